@@ -1,0 +1,112 @@
+"""The graph that a key is the digest of, and the words that rules use to describe it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+# Getters for the parts that a rule leaves out, by the name under which code would read them.
+Hidden = Mapping[str, Callable[[Any], Any]]
+
+
+class Node:
+    """One object, as a kind, some bytes of its own and named parts.
+
+    A rule fills `values` with objects. The walk replaces each one that is not a scalar with its
+    node, then sets the digests. `kind`, `data`, `labels` and `values` enter the key, and so are
+    part of the key format; the other fields only serve explanations.
+
+    A label that starts with "." or "[" continues a path, an empty one is left out of it, and any
+    other is a new step.
+    """
+
+    kind: str
+    values: list[Any]
+    labels: Sequence[Any] | None = None  # None: the parts are numbered
+    data: Any = None  # a scalar, or a tuple of scalars
+    keyed = False  # the labels are a dict's keys
+    unordered = False
+
+    own = b""  # digest of this node without its children
+    digest = b""
+    children: Sequence[int] = ()  # the positions in `values` that hold nodes
+    cyclic = False
+
+    name = ""  # what to call the object
+    where = ""  # file and line
+    names: Sequence[str] | None = None  # labels to show in place of `labels`
+    public: frozenset[str] = frozenset()  # labels whose strings are settings, never secrets
+    bulk: Any = None  # the plain container that `data` is the digest of
+    code: Any = None  # a function's summary
+
+    # A part in `hides` counts after all if any code in the graph `mentions` its name.
+    hides: Hidden | None = None
+    mentions: frozenset[str] = frozenset()
+
+    def __init__(self, kind: str, values: Iterable[Any] = (), **fields: Any) -> None:
+        self.kind = kind
+        self.values = list(values)
+        if fields:
+            self.__dict__.update(fields)
+
+    def add(self, label: str, value: Any) -> None:
+        if self.names is not None:
+            self.names = [*self.names, label]
+        self.labels = [*(self.labels or ()), label]
+        self.values.append(value)
+
+    def label(self, position: int) -> str:
+        """The piece of a path that leads to one part."""
+        if self.unordered:
+            return "{…}"
+        if self.labels is None:
+            return f"[{position}]"
+        label = (self.names or self.labels)[position]
+        return f"[{label!r}]" if self.keyed else str(label)
+
+
+def record(kind: str, parts: Mapping[str, Any], **fields: Any) -> Node:
+    """A node whose parts have names."""
+    return Node(kind, parts.values(), labels=list(parts), **fields)
+
+
+def attributes(state: Mapping[Any, Any]) -> dict[str, Any]:
+    """Parts for an object's attributes, whose order does not count."""
+    return dict(sorted(((f".{name}", value) for name, value in state.items()), key=_first))
+
+
+def _first(pair: tuple[str, Any]) -> str:
+    return pair[0]
+
+
+def join(path: str, label: str) -> str:
+    if not label or not path or label[0] in ".[{":
+        return path + label
+    return f"{path} → {label}"
+
+
+class Deferred:
+    """Stands for `rule(target, detail, scope)`, which the walk works out once."""
+
+    __slots__ = ("detail", "rule", "target")
+
+    def __init__(self, rule: Callable[..., Any], target: Any, detail: Hashable = None) -> None:
+        self.rule, self.target, self.detail = rule, target, detail
+
+
+class IfReadable:
+    """A part that counts if it can be read. Only for state that something else vouches for."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class Ignoring:
+    """A part, without certain captured variables."""
+
+    __slots__ = ("value", "variables")
+
+    def __init__(self, value: Any, variables: frozenset[Hashable]) -> None:
+        self.value, self.variables = value, variables

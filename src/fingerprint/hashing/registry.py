@@ -1,0 +1,108 @@
+"""Which rule describes which type."""
+
+from __future__ import annotations
+
+import abc
+import importlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from .errors import UnhashableError
+from .node import Node, record
+from .scalars import SCALARS
+
+if TYPE_CHECKING:
+    from .walk import Scope
+
+# A rule returns a node, or another value that has the same key as the object.
+Rule = Callable[[Any, "Scope"], Any]
+R = TypeVar("R", bound=Rule)
+F = TypeVar("F", bound=Callable[[Any], Any])
+
+PLAIN = SCALARS | {list, tuple, dict, set, frozenset}
+
+_built_in: dict[type | str, Rule] = {}
+_users: dict[type, Callable[[Any], Any]] = {}
+_modules: dict[str, str] = {}
+
+
+def rule(*types: type | str) -> Callable[[R], R]:
+    """Add a built-in rule for these types and their subclasses.
+
+    A type that is slow to import can be named as "top_level_package.ClassName".
+    """
+
+    def add(function: R) -> R:
+        _built_in.update(dict.fromkeys(types, function))
+        return function
+
+    return add
+
+
+def load_on_sight(package: str, module: str) -> None:
+    """Import a module of rules when a type from `package` first turns up."""
+    _modules[package] = module
+
+
+def register(cls: type) -> Callable[[F], F]:
+    """Decorate a function that returns the value which stands for an instance of `cls`.
+
+    The rule applies at any depth and to subclasses. The object's class still counts.
+    """
+    if not isinstance(cls, type):
+        raise TypeError(f"register() takes a class, as in @register(MyClass), not {cls!r}")
+    if cls in PLAIN or cls is object:
+        raise TypeError(f"{cls.__name__} is plain data and cannot take a rule; use a subclass")
+
+    def add(function: F) -> F:
+        _users[cls] = function
+        return function
+
+    return add
+
+
+def users_rule(cls: type) -> Callable[[Any], Any] | None:
+    """The nearest registered rule or `__fingerprint__` method."""
+    for base in cls.__mro__:
+        if base in _users:
+            return _users[base]
+        if "__fingerprint__" in base.__dict__:
+            return _call_own_rule if base.__dict__["__fingerprint__"] is not None else None
+    if _users and cls not in PLAIN:
+        for base, function in list(_users.items()):
+            if isinstance(base, abc.ABCMeta) and issubclass(cls, base):
+                return function
+    return None
+
+
+def _call_own_rule(obj: Any) -> Any:
+    return obj.__fingerprint__()
+
+
+def built_in_rule(cls: type) -> Rule:
+    for base in cls.__mro__:
+        if base not in _built_in:
+            package = str(base.__module__).partition(".")[0]
+            if package in _modules:
+                importlib.import_module(_modules[package])
+            if found := _built_in.get(f"{package}.{base.__name__}"):
+                return found
+        if base in _built_in:
+            return _built_in[base]
+    raise AssertionError("the built-in rules are not loaded")
+
+
+def find_rule(cls: type) -> Rule:
+    if cls in PLAIN:
+        return _built_in[cls]
+    function = users_rule(cls)
+    if function is None:
+        return built_in_rule(cls)
+
+    def apply(obj: Any, scope: Scope) -> Node:
+        value = function(obj)
+        if value is obj:
+            raise UnhashableError("its rule returns the object itself, which says nothing about it")
+        return record("ruled", {"class": cls, "": value}, name=cls.__name__)
+
+    return apply

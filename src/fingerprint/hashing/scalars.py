@@ -1,0 +1,73 @@
+"""Scalars and their bytes, and the digest of one node."""
+
+from __future__ import annotations
+
+import marshal
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from xxhash import xxh3_128, xxh3_128_digest
+
+from .node import Node
+
+NUMBERS = frozenset({type(None), bool, int, float, complex})
+TEXT = frozenset({str, bytes})
+SCALARS = NUMBERS | TEXT
+# Longer text is a node of its own, so that it is read once however often it is shared.
+LONGEST_INLINE = 4096
+# Long lists are encoded in runs that stay in the processor's cache.
+RUN = 8192
+_CHILD = ()
+
+
+def encode(value: Any) -> bytes:
+    """Tagged, length-prefixed bytes for scalars, and for lists and tuples of them.
+
+    Version 2 is the last marshal format that records neither aliasing nor interning.
+    """
+    return marshal.dumps(value, 2)
+
+
+def all_inline(values: Sequence[Any], types: set[type]) -> bool:
+    """Whether values of these types are all short scalars."""
+    if types <= NUMBERS:
+        return True
+    if not types <= SCALARS:
+        return False
+    text = values if types <= TEXT else [v for v in values if type(v) in TEXT]
+    return max(map(len, text)) <= LONGEST_INLINE
+
+
+def _split(values: Sequence[Any], start: int, children: list[int]) -> Sequence[Any]:
+    """The values with a marker in place of each child, whose positions go to `children`."""
+    if len(values) > 16 and all_inline(values, set(map(type, values))):
+        return values
+    inline = list(values)
+    for n, value in enumerate(values):
+        cls = type(value)
+        if cls not in NUMBERS and (cls not in TEXT or len(value) > LONGEST_INLINE):
+            inline[n] = _CHILD
+            children.append(start + n)
+    return inline
+
+
+def begin(node: Node) -> None:
+    """Digest what a node holds itself, and find the values that need nodes of their own."""
+    values = node.values
+    node.children = children = list[int]()
+    head = (node.kind, node.data, node.labels and list(node.labels), len(values))
+    if node.unordered:
+        inline = _split(values, 0, children)
+        node.own = xxh3_128_digest(encode(head) + b"".join(sorted(map(encode, inline))))
+    elif len(values) <= RUN:
+        node.own = xxh3_128_digest(encode(head) + encode(_split(values, 0, children)))
+    else:
+        state = xxh3_128(encode(head))
+        for start in range(0, len(values), RUN):
+            state.update(encode(_split(values[start : start + RUN], start, children)))
+        node.own = state.digest()
+
+
+def combine(node: Node, digests: Iterable[bytes]) -> bytes:
+    """The digest of a node whose children have these digests."""
+    return xxh3_128_digest(b"".join([node.own, *(sorted(digests) if node.unordered else digests)]))
