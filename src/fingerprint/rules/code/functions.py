@@ -1,0 +1,287 @@
+"""Functions, methods and code objects."""
+
+from __future__ import annotations
+
+import builtins
+import inspect
+import sys
+import types
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from ...hashing.node import Deferred, Hidden, IfReadable, Node, attributes, record
+from ...hashing.registry import rule
+from ...hashing.walk import Scope
+from ..files import File
+from ..state import ABSENT, instance_dict
+from .attributes import is_our_wrapper, narrowed, project_function
+from .libraries import (
+    Library,
+    compiled_file,
+    exported,
+    global_name,
+    library_of_module,
+    library_of_namespace,
+)
+from .modules import imported, variable, whole_namespace
+from .summary import Summary, parameters, summarise
+
+_REFLECTIVE = (eval, exec, globals, locals)
+_SHELLS = ("IPython", "ipykernel")
+_BUILTINS = frozenset(name for name, value in vars(builtins).items() if callable(value))
+# Markers that libraries put on a user's function as they work with it.
+_NOT_ATTRIBUTES = frozenset({"__signature__", "__text_signature__", "_is_torch_compile"})
+
+
+def _module_name(obj: Any) -> str:
+    return "__main__" if obj.__module__ == "__mp_main__" else str(obj.__module__)
+
+
+# What a function or a class leaves out, until code asks for it.
+DESCRIPTION: Hidden = {
+    "__doc__": lambda obj: obj.__doc__ and inspect.cleandoc(obj.__doc__),
+    "__annotations__": lambda obj: IfReadable(Deferred(_annotations, obj)),
+    "__qualname__": lambda obj: obj.__qualname__,
+    "__module__": _module_name,
+    "__source__": lambda obj: IfReadable(Deferred(_source, obj)),
+}
+
+
+def _annotations(obj: Any, detail: None, scope: Scope) -> Any:
+    return inspect.get_annotations(obj)
+
+
+def _source(obj: Any, detail: None, scope: Scope) -> Any:
+    return inspect.getsource(obj)
+
+
+def _code(code: types.CodeType, summary: Summary) -> Node:
+    where = f"{code.co_filename}:{code.co_firstlineno}"
+    return Node("code", data=summary.digest, where=where, code=summary)
+
+
+@rule(types.CodeType)
+def code_object(code: types.CodeType, scope: Scope) -> Node:
+    parts = {"name": code.co_name, "": _code(code, summarise(code))}
+    return record("code object", parts, public=frozenset({"name"}))
+
+
+@rule(types.FunctionType)
+def function(value: types.FunctionType, scope: Scope) -> Any:
+    library = library_of_namespace(value.__globals__)
+    if library is None:
+        return _project_function(value, scope)
+    if is_our_wrapper(value):
+        return value.__dict__["__stands_for__"]()
+    return _library_function(value, library)
+
+
+def _project_function(value: types.FunctionType, scope: Scope) -> Node:
+    code, namespace = value.__code__, value.__globals__
+    summary = summarise(code)
+    labels, names, values = [""], [""], [_code(code, summary)]
+    # A label enters the key and a name is shown, for parts whose names must not count.
+    for label, name, part in _captured(value, summary, scope):
+        labels.append(label)
+        names.append(name)
+        values.append(part)
+    for name, part in imported(namespace, summary) if summary.imports or summary.strings else ():
+        labels.append("import")
+        names.append(name)
+        values.append(part)
+    if value.__dict__:
+        for label, part in _own_attributes(value).items():
+            labels.append(label)
+            names.append(label)
+            values.append(part)
+    return Node(
+        "function",
+        values,
+        labels=labels,
+        names=names,
+        data=value.__name__,
+        name=value.__name__,
+        code=summary,
+        mentions=summary.mentions,
+        hides=DESCRIPTION,
+    )
+
+
+def _captured(
+    value: types.FunctionType, summary: Summary, scope: Scope
+) -> Iterator[tuple[str, str, Any]]:
+    """Defaults, the closure and globals, each by the attributes that the code reads."""
+    namespace, ignored = value.__globals__, scope.ignored
+    for name, default in _defaults(value):
+        if (id(value), name) not in ignored:
+            label = f"default of {name}"
+            yield label, label, narrowed(default, summary.variables.get(name, frozenset({()})))
+    for name, cell in _cells(value, summary):
+        if id(cell) in ignored:
+            yield "closure", name, Node("ignored")
+        else:
+            held = _contents(cell)
+            part = Node("absent") if held is ABSENT else narrowed(held, summary.variables[name])
+            yield "closure", name, part
+    sees_globals = summary.sees_globals
+    for name, paths in summary.globals.items():
+        if (id(namespace), name) in ignored:
+            continue
+        source = namespace if name in namespace else value.__builtins__  # type: ignore[attr-defined]
+        held = source.get(name, ABSENT)
+        if held is ABSENT or (name in _BUILTINS and _is_the_builtin(name, held)):
+            continue
+        sees_globals |= any(held is reflective for reflective in _REFLECTIVE)
+        yield name, name, variable(source, name, paths)
+    if sees_globals:
+        yield "globals()", "globals()", Deferred(whole_namespace, namespace)
+
+
+def binding(value: types.FunctionType, name: str) -> Hashable | None:
+    """What identifies a variable that a function captures, for `Ignoring`."""
+    summary = summarise(value.__code__)
+    for found, cell in _cells(value, summary):
+        if found == name:
+            return id(cell)
+    if name in summary.globals or name in summary.stores & value.__globals__.keys():
+        return id(value.__globals__), name
+    return None
+
+
+def _is_the_builtin(name: str, value: Any) -> bool:
+    """Also true for what a notebook puts in the place of `open` and `input`."""
+    if type(value) is types.BuiltinFunctionType or isinstance(value, type):
+        return value is vars(builtins).get(name) and value.__module__ in ("builtins", "io", "_io")
+    namespace = getattr(getattr(value, "__func__", value), "__globals__", {})
+    module = namespace.get("__name__", type(value).__module__)
+    return str(module).partition(".")[0] in (*_SHELLS, "_sitebuiltins")
+
+
+def _defaults(value: types.FunctionType) -> list[tuple[str, Any]]:
+    if not value.__defaults__ and not value.__kwdefaults__:
+        return []
+    positional = parameters(value.__code__)[: value.__code__.co_argcount]
+    pairs = zip(reversed(positional), reversed(value.__defaults__ or ()), strict=False)
+    return [*pairs, *sorted((value.__kwdefaults__ or {}).items())]
+
+
+def _cells(value: types.FunctionType, summary: Summary) -> list[tuple[str, types.CellType]]:
+    if not value.__closure__:
+        return []
+    cells = dict(zip(value.__code__.co_freevars, value.__closure__, strict=True))
+    return [(name, cells[name]) for name in summary.free]
+
+
+def _contents(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return ABSENT
+
+
+def _own_attributes(value: Any) -> dict[str, Any]:
+    """A function's attributes, less those that `functools.wraps` copied from the one it wraps."""
+    state = instance_dict(value)
+    copied = instance_dict(state.get("__wrapped__"))
+    return attributes(
+        {
+            name: part
+            for name, part in list(state.items())
+            if name not in _NOT_ATTRIBUTES and (copied.get(name, ABSENT) is not part)
+        }
+    )
+
+
+def _library_function(value: types.FunctionType, library: Library) -> Any:
+    code, state = value.__code__, value.__dict__
+    module = value.__globals__["__name__"]
+    if module.startswith("torch._dynamo") and "__wrapped__" in state:
+        return state["__wrapped__"]  # torch.compile changes the speed, not the result
+    name = global_name(module, code.co_qualname, library)
+    parts: dict[str, Any] = {"library": library}
+    if module == "functools" and "registry" in state:  # singledispatch, whose closure is a cache
+        parts["registry"] = dict(state["registry"])
+        return record("library function", parts, data="functools.singledispatch", name=name)
+    # What a library exports is the library's own affair, so a handle in it is no reason to refuse.
+    settled = library_of_module(value.__module__) is not None and (
+        exported(value.__module__, value.__qualname__) is value
+    )
+    if "<" in code.co_qualname or code.co_filename.startswith("<string"):
+        # Lambdas and generated functions share a name, and a closure sets nested ones' defaults.
+        parts["code"] = _code(code, summarise(code))
+        parts.update((f"default of {key}", default) for key, default in _defaults(value))
+        if code.co_filename.startswith("<string"):
+            known = summarise(code).globals.keys() & value.__globals__.keys()
+            parts.update((key, IfReadable(value.__globals__[key])) for key in sorted(known))
+    for key, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
+        parts[key] = None if (held := _contents(cell)) is ABSENT else held
+    if not settled:
+        parts.update(_own_attributes(value))
+    elif "__wrapped__" in state:
+        parts[".__wrapped__"] = state["__wrapped__"]
+    if settled:
+        parts = {key: IfReadable(part) if key != "library" else part for key, part in parts.items()}
+    return record("library function", parts, data=(name, value.__name__), name=name)
+
+
+@rule(types.MethodType)
+def method(value: types.MethodType, scope: Scope) -> Any:
+    owner, inner = value.__self__, value.__func__
+    if _is_global_random(owner):
+        return record("method", {"": inner})
+    if found := project_function(inner):
+        owner = narrowed(owner, summarise(found.__code__).first, as_self=True)
+    return record("method", {"": inner, "self": owner})
+
+
+def _is_global_random(owner: Any) -> bool:
+    """`random.shuffle` and its like are methods of a hidden generator, seeded by the clock."""
+    hidden = (("random", "_inst"), ("numpy.random.mtrand", "_rand"))
+    return any(owner is getattr(sys.modules.get(module), name, ABSENT) for module, name in hidden)
+
+
+@rule(types.BuiltinFunctionType, types.MethodWrapperType)
+def builtin(value: Any, scope: Scope) -> Node:
+    owner = value.__self__
+    module = getattr(value, "__module__", None)
+    if _is_global_random(owner):
+        return record("builtin method", {"class": type(owner)}, data=value.__name__)
+    # pybind11 binds each function to a capsule.
+    capsule = type(owner).__name__.startswith(("PyCapsule", "pybind11_detail_function_record"))
+    if owner is None or capsule or isinstance(owner, types.ModuleType):
+        if module is None and not capsule:  # a static method, or one of torch's functions
+            module = getattr(owner, "__name__", "builtins")
+        return compiled(module, value.__name__ if capsule else value.__qualname__)
+    return record("builtin method", {"": owner}, data=value.__name__, name=value.__name__)
+
+
+def compiled(module: Any, name: str) -> Node:
+    """Code that has no bytecode: by its library, or else by the bytes of its file."""
+    library = library_of_module(module)
+    source = {"library": library} if library else {"file": File(compiled_file(module))}
+    name = global_name(module, name, library)
+    return record("compiled", source, data=name, name=name)
+
+
+@rule("_cython.cython_function_or_method")
+def cython_function(value: Any, scope: Scope) -> Node:
+    if "<" in value.__qualname__:
+        compiled_file(None)  # raises: its closure cannot be read
+    return compiled(value.__module__, value.__qualname__)
+
+
+@rule(
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+    types.ClassMethodDescriptorType,
+    types.GetSetDescriptorType,
+    types.MemberDescriptorType,
+)
+def descriptor(value: Any, scope: Scope) -> Node:
+    return record("descriptor", {"class": value.__objclass__}, data=value.__name__)
+
+
+@rule(types.CellType)
+def cell_object(cell: types.CellType, scope: Scope) -> Node:
+    held = _contents(cell)
+    return Node("cell", [] if held is ABSENT else [held])

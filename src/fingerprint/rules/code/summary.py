@@ -1,0 +1,181 @@
+"""All that a key needs from a code object, worked out once."""
+
+from __future__ import annotations
+
+import inspect
+import weakref
+from types import CodeType
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_128_digest
+
+from ...hashing.errors import UnhashableError
+from ...hashing.scalars import SCALARS, encode
+from .flow import canonical
+from .instructions import Op, decode
+from .usage import WHOLE, Path, Paths, Usage, find_usage
+
+_FLAGS = (
+    inspect.CO_VARARGS
+    | inspect.CO_VARKEYWORDS
+    | inspect.CO_GENERATOR
+    | inspect.CO_COROUTINE
+    | inspect.CO_ITERABLE_COROUTINE
+    | inspect.CO_ASYNC_GENERATOR
+)
+
+
+class BodyImport(NamedTuple):
+    module: str
+    level: int
+    names: tuple[str, ...]
+    paths: Paths
+
+
+class Summary(NamedTuple):
+    digest: bytes
+    operands: tuple[str, ...]  # the names and constants in order, to show how code changed
+    free: tuple[str, ...]  # the closure's variables, in order of first use
+    variables: dict[str, Paths]  # how parameters and free variables are used
+    globals: dict[str, Paths]
+    imports: tuple[BodyImport, ...]
+    first: Paths  # how the first parameter is used
+    names: frozenset[str]
+    mentions: frozenset[str]
+    stores: frozenset[str]
+    strings: frozenset[str]
+    sees_globals: bool
+    sees_locals: bool
+
+
+_summaries: dict[int, tuple[Summary, weakref.ref[CodeType]]] = {}
+
+
+def summarise(code: CodeType) -> Summary:
+    ident = id(code)
+    if ident not in _summaries:
+        watcher = weakref.ref(code, lambda _: _summaries.pop(ident, None))
+        _summaries[ident] = _summarise(code), watcher
+    return _summaries[ident][0]
+
+
+def parameters(code: CodeType) -> tuple[str, ...]:
+    starred = bool(code.co_flags & inspect.CO_VARARGS) + bool(
+        code.co_flags & inspect.CO_VARKEYWORDS
+    )
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
+
+
+def _summarise(code: CodeType) -> Summary:
+    all_ops = decode(code)
+    written = [op for op in all_ops if op.name != "NOP"]
+    nested = {op: summarise(op.arg) for op in written if type(op.arg) is CodeType}
+    cells = _order_closures(written, nested)
+    ops = canonical(all_ops)
+    params = parameters(code)
+    first = params[0] if code.co_argcount else None
+    followed = {*code.co_freevars, *([first] if first in ("self", "cls") else [])}
+    usage = find_usage(ops, written, {name for name in followed if name}, cells)
+    imports = _merge(usage, list(nested.values()))
+    if usage.sees_locals or ("super" in usage.globals and "__class__" in code.co_freevars):
+        # super() takes the first parameter from the frame.
+        everything = (*code.co_varnames, *code.co_cellvars, *code.co_freevars)
+        for name in everything if usage.sees_locals else params[:1]:
+            usage.variables[name].add(())
+    for module, level, names, prefix, variable in usage.imports:
+        shared = variable is None or variable in code.co_freevars
+        uses = WHOLE if shared else usage.variables.get(variable or "", set[Path]())
+        imports.append(BodyImport(module, level, names, frozenset(prefix + p for p in uses)))
+
+    slots = dict.fromkeys([*params, *(op.arg for op in ops if op.kind == "variable")])
+    slots.update(dict.fromkeys(code.co_freevars))
+    # Local names count only where code can ask for them.
+    numbers = {name: name if usage.sees_locals else n for n, name in enumerate(slots)}
+    free = tuple(name for name in slots if name in code.co_freevars)
+    places = {op: n for n, op in enumerate(ops)} | {None: None}
+    listing = [
+        (op.name, _argument(op, numbers), *map(places.get, (op.next, op.target, op.handler)))
+        + (op.unwind or ())
+        for op in ops
+    ]
+    signature = (params, code.co_posonlyargcount, code.co_argcount, code.co_flags & _FLAGS)
+    closure = [numbers[name] for name in free]
+    variables = {name: frozenset(usage.variables[name]) for name in (*params, *free)}
+    return Summary(
+        digest=xxh3_128_digest(encode((signature, closure, listing))),
+        operands=(*params, *(text for op in written for text in _operands(op, nested))),
+        free=free,
+        variables=variables,
+        globals={name: frozenset(usage.globals[name]) for name in sorted(usage.globals)},
+        imports=tuple(imports),
+        first=variables[first] if first else WHOLE,
+        names=frozenset(usage.names),
+        mentions=frozenset(usage.mentions),
+        stores=frozenset(usage.stores),
+        strings=frozenset(usage.strings),
+        sees_globals=usage.sees_globals,
+        sees_locals=usage.sees_locals,
+    )
+
+
+def _order_closures(written: list[Op], nested: dict[Op, Summary]) -> set[Op]:
+    """Find the loads that build closures. They come sorted by name; put them in order of use."""
+    cells: set[Op] = set()
+    for n, op in enumerate(written):
+        if op in nested and (free := nested[op].free):
+            loads = written[max(n - 1 - len(free), 0) : n - 1]
+            expected = [("LOAD_FAST", name) for name in op.arg.co_freevars]
+            if [(load.name, load.arg) for load in loads] == expected:
+                for load, name in zip(loads, free, strict=True):
+                    load.arg = name
+                cells.update(loads)
+    return cells
+
+
+def _merge(usage: Usage, nested: list[Summary]) -> list[BodyImport]:
+    """Add what nested functions, lambdas and class bodies do. Returns their imports."""
+    for inner in nested:
+        for name in inner.free:
+            usage.variables[name].update(inner.variables[name])
+            # To the outer function it may be any local, whose value cannot be looked up.
+            if name not in ("self", "cls"):
+                usage.mentions.update(path[0] for path in inner.variables[name] if path)
+        for name, paths in inner.globals.items():
+            usage.globals[name].update(paths)
+        usage.names |= inner.names
+        usage.mentions |= inner.mentions
+        usage.stores |= inner.stores
+        usage.strings |= inner.strings
+        usage.sees_globals |= inner.sees_globals
+        usage.sees_locals |= inner.sees_locals
+    return [found for inner in nested for found in inner.imports]
+
+
+def _argument(op: Op, numbers: dict[str, Any]) -> Any:
+    if op.kind == "variable":
+        return numbers[op.arg]
+    return _constant(op.arg) if op.kind == "const" else op.arg
+
+
+def _constant(value: Any) -> Any:
+    cls = type(value)
+    if cls in SCALARS or value is Ellipsis:
+        return value
+    if cls is tuple:
+        return ("tuple", *map(_constant, value))
+    if cls is frozenset:
+        return ("frozenset", *sorted(encode(_constant(item)) for item in value))
+    if cls is slice:
+        return ("slice", *map(_constant, (value.start, value.stop, value.step)))
+    if cls is CodeType:
+        return ("code", value.co_name, summarise(value).digest)
+    raise UnhashableError(f"its code has a {cls.__name__} among its constants")
+
+
+def _operands(op: Op, nested: dict[Op, Summary]) -> tuple[str, ...]:
+    if op in nested:
+        return nested[op].operands
+    if op.kind == "name":
+        return (op.arg,)
+    small = type(op.arg) in (str, bytes, float) or (type(op.arg) is int and abs(op.arg) < 10**20)
+    return (repr(op.arg)[:200],) if op.kind == "const" and small else ()

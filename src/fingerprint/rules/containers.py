@@ -1,0 +1,108 @@
+"""Plain data: text, lists, tuples, dicts and sets."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..hashing.node import Node
+from ..hashing.registry import rule
+from ..hashing.scalars import NUMBERS, SCALARS, all_inline, encode
+from ..hashing.stream import WINDOW, Stream, digest_of
+from ..hashing.walk import Scope
+from .columns import SHORTEST, digest_columns
+from .instances import instance, with_attributes
+
+SMALLEST_VOCABULARY = 1000
+
+
+@rule(*NUMBERS)
+def number(value: Any, scope: Scope) -> Any:
+    if type(value) not in NUMBERS:
+        return instance(value, scope)
+    return Node("top", [value], labels=[""])
+
+
+@rule(str, bytes)
+def text(value: str | bytes, scope: Scope) -> Any:
+    if type(value) not in SCALARS:
+        return instance(value, scope)
+    if all_inline([value], {type(value)}):
+        return Node("top", [value], labels=[""])
+    if isinstance(value, bytes):
+        return Node("bytes", data=digest_of(value), bulk=value)
+    stream = Stream()
+    for start in range(0, len(value), WINDOW):
+        stream.write(value[start : start + WINDOW].encode("utf-8", "surrogatepass"))
+    return Node("str", data=stream.digest(), bulk=value)
+
+
+@rule(list, tuple)
+def sequence(value: list[Any] | tuple[Any, ...], scope: Scope) -> Any:
+    cls = type(value)
+    if cls is not list and cls is not tuple:
+        return instance(value, scope)
+    node = Node(cls.__name__, value)
+    items = node.values
+    nested = len(items) >= SHORTEST and not {type(items[0]), type(items[-1])} <= SCALARS
+    if nested and (digest := digest_columns(items, scope.ordered)):
+        return Node(cls.__name__, data=digest, bulk=items)
+    return node
+
+
+@rule(set, frozenset)
+def members(value: set[Any] | frozenset[Any], scope: Scope) -> Node:
+    base: Any = set if isinstance(value, set) else frozenset
+    node = Node(base.__name__, base.__iter__(value), unordered=True)
+    return node if type(value) is base else with_attributes(value, base, node)
+
+
+@rule(dict)
+def mapping(value: dict[Any, Any], scope: Scope) -> Any:
+    if type(value) is not dict:
+        return instance(value, scope)
+    return dict_node(value, scope.ordered, scope.ordered)
+
+
+def dict_node(value: dict[Any, Any], ordered: bool, items_ordered: bool = True) -> Node:
+    """A node for a dict. `ordered` is about this dict, `items_ordered` about those inside it."""
+    value = dict.copy(value)  # another thread may be writing to it
+    keys, items = list(value), list(value.values())
+    key_types = set(map(type, keys))
+    if len(keys) >= SMALLEST_VOCABULARY and (found := _vocabulary(value, keys, key_types, items)):
+        return found
+    named = all_inline(keys, key_types)
+    if not ordered:
+        if not named:
+            return Node("dict", map(_entry, keys, items), unordered=True)
+        keys.sort(key=None if key_types == {str} or key_types == {int} else encode)
+        items = list(map(value.__getitem__, keys))
+    if len(keys) >= SHORTEST and not (named and type(items[0]) in SCALARS):
+        of_keys = digest_columns(keys, True)
+        if of_items := of_keys and digest_columns(items, items_ordered):
+            return Node("dict", data=(of_keys, of_items), bulk=(keys, items))
+    if named:
+        return Node("dict", items, labels=keys, keyed=True)
+    return Node("dict", map(_entry, keys, items), data="entries")
+
+
+def _entry(key: Any, value: Any) -> Node:
+    return Node("entry", [key, value], labels=[".key", ".value"])
+
+
+def _vocabulary(
+    value: dict[Any, Any], keys: list[Any], key_types: set[type], items: list[Any]
+) -> Node | None:
+    """Tokens and their ids, in order of id: Rust tokenizers hand them out in random order."""
+    tokens = ({str}, {bytes})
+    if key_types in tokens and set(map(type, items)) == {int}:
+        ids, words = items, keys
+    elif key_types == {int} and set(map(type, items)) in tokens:
+        ids, words = keys, items
+    else:
+        return None
+    if len(set(items)) < len(items) or not all_inline(words, {str}):
+        return None
+    if sorted(ids) != ids:
+        keys = sorted(keys, key=value.__getitem__ if ids is items else None)
+        items = list(map(value.__getitem__, keys))
+    return Node("vocabulary", data=digest_of(encode([keys, items])), bulk=(keys, items))

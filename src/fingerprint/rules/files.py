@@ -1,0 +1,154 @@
+"""Files and folders by content, and paths by name."""
+
+from __future__ import annotations
+
+import glob
+import os
+import pathlib
+import stat
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from ..hashing.errors import MissingFileError, UnhashableError
+from ..hashing.node import Node, record
+from ..hashing.registry import rule
+from ..hashing.stream import BLOCK, Stream
+from ..hashing.walk import Scope
+from .code.libraries import library_of_class
+from .instances import described
+from .state import instance_dict
+
+# The hidden part of a `Path`. Cached calls reveal it.
+CONTENT = "file content"
+
+_READ = 16 * BLOCK
+_MOST_REMEMBERED = 100_000
+_remembered: dict[tuple[int, ...], bytes] = {}
+
+
+class File(os.PathLike[str]):
+    """A file, folder or glob, keyed by content and by the names below what was given.
+
+    Its location and modification time do not count. The files are read when a key is made.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = os.fsdecode(path)
+
+    def __fspath__(self) -> str:
+        return self._path
+
+    def __str__(self) -> str:
+        return self._path
+
+    def __repr__(self) -> str:
+        return f"File({self._path!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, File) and self._path == other._path
+
+    def __hash__(self) -> int:
+        return hash(self._path)
+
+
+@rule(File)
+def file(given: File, scope: Scope) -> Node:
+    path, remember = os.fspath(given), CONTENT in scope.revealed
+    if os.path.isdir(path):
+        root, found = path, list(_below(path))
+    elif os.path.exists(path):
+        return _content(path, remember)
+    else:
+        root, found = _matches(path)
+    names = {pathlib.PurePath(os.path.relpath(name, root)).as_posix(): name for name in found}
+    parts = {name: _content(names[name], remember) for name in sorted(names)}
+    return record("folder", parts, keyed=True, public=frozenset(parts))
+
+
+def _matches(pattern: str) -> tuple[str, list[str]]:
+    """The folder above a glob's first wildcard, and the files that the glob names."""
+    found = [
+        name
+        for match in glob.iglob(pattern, recursive=True)
+        for name in (_below(match) if os.path.isdir(match) else [match])
+    ]
+    if not found:
+        raise MissingFileError(f"no file matches {pattern!r}")
+    root = pattern
+    while glob.escape(root) != root:
+        root = os.path.dirname(root)
+    return root or os.curdir, found
+
+
+def _below(folder: str) -> Iterator[str]:
+    """The files in a folder, through links, but not round a loop of them."""
+    todo = [(folder, frozenset[str]())]
+    while todo:
+        folder, above = todo.pop()
+        if (real := os.path.realpath(folder)) not in above:
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.is_dir():
+                        todo.append((entry.path, above | {real}))
+                    else:
+                        yield entry.path
+
+
+def file_signature(status: os.stat_result) -> tuple[int, ...]:
+    """Changes with every write: programs can set the modification time, but not `st_ctime`."""
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def settled(status: os.stat_result) -> bool:
+    """Whether any later write will change the file's signature.
+
+    A write in the same tick of the file system's clock would not, so a short tick is waited out.
+    """
+    if os.name != "posix":  # elsewhere st_ctime is the time of creation
+        return False
+    tick = 0.02 if status.st_ctime_ns % 1_000_000_000 else 2.0
+    left = status.st_ctime + tick - time.time()
+    if 0 < left <= 0.02:
+        time.sleep(left)
+    return left <= 0.02
+
+
+def file_digest(path: str | os.PathLike[str], remember: bool = False) -> bytes:
+    """The digest of a file's bytes. With `remember`, an unchanged big file is read only once."""
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise UnhashableError(f"{os.fspath(path)!r} is not a regular file")
+    signature = file_signature(status)
+    if remember and signature in _remembered:
+        return _remembered[signature]
+    remember = remember and status.st_size >= BLOCK and settled(status)
+    stream, buffer = Stream(), memoryview(bytearray(min(_READ, status.st_size + 4096)))
+    with open(path, "rb", buffering=0) as source:
+        while count := source.readinto(buffer):
+            stream.write(buffer[:count])
+        if remember and file_signature(os.fstat(source.fileno())) == signature:
+            if len(_remembered) >= _MOST_REMEMBERED:
+                _remembered.clear()
+            _remembered[signature] = stream.digest()
+    return stream.digest()
+
+
+def _content(path: str | os.PathLike[str], remember: bool) -> Node:
+    return Node("file", data=file_digest(path, remember))
+
+
+def _content_if_file(path: pathlib.Path) -> Node | None:
+    return _content(path, True) if os.path.isfile(path) else None
+
+
+@rule(pathlib.PurePath)
+def path(value: pathlib.PurePath, scope: Scope) -> Node:
+    real = isinstance(value, pathlib.Path)
+    hides: dict[str, Any] = {CONTENT: _content_if_file} if real else {}
+    cls = type(value)
+    library = library_of_class(cls)
+    if library and library.standard:
+        return record("path", {"": str(value)}, data=cls.__name__, name=cls.__name__, hides=hides)
+    # pathlib's own slots are caches that fill on use.
+    return described(value, {**instance_dict(value), "path": str(value)}, hides=hides)

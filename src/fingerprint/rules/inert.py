@@ -1,0 +1,152 @@
+"""Objects whose state cannot change a result, those that hold one value, and those refused."""
+
+from __future__ import annotations
+
+import _thread
+import contextvars
+import io
+import logging
+import os
+import sys
+import threading
+import types
+import weakref
+from typing import Any, NoReturn
+
+from ..hashing.errors import UnhashableError
+from ..hashing.node import Node, record
+from ..hashing.registry import rule
+from ..hashing.walk import Scope
+from .code.libraries import library_of_class
+from .instances import described, with_attributes
+from .state import instance_dict
+
+
+def _inert(kind: str, *classes: type | str) -> None:
+    @rule(*classes)
+    def describe(obj: Any, scope: Scope) -> Node:
+        node = Node("inert", data=kind, name=kind)
+        if library_of_class(type(obj)) is None:  # the project's subclass may do more
+            node.add("class", type(obj))
+        return node
+
+
+_inert("logger", logging.Logger, logging.LoggerAdapter, logging.Handler, "loguru.Logger")
+_inert(
+    "lock",
+    _thread.LockType,
+    type(threading.RLock()),
+    threading.Condition,
+    threading.Semaphore,
+    "asyncio.Condition",
+    "asyncio.Lock",
+    "asyncio.Semaphore",
+    "filelock.BaseFileLock",
+    "multiprocessing.Condition",
+    "multiprocessing.SemLock",
+    "multiprocess.SemLock",
+)
+_inert("progress bar", "rich.Progress", "rich.Console", "click.ProgressBar")
+_inert(
+    "worker pool",
+    "concurrent.Executor",
+    "distributed.Client",
+    "joblib.Parallel",
+    "multiprocess.Pool",
+    "multiprocessing.Pool",
+)
+_inert("environment", type(os.environ))
+
+
+@rule("tqdm.tqdm")
+def progress_bar(bar: Any, scope: Scope) -> Node:
+    """A bar's counters are inert. The items that it hands on are not."""
+    items = instance_dict(bar).get("iterable")
+    node = Node("inert", data="progress bar", name="progress bar")
+    if items is not None:
+        node.add(".iterable", items)
+    return node
+
+
+def standard_stream(obj: Any) -> Node | None:
+    """The node for standard input, output or error, whatever has been put in their place."""
+    streams = [sys.stdout, sys.stderr, sys.stdin, sys.__stdout__, sys.__stderr__, sys.__stdin__]
+    if any(obj is stream for stream in streams):
+        return Node("inert", data="standard stream", name="standard stream")
+    return None
+
+
+@rule("_io._IOBase", "tempfile._TemporaryFileWrapper")
+def open_file(file: Any, scope: Scope) -> Node:
+    if node := standard_stream(file):
+        return node
+    if isinstance(file, (io.TextIOWrapper, io.BufferedIOBase)) and _descriptor(file) in (0, 1, 2):
+        return Node("inert", data="standard stream", name="standard stream")
+    raise UnhashableError(
+        "an open file cannot be read without consuming it; "
+        'pass fingerprint.File("its/path") and open that'
+    )
+
+
+def _descriptor(file: Any) -> int | None:
+    try:
+        return int(file.fileno())
+    except (OSError, ValueError):
+        return None
+
+
+@rule(io.BytesIO, io.StringIO)
+def memory_file(file: Any, scope: Scope) -> Any:
+    if node := standard_stream(file):
+        return node
+    base = io.BytesIO if isinstance(file, io.BytesIO) else io.StringIO
+    state = base.__getstate__(file)
+    return with_attributes(file, base, Node(base.__name__, state))  # type: ignore[arg-type]
+
+
+@rule(types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)
+def generator(obj: Any, scope: Scope) -> NoReturn:
+    raise UnhashableError("its items cannot be read without consuming them; make it a list")
+
+
+@rule(types.FrameType, "builtins.PyCapsule")
+def handle(obj: Any, scope: Scope) -> NoReturn:
+    raise UnhashableError("it is an opaque handle")
+
+
+@rule(threading.local)
+def thread_local(local: threading.local, scope: Scope) -> Node:
+    return described(local, threading.local.__getattribute__(local, "__dict__"))
+
+
+@rule(contextvars.ContextVar)
+def context_variable(variable: contextvars.ContextVar[Any], scope: Scope) -> Node:
+    try:
+        return record("context variable", {"": variable.get()})
+    except LookupError:
+        return Node("context variable")
+
+
+@rule(weakref.ref)
+def weak_reference(reference: weakref.ref[Any], scope: Scope) -> Node:
+    return record("weak reference", {"": reference()})
+
+
+@rule(*weakref.ProxyTypes)
+def weak_proxy(proxy: Any, scope: Scope) -> Node:
+    try:
+        # A proxy hands every attribute on, so a bound method gives its target away.
+        target = proxy.__init__.__self__ if not isinstance(proxy, type) else proxy.__mro__[0]
+    except ReferenceError:
+        target = None
+    return record("weak reference", {"": target})
+
+
+@rule(weakref.WeakValueDictionary, weakref.WeakKeyDictionary)
+def weak_mapping(mapping: Any, scope: Scope) -> Node:
+    return record("weak mapping", {"class": type(mapping), "": dict(mapping.items())})
+
+
+@rule(weakref.WeakSet)
+def weak_set(members: Any, scope: Scope) -> Node:
+    return record("weak set", {"class": type(members), "": set(members)})

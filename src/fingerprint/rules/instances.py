@@ -1,0 +1,158 @@
+"""Objects that have no rule of their own."""
+
+from __future__ import annotations
+
+import copyreg
+import enum
+import sys
+import types
+from collections.abc import Container, Iterator, Mapping
+from typing import Any
+
+from ..hashing.errors import UnhashableError
+from ..hashing.node import Hidden, IfReadable, Node, attributes, record
+from ..hashing.pickler import KeyPickler, Reduced
+from ..hashing.registry import rule
+from ..hashing.walk import Scope
+from .code.libraries import global_name, library_of_module
+from .code.own_reads import read_by_own_methods
+from .state import is_tokenizer, own_tokenizer_state, reader, slots_of, state_of
+
+_PICKLE_HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs__")
+_POINTER = 8 if sys.maxsize > 2**32 else 4
+
+
+@rule(object)
+def instance(obj: Any, scope: Scope) -> Any:
+    if issubclass(type(obj), enum.Enum):
+        return _enum_member(obj)
+    if _is_plain(type(obj)):
+        return described(obj, state_of(obj))
+    recipe = scope.pickler.take_apart(obj)
+    if isinstance(recipe, str):
+        return _singleton(obj, recipe)
+    if isinstance(recipe, Node):
+        return record("reduced", {"class": type(obj), "": recipe}, name=type(obj).__name__)
+    return _reduced(obj, recipe)
+
+
+def described(
+    obj: Any,
+    state: Mapping[str, Any],
+    *,
+    kind: str = "object",
+    drop: Container[str] = (),
+    hides: Hidden | None = None,
+    **fields: Any,
+) -> Node:
+    """A node for a class and some attributes.
+
+    Attributes in `drop` count only if the project's code reads them.
+    """
+    cls = type(obj)
+    hidden = {name: reader(name) for name in state if name in drop}
+    kept = {name: value for name, value in state.items() if name not in hidden}
+    if is_tokenizer(cls):
+        kind = "tokenizer" if kind == "object" else kind
+        kept = own_tokenizer_state(kept)
+    hidden.update(hides or {})
+    if hidden:
+        for name in hidden.keys() & read_by_own_methods(cls):
+            kept[name] = hidden.pop(name)(obj)
+    parts = {"class": cls, **attributes(kept)}
+    return record(kind, parts, name=cls.__name__, hides=hidden, **fields)
+
+
+def with_attributes(obj: Any, base: type | tuple[type, ...], value: Any) -> Any:
+    """`value` for an instance of `base` itself. A subclass adds its class and attributes."""
+    if type(obj) in (base if isinstance(base, tuple) else (base,)):
+        return value
+    node = described(obj, state_of(obj))
+    node.add("", value)
+    return node
+
+
+def _enum_member(member: enum.Enum) -> Node:
+    state = state_of(member)
+    extra = {k: v for k, v in state.items() if not (k.startswith("_") and k.endswith("_"))}
+    parts = {"class": type(member), ".name": member._name_, ".value": member._value_}
+    public = frozenset({".name"})
+    return record("enum", parts | attributes(extra), name=type(member).__name__, public=public)
+
+
+def _is_plain(cls: type) -> bool:
+    """Whether attributes are all there is: no pickling hook and no state in C."""
+    if cls in copyreg.dispatch_table or cls.__itemsize__:
+        return False
+    if cls in KeyPickler.dispatch and cls.__module__ != "dataclasses":
+        return False
+    if any(hook in base.__dict__ for base in cls.__mro__[:-1] for hook in _PICKLE_HOOKS):
+        return False
+    pointers = len(slots_of(cls)) + (cls.__dictoffset__ > 0) + (cls.__weakrefoffset__ > 0)
+    return cls.__basicsize__ <= object.__basicsize__ + _POINTER * pointers
+
+
+def _reduced(obj: Any, recipe: Reduced) -> Node:
+    cls, actual = type(obj), state_of(obj)
+    state = recipe.state
+    if type(state) is tuple and len(state) == 2 and _named(state[1]) and _named(state[0] or {}):
+        state = {**(state[0] or {}), **state[1]} if slots_of(cls) else state
+    saved = state if _named(state) and _names_attributes(state, actual) else {}
+    # Pickling may leave out or blank an attribute that decides the output, such as a model that
+    # is loaded again by path. It counts if code reads it, unless it is a live handle.
+    left_out = [name for name in actual if name not in saved or saved[name] is not actual[name]]
+    if is_tokenizer(cls) and type(actual.get("cache")) is dict and "cache" in left_out:
+        left_out.remove("cache")
+    node = described(obj, saved, kind="reduced", hides={name: reader(name) for name in left_out})
+    for label, value in _recipe_parts(cls, recipe, state if saved is not state else None):
+        node.add(label, value)
+    return node
+
+
+def _named(state: Any) -> bool:
+    return type(state) is dict and all(type(name) is str for name in state)
+
+
+def _names_attributes(state: dict[str, Any], actual: Mapping[str, Any]) -> bool:
+    """Whether a pickled state is attributes. Any other dict keeps its order."""
+    return not state or 2 * len(state.keys() & actual.keys()) >= len(state)
+
+
+def _recipe_parts(cls: type, recipe: Reduced, state: Any) -> Iterator[tuple[str, Any]]:
+    constructor, arguments = recipe.constructor, recipe.arguments
+    if getattr(constructor, "__name__", "") == "__newobj__" and arguments[0] is cls:
+        constructor, arguments = cls, arguments[1:]
+    if constructor is not cls:
+        yield "constructor", constructor
+    fields = getattr(cls, "_fields", ()) if issubclass(cls, tuple) else ()
+    if fields and len(fields) == len(arguments):
+        yield from ((f".{name}", value) for name, value in zip(fields, arguments, strict=True))
+    elif arguments:
+        yield "arguments", arguments
+    if state is not None:
+        yield "state", state
+    if recipe.items:
+        yield "", recipe.items
+    if recipe.entries:
+        entries = dict(recipe.entries) if issubclass(cls, dict) else {}
+        yield "", entries if len(entries) == len(recipe.entries) else recipe.entries
+    if recipe.state_setter is not None:
+        yield "state setter", recipe.state_setter
+
+
+def _singleton(obj: Any, name: str) -> Node:
+    """An object that pickles as the name of a global: a sentinel, or a compiled function."""
+    cls, state = type(obj), state_of(obj)
+    module = getattr(obj, "__module__", None) or cls.__module__
+    library = library_of_module(module)
+    if library is None and "__wrapped__" not in state and not _is_python(cls):
+        raise UnhashableError("it pickles as a bare name, which says nothing of what it does")
+    node = described(obj, state if library is None else {}, data=global_name(module, name, library))
+    node.add("library", library)
+    if "__wrapped__" in state and library is not None:
+        node.add("", IfReadable(state["__wrapped__"]))
+    return node
+
+
+def _is_python(cls: type) -> bool:
+    return any(isinstance(member, types.FunctionType) for member in vars(cls).values())

@@ -1,0 +1,25 @@
+"""Regular expressions, by what was compiled and not by the compiled form."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from ..hashing.node import Node, record
+from ..hashing.registry import rule
+from ..hashing.walk import Scope
+
+_PUBLIC = frozenset({"pattern", "engine", "named lists"})
+
+
+@rule(re.Pattern)
+def re_pattern(pattern: re.Pattern[Any], scope: Scope) -> Node:
+    parts = {"engine": "re", "pattern": pattern.pattern, "flags": pattern.flags}
+    return record("pattern", parts, public=_PUBLIC)
+
+
+@rule("_regex.Pattern", "regex.Pattern")
+def regex_pattern(pattern: Any, scope: Scope) -> Node:
+    parts = {"engine": "regex", "pattern": pattern.pattern, "flags": int(pattern.flags)}
+    parts["named lists"] = dict(sorted(pattern.named_lists.items()))
+    return record("pattern", parts, public=_PUBLIC)

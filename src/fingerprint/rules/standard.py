@@ -1,0 +1,125 @@
+"""Standard-library values whose pickles differ between Pythons, or leave something out."""
+
+from __future__ import annotations
+
+import array
+import collections
+import types
+import typing
+from typing import Any
+
+from ..hashing.node import Node, attributes, record
+from ..hashing.registry import rule
+from ..hashing.stream import digest_of
+from ..hashing.walk import Scope
+from .instances import described, with_attributes
+from .state import state_of
+
+
+@rule(types.EllipsisType, types.NotImplementedType)
+def constant(value: Any, scope: Scope) -> Node:
+    return Node(type(value).__name__)
+
+
+@rule(range, slice)
+def span(value: range | slice, scope: Scope) -> Node:
+    parts = {".start": value.start, ".stop": value.stop, ".step": value.step}
+    return record(type(value).__name__, parts)
+
+
+@rule(bytearray)
+def mutable_bytes(value: bytearray, scope: Scope) -> Any:
+    return with_attributes(value, bytearray, Node("bytearray", data=digest_of(value)))
+
+
+@rule(array.array)
+def typed_array(value: array.array[Any], scope: Scope) -> Any:
+    node = Node("array.array", data=(value.typecode, digest_of(value)))
+    return with_attributes(value, array.array, node)
+
+
+@rule(memoryview)
+def view(value: memoryview, scope: Scope) -> Node:
+    digest = digest_of(value if value.c_contiguous else value.tobytes())
+    return Node("memoryview", data=(value.format, value.shape, digest))
+
+
+@rule(collections.OrderedDict)
+def ordered_dict(value: collections.OrderedDict[Any, Any], scope: Scope) -> Any:
+    items = dict(collections.OrderedDict.items(value))
+    # Order is the point of this type, so it counts even in a vocabulary.
+    node = record("OrderedDict", {"": items, "order": list(items) if len(items) > 256 else None})
+    return with_attributes(value, (collections.OrderedDict,) * (not vars(value)), node)
+
+
+@rule(collections.defaultdict)
+def default_dict(value: collections.defaultdict[Any, Any], scope: Scope) -> Any:
+    parts = {".default_factory": value.default_factory, "": dict(dict.items(value))}
+    return with_attributes(value, collections.defaultdict, record("defaultdict", parts))
+
+
+@rule(collections.Counter)
+def counter(value: collections.Counter[Any], scope: Scope) -> Any:
+    return with_attributes(value, (), dict(dict.items(value)))
+
+
+@rule(collections.deque)
+def deque(value: collections.deque[Any], scope: Scope) -> Any:
+    parts = {".maxlen": value.maxlen, "": list(collections.deque.__iter__(value))}
+    return with_attributes(value, collections.deque, record("deque", parts))
+
+
+@rule(types.MappingProxyType)
+def mapping_proxy(value: types.MappingProxyType[Any, Any], scope: Scope) -> Node:
+    return record("mappingproxy", {"": dict(value)})
+
+
+@rule(type({}.keys()), type({}.values()), type({}.items()))
+def dict_view(value: Any, scope: Scope) -> Node:
+    return record(type(value).__name__, {"": list(value)})
+
+
+@rule(types.SimpleNamespace)
+def namespace(value: Any, scope: Scope) -> Node:
+    return described(value, state_of(value))
+
+
+@rule("fractions.Fraction")
+def fraction(value: Any, scope: Scope) -> Node:
+    return described(value, state_of(value))
+
+
+@rule("uuid.UUID")
+def uuid(value: Any, scope: Scope) -> Node:
+    return described(value, state_of(value), drop={"is_safe"})
+
+
+@rule("zoneinfo.ZoneInfo")
+def time_zone(value: Any, scope: Scope) -> Any:
+    # Raises for a zone that was read from a file, which has no name to go by.
+    return record("time zone", {".key": value.__reduce__()[1][0]})
+
+
+@rule("random.Random")
+def random_generator(value: Any, scope: Scope) -> Node:
+    node = described(value, state_of(value))
+    if not any(base.__name__ == "SystemRandom" for base in type(value).__mro__):
+        node.add("state", Node("random state", data=value.getstate()[1]))
+    return node
+
+
+@rule(typing.TypeVar, typing.ParamSpec, typing.TypeVarTuple, typing.NewType)
+def type_variable(value: Any, scope: Scope) -> Node:
+    names = ("__bound__", "__constraints__", "__supertype__")
+    parts = {name: getattr(value, name, None) for name in names}
+    return record(type(value).__name__, attributes(parts), data=value.__name__)
+
+
+@rule("typing.TypeAliasType", "typing_extensions.TypeAliasType")
+def type_alias(value: Any, scope: Scope) -> Node:
+    return record("type alias", {"": value.__value__}, data=value.__name__)
+
+
+@rule("typing.ForwardRef", "annotationlib.ForwardRef")
+def forward_reference(value: Any, scope: Scope) -> Node:
+    return Node("forward reference", data=value.__forward_arg__)
