@@ -1,0 +1,1 @@
+"""Rules for arrays, tables, images and datasets, by value and with no sampling."""

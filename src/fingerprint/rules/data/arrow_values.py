@@ -1,0 +1,177 @@
+"""The digest of an Arrow column's values, whatever its chunks, offsets and bytes under nulls.
+
+Each kind of fact (where the nulls are, the lengths, the bytes) goes to a stream of its own, so
+pieces can be fed in at any size.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh3_128_digest
+
+from ...hashing.errors import UnhashableError
+from ...hashing.scalars import encode
+from ...hashing.stream import WINDOW, Stream
+
+_ROWS = WINDOW // 16
+_SMALL_CHUNK = 2048
+_T = pa.types
+
+
+def digest_chunks(chunks: Iterable[Any], kind: Any) -> bytes:
+    column = Column(kind)
+    for chunk in chunks if "dictionary<" in str(kind) else _gathered(chunks):
+        column.write(chunk)
+    return column.digest()
+
+
+def _gathered(chunks: Iterable[Any]) -> Iterator[Any]:
+    """Join small chunks, since each call into Arrow costs as much as thousands of values."""
+    waiting: list[Any] = []
+    total = 0
+    for chunk in chunks:
+        size = chunk.nbytes if len(chunk) < _SMALL_CHUNK else WINDOW
+        if waiting and (total + size > WINDOW or len(waiting) == _SMALL_CHUNK):
+            yield pa.concat_arrays(waiting) if len(waiting) > 1 else waiting[0]
+            waiting, total = [], 0
+        waiting.append(chunk)
+        total += size
+    if waiting:
+        yield pa.concat_arrays(waiting) if len(waiting) > 1 else waiting[0]
+
+
+class Column:
+    def __init__(self, kind: Any) -> None:
+        self.kind = kind
+        self.rows = 0
+        self.nulls, self.lengths, self.bytes = Stream(), Stream(), Stream()
+        self.children = [Column(child) for child in _child_types(kind)]
+        self.dictionaries: list[Any] = []
+
+    def digest(self) -> bytes:
+        digests = [part.digest() for part in (self.nulls, self.lengths, self.bytes, *self.children)]
+        if any(map(len, self.dictionaries)):  # the categories, used or not, in order of first sight
+            categories = pc.unique(pa.chunked_array(self.dictionaries))
+            digests.append(digest_chunks([categories], categories.type))
+        return xxh3_128_digest(encode((self.rows, digests)))
+
+    def write(self, array: Any) -> None:
+        if _T.is_dictionary(self.kind):
+            known = self.dictionaries
+            if not known or not _same_memory(known[-1], array.dictionary):
+                known.append(array.dictionary)
+                self._widest = _widest(array.dictionary)
+            step = min(_ROWS, max(1, WINDOW // self._widest))
+        elif _T.is_string_view(self.kind) or _T.is_binary_view(self.kind):
+            step = min(_ROWS, max(64, WINDOW * len(array) // (array.nbytes + 1)))
+        elif _is_fixed(self.kind):
+            step = (
+                max(1, WINDOW // max(self.kind.byte_width, 8)) if array.null_count else len(array)
+            )
+        else:
+            step = _ROWS
+        for start in range(0, len(array), step or 1):
+            self._write(array.slice(start, step))
+
+    def _write(self, array: Any) -> None:
+        kind, children = self.kind, self.children
+        if isinstance(kind, pa.BaseExtensionType):
+            children[0].write(array.storage)
+        elif _T.is_dictionary(kind):
+            children[0].write(array.dictionary_decode())
+        elif _T.is_run_end_encoded(kind):
+            children[0].write(pc.run_end_decode(array))
+        elif _T.is_string_view(kind) or _T.is_binary_view(kind):
+            children[0].write(array.cast(children[0].kind))
+        elif _T.is_union(kind):
+            self._write_union(array)
+        elif not _T.is_null(kind):
+            if array.null_count:
+                places = pc.indices_nonzero(array.is_null())
+                _write_fixed(self.nulls, pc.add(places, pa.scalar(self.rows, pa.uint64())))
+            self._write_values(array)
+        self.rows += len(array)
+
+    def _write_values(self, array: Any) -> None:
+        kind = self.kind
+        if _T.is_struct(kind):
+            for child, field in zip(self.children, array.flatten(), strict=True):
+                child.write(field)
+        elif self.children:  # some kind of list
+            if _T.is_map(kind):
+                array = array.cast(pa.list_(self.children[0].kind))
+            _write_fixed(self.lengths, pc.list_value_length(array))
+            self.children[0].write(array.flatten())
+        elif _T.is_boolean(kind):
+            _write_fixed(self.bytes, array.cast(pa.uint8()))
+        elif _is_fixed(kind):
+            _write_fixed(self.bytes, array)
+        elif kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
+            _write_fixed(self.lengths, pc.binary_length(array))
+            self._write_text(array)
+        else:
+            raise UnhashableError(f"Arrow values of type {kind} cannot be read")
+
+    def _write_text(self, array: Any) -> None:
+        _, offsets, data = array.buffers()
+        large = array.type in (pa.large_string(), pa.large_binary())
+        offsets = memoryview(offsets).cast("B")
+        width = 8 if large else 4
+        offsets = offsets[array.offset * width : (array.offset + len(array) + 1) * width]
+        start, end = offsets.cast("q" if large else "i")[:: len(array)]
+        if start == end:
+            return
+        if not array.null_count or pc.sum(pc.binary_length(array)).as_py() == end - start:
+            self.bytes.write(data[start:end])
+        elif array.null_count < len(array):  # there are bytes under the nulls
+            if end - start <= WINDOW:
+                self._write_text(array.drop_null())
+            else:
+                self._write_text(array.slice(0, len(array) // 2))
+                self._write_text(array.slice(len(array) // 2))
+
+    def _write_union(self, array: Any) -> None:
+        codes = self.kind.type_codes
+        for item in array:
+            self.bytes.write(bytes([item.type_code]))
+            child = self.children[codes.index(item.type_code)]
+            child.write(pa.repeat(item.value, 1) if item.is_valid else pa.nulls(1, child.kind))
+
+
+def _child_types(kind: Any) -> list[Any]:
+    if isinstance(kind, pa.BaseExtensionType):
+        return [kind.storage_type]
+    if _T.is_dictionary(kind) or _T.is_run_end_encoded(kind):
+        return [kind.value_type]
+    if _T.is_string_view(kind) or _T.is_binary_view(kind):
+        return [pa.large_binary()]
+    return [kind.field(n).type for n in range(kind.num_fields)]
+
+
+def _is_fixed(kind: Any) -> bool:
+    if isinstance(kind, pa.BaseExtensionType) or _T.is_boolean(kind) or _T.is_null(kind):
+        return False
+    return bool(_T.is_primitive(kind) or _T.is_decimal(kind) or _T.is_fixed_size_binary(kind))
+
+
+def _write_fixed(stream: Stream, array: Any) -> None:
+    if array.null_count:
+        array = array.drop_null()
+    if size := len(array) * array.type.byte_width:
+        stream.write(array.buffers()[1].slice(array.offset * array.type.byte_width, size))
+
+
+def _widest(dictionary: Any) -> int:
+    """How many bytes one decoded value may take."""
+    if dictionary.type in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
+        return 8 + int(pc.max(pc.binary_length(dictionary)).as_py() or 0)
+    return 8 + int(dictionary.nbytes) // max(len(dictionary), 1)
+
+
+def _same_memory(a: Any, b: Any) -> bool:
+    first, second = ([part and part.address for part in array.buffers()] for array in (a, b))
+    return first == second and (a.offset, len(a)) == (b.offset, len(b))

@@ -1,0 +1,136 @@
+"""numpy arrays, scalars, types and functions."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from ...hashing.errors import UnhashableError
+from ...hashing.node import Node, record
+from ...hashing.registry import rule
+from ...hashing.scalars import encode
+from ...hashing.stream import Stream
+from ...hashing.walk import Scope
+from ..code.functions import compiled
+from ..code.libraries import library_of_class
+from ..instances import described, with_attributes
+from ..state import instance_dict, required, state_of
+from .windows import windows
+
+_PUBLIC = frozenset({".dtype", ".shape"})
+_LAYOUT = {"strides": lambda array: array.strides}
+# x86 stores its 80-bit floats in 12 or 16 bytes, and leaves the rest as it finds it.
+_PADDED_LONG_DOUBLE = np.finfo(np.longdouble).nmant == 63
+
+
+@rule(np.ndarray)
+def array(value: Any, scope: Scope) -> Any:
+    if type(value) in (np.ndarray, np.memmap):
+        return array_node(value, hides=_LAYOUT)
+    return with_attributes(value, (), array_node(value))
+
+
+def array_node(value: Any, **fields: Any) -> Node:
+    value = np.ndarray.view(value, np.ndarray)
+    parts = {".dtype": dtype_value(value.dtype), ".shape": str(value.shape), "": contents(value)}
+    return record("array", parts, public=_PUBLIC, name="array", **fields)
+
+
+def contents(value: Any) -> Any:
+    """What stands for the elements of a plain array, in row-major order."""
+    dtype = value.dtype
+    if dtype.names:  # by field, which leaves out the padding
+        return record("fields", {name: contents(value[name]) for name in dtype.names}, keyed=True)
+    if dtype.kind == "O":
+        return value.ravel().tolist()
+    stream = Stream()
+    if dtype.kind == "T":  # strings of any length, which the array only points to
+        for start in range(0, value.size, 1024):
+            items = value.flat[start : start + 1024].tolist()
+            stream.write(encode([item if type(item) is str else None for item in items]))
+    elif dtype.hasobject:
+        raise UnhashableError(f"an array of {dtype} holds references that cannot be followed")
+    elif value.nbytes:
+        padded = _PADDED_LONG_DOUBLE and dtype.char in "gG" and dtype.isnative
+        whole = value.flags.c_contiguous and not padded
+        for piece in [value] if whole else windows(value, dtype.itemsize):
+            raw = np.ascontiguousarray(piece).reshape(-1).view(np.uint8)
+            if padded:
+                raw = raw.reshape(-1, np.dtype(np.longdouble).itemsize)[:, :10].copy()
+            stream.write(raw)
+    return Node("values", data=stream.digest())
+
+
+def integers(value: Any) -> Node:
+    """Indices, whatever width they are stored in."""
+    stream = Stream()
+    for piece in windows(value, 8):
+        stream.write(np.ascontiguousarray(piece, "<i8"))
+    return Node("values", data=stream.digest())
+
+
+def dtype_value(dtype: Any) -> Any:
+    if dtype.names:
+        fields = [(name, dtype_value(dtype[name]), dtype.fields[name][2:]) for name in dtype.names]
+        return [fields, dict(dtype.metadata or {})]
+    if dtype.subdtype:
+        return dtype_value(dtype.base), dtype.shape
+    if dtype.kind == "T":
+        return "StringDType", dtype.coerce, [dtype.na_object] if hasattr(dtype, "na_object") else []
+    text = str(dtype) if dtype.kind != "V" else f"{dtype.name} {dtype.str}"
+    return (text, dict(dtype.metadata)) if dtype.metadata else text
+
+
+@rule(np.dtype)
+def dtype(value: Any, scope: Scope) -> Node:
+    return record("dtype", {"": dtype_value(value)}, public=frozenset({""}))
+
+
+# Some of these also inherit from a Python type, which comes first among their bases.
+@rule(np.generic, np.str_, np.bytes_, np.float64, np.complex128)
+def scalar(value: Any, scope: Scope) -> Any:
+    if value.dtype.kind in "biuUS" or value.dtype.char in "efd":
+        exact = str.__str__ if value.dtype.kind == "U" else type(value).item
+        parts = {".dtype": str(value.dtype), "": exact(value)}
+        node = record("numpy scalar", parts, public=_PUBLIC)
+    else:
+        node = record("numpy scalar", {"": array_node(np.asarray(value))})
+    return node if library_of_class(type(value)) else with_attributes(value, (), node)
+
+
+# numpy.ma is imported only when it is used.
+@rule("numpy.MaskedArray")
+def masked(value: Any, scope: Scope) -> Node:
+    state = instance_dict(value)
+    mask, fill = required(state, "_mask"), required(state, "_fill_value")
+    if fill is None:  # the property would store its default
+        fill = np.ma.core._check_fill_value(None, value.dtype)
+    if not value.dtype.names:
+        mask = np.broadcast_to(mask, value.shape)
+    parts = {
+        ".data": array_node(value),
+        ".mask": array_node(np.asarray(mask)),
+        ".fill_value": np.asarray(fill).tolist(),
+        ".hardmask": bool(state.get("_hardmask")),
+    }
+    node = record("masked array", parts)
+    if not library_of_class(type(value)):
+        node.add("subclass", described(value, state))
+    return node
+
+
+@rule(np.ufunc)
+def ufunc(value: Any, scope: Scope) -> Node:
+    name = value.__name__
+    for module in (getattr(value, "__module__", ""), "numpy", "scipy.special._ufuncs"):
+        if getattr(sys.modules.get(module), "__dict__", {}).get(name) is value:
+            return compiled(module, name)
+    raise UnhashableError("the function inside it cannot be read; use numpy.vectorize")
+
+
+@rule(np.vectorize)
+def vectorized(value: Any, scope: Scope) -> Node:
+    described_by = ("__doc__", "_doc", "__module__", "__qualname__", "__annotations__")
+    return described(value, state_of(value), drop={"_ufunc", "__annotate__", *described_by})

@@ -1,0 +1,98 @@
+"""torch modules. Importing this module also registers the rules for tensors and TorchScript."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from typing import Any
+
+import torch
+
+from ...hashing.node import Deferred, Node
+from ...hashing.registry import rule
+from ...hashing.walk import Scope
+from ..instances import described
+from ..state import required, state_of
+from . import tensors, torchscript
+
+__all__ = ["tensors", "torchscript"]
+
+_MEMBERS = ("_parameters", "_buffers", "_modules")
+_COMPILING = frozenset({"_is_torch_compile", "_compiled_call_impl"})
+_HOOK_OPTIONS = {
+    "_forward_hooks": ("_forward_hooks_with_kwargs", "_forward_hooks_always_called"),
+    "_forward_pre_hooks": ("_forward_pre_hooks_with_kwargs",),
+}
+_OPTIONS = frozenset(name for names in _HOOK_OPTIONS.values() for name in names)
+# Saving a model writes these to its config. The weights themselves say what their dtype is.
+_SAVED_TO_CONFIG = frozenset({"architectures", "dtype", "torch_dtype"})
+
+
+@rule(torch.nn.Module)
+def module(value: Any, scope: Scope) -> Any:
+    return module_node(value)
+
+
+def module_node(value: Any, drop: Container[str] = ()) -> Node:
+    own = state_of(value)
+    state: dict[str, Any] = {}
+    for name, part in own.items():
+        if name.startswith("_") and name.endswith("_hooks") and isinstance(part, dict):
+            if part and (hooks := _hooks(own, name)):
+                state[name] = hooks
+        elif _is_config(part):
+            state[name] = Deferred(_config_of_a_model, part)
+        elif name not in _MEMBERS and name not in _OPTIONS and name not in _COMPILING:
+            state[name] = part
+    order = [list(required(own, name)) for name in _MEMBERS]
+    node = described(value, state, drop=drop)
+    for group in _MEMBERS:
+        for name, member in own[group].items():
+            node.add(f".{name}", member)
+    node.data = tuple(map(len, order))
+    return node
+
+
+def _hooks(state: dict[str, Any], name: str) -> list[Any]:
+    """Hooks in order, without their handles' numbers, which count all hooks in the process."""
+    options = [state.get(option, {}) for option in _HOOK_OPTIONS.get(name, ())]
+    return [
+        (hook, *(number in option for option in options))
+        for number, hook in state[name].items()
+        if not _captures_outputs(hook)
+    ]
+
+
+def _captures_outputs(hook: Any) -> bool:
+    """transformers leaves these behind after one call with `output_hidden_states`."""
+    module = getattr(hook, "__module__", None) or ""
+    name = getattr(hook, "__name__", "")
+    return name == "output_capturing_hook" and module.startswith("transformers.")
+
+
+def _is_config(value: Any) -> bool:
+    cls = type(value)
+    return cls.__name__.endswith("Config") and any(
+        base.__name__.lower() == "pretrainedconfig" for base in cls.__mro__
+    )
+
+
+def _config_of_a_model(config: Any, detail: None, scope: Scope) -> Node:
+    node: Node = scope.pickler.describe(config, scope)
+    labels = node.labels or ()
+    kept = [n for n, label in enumerate(labels) if label[1:] not in _SAVED_TO_CONFIG]
+    node.labels, node.values = [labels[n] for n in kept], [node.values[n] for n in kept]
+    return node
+
+
+@rule("torch.OptimizedModule")
+def compiled_module(value: Any, scope: Scope) -> Any:
+    """`torch.compile` changes the speed, not the result."""
+    state = state_of(value)
+    original = required(required(state, "_modules"), "_orig_mod")
+    hooks = [_hooks(state, name) for name in _HOOK_OPTIONS]
+    return Node("compiled module", [original, hooks]) if any(hooks) else original
+
+
+@rule("torch.RemovableHandle")
+def hook_handle(value: Any, scope: Scope) -> Node:
+    return Node("inert", data="hook handle", name="hook handle")

@@ -1,0 +1,110 @@
+"""spaCy pipelines, without the strings and lexemes that they collect as they run."""
+
+from __future__ import annotations
+
+import inspect
+import types
+from typing import Any
+
+from spacy import attrs
+
+from ...hashing.node import Deferred, Node, attributes, record
+from ...hashing.registry import PLAIN, rule, users_rule
+from ...hashing.walk import Scope
+from ..code.libraries import library_of_class
+from ..containers import dict_node
+from ..instances import described
+from ..state import required, state_of
+
+_MATCHERS = ("prefix_search", "suffix_search", "infix_finditer", "token_match", "url_match")
+# Records of how the pipeline was built. The components themselves are read.
+_RECORDS = frozenset({"_config", "_meta", "_path", "_pipe_meta", "_pipe_configs", "_optimizer"})
+_FLAG_BITS = 64
+
+
+@rule("spacy.Language")
+def language(nlp: Any, scope: Scope) -> Node:
+    state = state_of(nlp)
+    configs = required(state, "_pipe_configs")
+    components = {
+        name: record(
+            "component", {"": Deferred(_component, pipe), "config": _plain(configs.get(name))}
+        )
+        for name, pipe in required(state, "_components")
+    }
+    state["_components"] = record(
+        "components", components, keyed=True, public=frozenset(components)
+    )
+    hides = {"meta": lambda _: state["_meta"]}
+    return described(nlp, state, kind="tokenizer", drop=_RECORDS, hides=hides)
+
+
+def _plain(config: Any) -> Any:
+    if isinstance(config, dict):
+        return {name: _plain(config[name]) for name in sorted(config)}
+    return [_plain(item) for item in config] if isinstance(config, (list, tuple)) else config
+
+
+def _component(pipe: Any, detail: None, scope: Scope) -> Any:
+    cls = type(pipe)
+    from_spacy = any(base.__module__.startswith("spacy") for base in cls.__mro__)
+    if not from_spacy or not hasattr(pipe, "to_bytes") or users_rule(cls):
+        return pipe
+    state = state_of(pipe)
+    if library_of_class(cls):  # its matchers and models are in its bytes
+        simple = PLAIN - {dict, list} | {types.FunctionType}
+        state = {name: part for name, part in state.items() if type(part) in simple}
+    else:
+        state = {name: part for name, part in state.items() if not _is_machinery(part)}
+    node = described(pipe, state)
+    if hasattr(pipe, "punct_chars"):  # the sentencizer would write this set in hash order
+        node.add(".punct_chars", set(pipe.punct_chars))
+    else:
+        takes_exclude = "exclude" in inspect.signature(pipe.to_bytes).parameters
+        node.add("data", pipe.to_bytes(exclude=["vocab"]) if takes_exclude else pipe.to_bytes())
+    return node
+
+
+def _is_machinery(part: Any) -> bool:
+    return type(part).__module__.startswith(("thinc.", "spacy.matcher"))
+
+
+@rule("spacy.Tokenizer")
+def tokenizer(value: Any, scope: Scope) -> Node:
+    parts = {name: getattr(value, name) for name in (*_MATCHERS, "faster_heuristics", "vocab")}
+    rules = {
+        text: [sorted(attrs.intify_attrs(token).items()) for token in tokens]
+        for text, tokens in (value.rules or {}).items()
+    }
+    parts["rules"] = dict_node(rules, ordered=False)
+    return described(value, state_of(value) | parts, kind="tokenizer", public=frozenset({".rules"}))
+
+
+@rule("spacy.Vocab")
+def vocabulary(vocab: Any, scope: Scope) -> Node:
+    getters = vocab.lex_attr_getters
+    tables = {name: vocab.lookups.get_table(name) for name in sorted(vocab.lookups.tables)}
+    parts = {
+        "lex_attr_getters": {int(key): getters[key] for key in sorted(getters)},
+        "lookups": {k: dict_node(dict(v.items()), ordered=False) for k, v in tables.items() if v},
+        "vectors": _vectors(vocab.vectors),
+        "get_noun_chunks": vocab.get_noun_chunks,
+        "writing_system": _plain(vocab.writing_system),
+        "edited lexemes": dict_node(_edited(vocab), ordered=False),
+    }
+    return record("spacy vocabulary", {"class": type(vocab), **attributes(parts)})
+
+
+def _vectors(vectors: Any) -> Any:
+    return vectors.to_bytes(exclude=["strings"]) if vectors.size else None
+
+
+def _edited(vocab: Any) -> dict[str, int]:
+    """The flags of lexemes that differ from what a new lexeme would get, such as `is_stop`."""
+    getters = [(1 << n, get) for n, get in vocab.lex_attr_getters.items() if n < _FLAG_BITS]
+    found = {}
+    for lexeme in vocab:
+        text = lexeme.orth_
+        if text and lexeme.flags != sum(bit for bit, get in getters if get(text)):
+            found[text] = lexeme.flags
+    return found
