@@ -1,19 +1,69 @@
 """Stable cache keys for tokenizers, map functions and any other object."""
 
-from .hasher import Hasher, hash_object
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+from .hasher import RECORD, Hasher, hash_object
 from .hashing.errors import UnhashableError
 from .hashing.graph import pin, unpin
 from .hashing.registry import register
 from .rules.code.libraries import treat_as
 from .rules.files import File
 
+if TYPE_CHECKING:
+    from .cache.decorators import cache_key, cached
+    from .cache.report import CacheWarning
+    from .explain.diff import diff
+    from .explain.result import Change, Diff
+    from .explain.snapshot import Snapshot, snapshot
+
 __all__ = [
+    "CacheWarning",
+    "Change",
+    "Diff",
     "File",
     "Hasher",
+    "Snapshot",
     "UnhashableError",
+    "cache_key",
+    "cached",
+    "diff",
     "hash_object",
     "pin",
     "register",
+    "snapshot",
     "treat_as",
     "unpin",
 ]
+
+# Imported on first use, so that a program that only hashes starts quickly.
+_LAZY = {
+    "cache_key": ".cache.decorators",
+    "cached": ".cache.decorators",
+    "CacheWarning": ".cache.report",
+    "diff": ".explain.diff",
+    "Change": ".explain.result",
+    "Diff": ".explain.result",
+    "Snapshot": ".explain.snapshot",
+    "snapshot": ".explain.snapshot",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in ("datasets", "testing"):
+            return importlib.import_module(f".{name}", __name__)
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(_LAZY[name], __name__), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+# Child processes must record to the same folder, even after a change of directory.
+if os.environ.get(RECORD):
+    os.environ[RECORD] = os.path.abspath(os.environ[RECORD])

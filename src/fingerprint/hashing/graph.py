@@ -26,6 +26,7 @@ class Graph(NamedTuple):
     name: str
     mentions: frozenset[str] = frozenset()
     hidden: frozenset[str] = frozenset()
+    revealed: frozenset[str] = frozenset()
     errors: tuple[UnhashableError, ...] = ()
 
     @property
@@ -53,7 +54,7 @@ def build(
         missed = (walk.mentions & walk.hidden) - revealed
         if not missed:
             mentions, hidden = frozenset(walk.mentions), frozenset(walk.hidden)
-            return Graph(root, name, mentions, hidden, tuple(walk.errors))
+            return Graph(root, name, mentions, hidden, revealed, tuple(walk.errors))
         revealed |= missed
 
 

@@ -227,7 +227,7 @@ class Walk:
             if not self.lenient or self._spent > _ALLOWANCE or len(frames) > DEEPEST:
                 raise found from found.__cause__
             self.errors.append(found)
-            node = _leaf(Node("unreadable", data=id(culprit), code=culprit))
+            node = _leaf(Node("unreadable", data=id(culprit), source=culprit))
         frame = frames[-1]
         frame.node.values[frame.node.children[frame.next - 1]] = node
 

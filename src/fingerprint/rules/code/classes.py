@@ -53,8 +53,11 @@ def describe_class(cls: type, derived: Callable[[str], bool] = lambda name: Fals
         members["__annotations__"] = Deferred(_field_types, cls)
     if declarative and metaclass_library:  # it may end up in a schema or a prompt
         members["__doc__"] = DESCRIPTION["__doc__"](cls)
-    parts = {"metaclass": type(cls), "bases": cls.__bases__, **attributes(members)}
-    return record("class", parts, data=cls.__name__, name=cls.__name__, hides=_HIDDEN)
+    parts = {"metaclass": type(cls), **attributes(members)}
+    node = record("class", parts, data=cls.__name__, name=cls.__name__, hides=_HIDDEN)
+    for base in cls.__bases__:
+        node.add("base", base)
+    return node
 
 
 def _field_types(cls: type, detail: None, scope: Scope) -> Any:
@@ -93,7 +96,7 @@ def enum_class(cls: Any, scope: Scope) -> Node:
     # The lookup tables grow as flags are combined.
     node = describe_class(cls, lambda name: name in cls._member_map_ or _is_enum_table(name))
     if node.kind == "class":
-        node.add("members", dict(cls._member_map_))
+        node.add("", dict(cls._member_map_))
     return node
 
 

@@ -57,7 +57,7 @@ def _source(obj: Any, detail: None, scope: Scope) -> Any:
 
 def _code(code: types.CodeType, summary: Summary) -> Node:
     where = f"{code.co_filename}:{code.co_firstlineno}"
-    return Node("code", data=summary.digest, where=where, code=summary)
+    return Node("code", data=summary.digest, where=where, code=(summary,))
 
 
 @rule(types.CodeType)
@@ -101,7 +101,6 @@ def _project_function(value: types.FunctionType, scope: Scope) -> Node:
         names=names,
         data=value.__name__,
         name=value.__name__,
-        code=summary,
         mentions=summary.mentions,
         hides=DESCRIPTION,
     )

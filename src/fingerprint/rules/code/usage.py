@@ -53,7 +53,7 @@ class Usage:
         self.imports: list[Import] = []
         self.names: set[str] = set()  # every global and attribute named
         self.mentions: set[str] = set()  # attributes read from objects that cannot be followed
-        self.stores: set[str] = set()  # variables and attributes assigned outside the frame
+        self.stores: set[str] = set()  # what it assigns to outside its frame
         self.strings: set[str] = set()
         self.sees_globals = self.sees_locals = False
 
@@ -85,6 +85,8 @@ def find_usage(ops: list[Op], written: list[Op], followed: set[str], cells: set[
                 _note_builtin(op, usage)
         if op.name in ("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_DEREF", *_ATTRIBUTE_WRITES):
             usage.stores.add(op.arg)
+        elif op.kind in ("name", "variable") and _writes_file(op.next):
+            usage.stores.add(f"file {op.arg}")
     # An instruction that two ways lead to is accounted for only if both start at a variable.
     loose = {op.next for op in ops if op.kind not in ("name", "variable") or op.name in _NOT_READS}
     loose |= {op.next for op in ops if op.kind == "variable" and op.arg not in followed}
@@ -110,6 +112,15 @@ def _paths(load: Op) -> list[Path]:
     if op and (op.name, op.arg) == ("COPY", 1) and op.next and op.next.name == "LOAD_ATTR":
         return [(*path, op.next.arg), (*path, "=" + op.next.arg)]  # x.n += 1
     return [tuple(path)]
+
+
+def _writes_file(op: Op | None) -> bool:
+    """Whether the value before this instruction is opened or written as a file."""
+    if op and (op.name, op.arg) == ("LOAD_ATTR", "open"):
+        op = op.next
+    if op and op.kind == "const":
+        return type(op.arg) is str and bool(re.fullmatch(r"[awx][bt+]*", op.arg))
+    return op is not None and op.arg in ("write_text", "write_bytes", "touch", "unlink")
 
 
 def _names_a_logger(op: Op, written: list[Op]) -> bool:

@@ -1,0 +1,131 @@
+"""The format of a cache entry, which docs/formats.md describes."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+import json
+import os
+import struct
+from typing import Any, BinaryIO
+
+from xxhash import xxh3_128, xxh3_128_digest
+
+from ..hashing.stream import WINDOW
+from .layout import ROWS_FILE
+
+MAGIC = b"fingerprint entry 1\n"
+_TRAILER = struct.Struct("<Q16s32s")  # the header's length, checksum and signature
+_UNSIGNED = bytes(32)
+_LARGEST_HEADER = 64 << 20
+
+Header = dict[str, Any]
+
+
+class DamagedError(Exception):
+    """An entry that must not be used."""
+
+
+def secret() -> bytes | None:
+    return os.fsencode(os.environ.get("FINGERPRINT_SECRET", "")) or None
+
+
+def sign(message: bytes, key: bytes | None) -> bytes:
+    return hmac.digest(key, message, "sha256") if key else _UNSIGNED
+
+
+class Checksums:
+    """xxh3 against accidents, and SHA-256 for a signature to vouch for."""
+
+    def __init__(self, signed: bool) -> None:
+        self.size = 0
+        self._sums: dict[str, Any] = {"xxh3": xxh3_128()}
+        if signed:
+            self._sums["sha256"] = hashlib.sha256()
+
+    def update(self, data: Any) -> None:
+        self.size += memoryview(data).nbytes
+        for state in self._sums.values():
+            state.update(data)
+
+    def read(self, file: BinaryIO, size: int | None = None) -> Checksums:
+        while block := file.read(WINDOW if size is None else min(WINDOW, size - self.size)):
+            self.update(block)
+        return self
+
+    def result(self) -> dict[str, Any]:
+        return {"size": self.size} | {name: state.hexdigest() for name, state in self._sums.items()}
+
+    def check(self, expected: dict[str, Any], what: str) -> None:
+        if not self.result().items() <= expected.items():
+            raise DamagedError(f"{what} does not match its checksum")
+
+
+class Writer:
+    """Writes sections one after another, then the header that describes them."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._secret = secret()
+        self._body = Checksums(bool(self._secret))
+        self._ends = [0]
+        file.write(MAGIC)
+
+    def write(self, data: Any) -> None:
+        self._body.update(data)
+        self._file.write(data)
+
+    def end_section(self) -> None:
+        self._ends.append(self._body.size)
+
+    def finish(self, header: Header) -> None:
+        sizes = [end - start for start, end in zip(self._ends, self._ends[1:], strict=False)]
+        text = json.dumps(header | {"sections": sizes, "body": self._body.result()}).encode()
+        signature = sign(MAGIC + text, self._secret)
+        self._file.write(text + _TRAILER.pack(len(text), xxh3_128_digest(text), signature))
+
+
+def read_header(file: BinaryIO, key: str, signed_with: bytes | None = None) -> Header:
+    """Check and parse the header, and leave the file at the first section."""
+    size = file.seek(0, os.SEEK_END) - _TRAILER.size
+    if size < len(MAGIC):
+        raise DamagedError("it is truncated")
+    file.seek(size)
+    length, checksum, signature = _TRAILER.unpack(file.read(_TRAILER.size))
+    if length > min(size - len(MAGIC), _LARGEST_HEADER):
+        raise DamagedError("it is truncated")
+    file.seek(size - length)
+    text = file.read(length)
+    file.seek(0)
+    if file.read(len(MAGIC)) != MAGIC or xxh3_128_digest(text) != checksum:
+        raise DamagedError("its header does not match its checksum")
+    if signed_with and not hmac.compare_digest(signature, sign(MAGIC + text, signed_with)):
+        raise DamagedError(
+            "it is not signed" if signature == _UNSIGNED else "its signature is wrong"
+        )
+    try:
+        header: Header = json.loads(text)
+        whole = len(MAGIC) + sum(header["sections"]) + length == size
+        valid = whole and min(header["sections"]) >= 0 and len(header["sections"]) >= 2
+        valid = valid and (signature != _UNSIGNED) == ("sha256" in header["body"])
+        valid = valid and all(ROWS_FILE.fullmatch(name) for name in header["files"])
+        valid = valid and type(header["function"]) is str and type(header["parts"]) is dict
+        if not valid or type(header["created"]) is not float:
+            raise DamagedError("its header does not describe it")
+        if header["key"] != key:
+            raise DamagedError("it belongs to another key")
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise DamagedError("its header cannot be read") from error
+    return header
+
+
+def read_sections(file: BinaryIO, header: Header, signed: bool) -> list[bytearray]:
+    """The snapshot, the pickle and its buffers, checked. Arrays will live in these very buffers."""
+    body, sections = Checksums(signed), []
+    for size in header["sections"]:
+        section = bytearray(size)
+        file.readinto(section)  # type: ignore[attr-defined]
+        body.update(section)
+        sections.append(section)
+    body.check(header["body"], "its content")
+    return sections

@@ -1,0 +1,205 @@
+"""Turns a function, its options and its arguments into a call."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import pathlib
+import types
+import weakref
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from ..hasher import announce
+from ..hashing.node import Deferred, Ignoring, record
+from ..rules.code.attributes import narrowed, project_function
+from ..rules.code.functions import binding
+from ..rules.code.summary import summarise
+from .calls import Call, Drift, Slot
+from .versions import captured_data
+
+_MOST_INSTANCES = 1024
+
+
+def names_from(ignore: str | Iterable[str]) -> frozenset[str]:
+    return frozenset([ignore] if isinstance(ignore, str) else ignore)
+
+
+def innermost(function: Any) -> Any:
+    """The function under any decorators, `partial` and method binding."""
+    while True:
+        function = inspect.unwrap(function)
+        if isinstance(function, functools.partial):
+            function = function.func
+        elif isinstance(function, types.MethodType):
+            function = function.__func__
+        else:
+            return function
+
+
+def captured_variables(function: Any, names: Iterable[str]) -> dict[str, Hashable]:
+    """Those of `names` that the function captures, each with what identifies it."""
+    inner = innermost(function)
+    if not isinstance(inner, types.FunctionType):
+        return {}
+    return {name: found for name in names if (found := binding(inner, name)) is not None}
+
+
+def identify(function: Any) -> tuple[str, str]:
+    """A function's name, and its name with its module or script."""
+    inner = innermost(function)
+    inner = inner if hasattr(inner, "__qualname__") else type(inner)
+    module = getattr(inner, "__module__", None)
+    if module in ("__main__", "__mp_main__"):
+        module = pathlib.PurePath(
+            getattr(inner, "__globals__", {}).get("__file__", "__main__")
+        ).stem
+    return inner.__name__, f"{module}.{inner.__qualname__}"
+
+
+class Keyer:
+    def __init__(
+        self, function: Callable[..., Any], ignore: str | Iterable[str], depends: Any, version: Any
+    ) -> None:
+        self.function, self.version = function, version
+        self.name, self.full_name = identify(function)
+        self.ignore = names_from(ignore)
+        self.depends = list(depends) if isinstance(depends, (list, tuple)) else [depends]
+        self.asked = False
+        self.drifts: dict[str, Drift] = {}
+        self._instances: dict[int, tuple[Any, Drift]] = {}
+        known = self._signature.parameters.keys() | captured_variables(function, self.ignore).keys()
+        if unknown := sorted(self.ignore - known, key=str):
+            raise ValueError(
+                f"ignore= names {unknown[0]!r}, which is neither a parameter of {self.name} "
+                "nor a variable that it captures"
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        here = ("_signature", "_ignored", "_self")  # these hold the addresses of this process
+        return {k: v for k, v in vars(self).items() if k not in here} | {"_instances": {}}
+
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    @functools.cached_property
+    def _ignored(self) -> frozenset[Hashable]:
+        defaults = [(id(innermost(self.function)), name) for name in self.ignore]
+        return frozenset([*defaults, *captured_variables(self.function, self.ignore).values()])
+
+    @functools.cached_property
+    def _self(self) -> str | None:
+        first = next(iter(self._signature.parameters), None)
+        return first if first in ("self", "cls") else None
+
+    def stands_for(self) -> Any:
+        """What another key sees of the decorated function."""
+        code = self._code(self.function)
+        if not self.depends and self.version is None:
+            return code
+        return record("cached", {"": code, **dict(self._options())}, name=self.name)
+
+    def key(self, /, *args: Any, **kwargs: Any) -> str:
+        """The key of a call with these arguments. The function does not run."""
+        self.asked = True
+        return self.call(args, kwargs).key
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        slots = [self._function_slot(), *self._arguments(args, kwargs)]
+        slots += (Slot(label, value) for label, value in self._options())
+        call = Call(self.name, slots)
+        announce(call.graph)
+        return call
+
+    def bare_call(self) -> Call:
+        """The function without arguments."""
+        return Call(self.name, [self._function_slot()])
+
+    def watching(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> AbstractContextManager[None]:
+        """Notes what a call that no store runs does to its own state, once keys are in use."""
+        if self.asked:
+            with contextlib.suppress(TypeError):  # the call itself needs no key
+                state = [slot for slot in self._arguments(args, kwargs) if slot.drift]
+                return Call(self.name, [self._function_slot(), *state]).running()
+        return contextlib.nullcontext()
+
+    def _function_slot(self) -> Slot:
+        return Slot("", self._code(self.function), self._drift(""))
+
+    def _options(self) -> Iterable[tuple[str, Any]]:
+        if self.version is not None:
+            yield "version=", self.version
+            yield "function name", self.full_name  # without code, only this tells functions apart
+        if self.depends:
+            yield "depends=", [item() if _is_thunk(item) else item for item in self.depends]
+
+    def _code(self, value: Any) -> Any:
+        if self.version is not None and self.name != "<lambda>":
+            value = Deferred(captured_data, value)
+        return Ignoring(value, self._ignored) if self.ignore else value
+
+    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Slot]:
+        # A decorator in between may supply or change arguments, and tell whether one was given.
+        decorated = hasattr(project_function(self.function) or self.function, "__wrapped__")
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            if not decorated:
+                raise TypeError(f"{self.name}(): {error}") from None
+            return [
+                Slot("*", args),
+                Slot("**", {k: kwargs[k] for k in kwargs if k not in self.ignore}),
+            ]
+        given = [name for name in bound.arguments if name not in self.ignore]
+        bound.apply_defaults()
+        slots = [Slot("arguments given", given)] if decorated else []
+        for name, value in bound.arguments.items():
+            if name == self._self and name not in self.ignore:
+                slots.append(Slot(name, self._code(self._narrowed(value)), self._instance(value)))
+            elif name not in self.ignore:
+                is_default = value is self._signature.parameters[name].default
+                slots.append(Slot(name, value, self._drift(name) if is_default else None))
+        return slots
+
+    def _narrowed(self, instance: Any) -> Any:
+        function = project_function(self.function)
+        if function is None:
+            return instance
+        return narrowed(instance, summarise(function.__code__).first, as_self=True)
+
+    def _drift(self, name: str) -> Drift:
+        return self.drifts.get(name) or self.drifts.setdefault(name, Drift())
+
+    def _instance(self, instance: Any) -> Drift:
+        """What calls did to one instance says nothing about another."""
+        ident, instances = id(instance), self._instances
+        if ident not in instances:
+            try:
+                keeper = weakref.ref(instance, lambda _: instances.pop(ident, None))
+            except TypeError:
+                keeper = instance
+                if len(instances) >= _MOST_INSTANCES:
+                    instances.clear()
+            return instances.setdefault(ident, (keeper, Drift()))[1]
+        return instances[ident][1]
+
+
+def _is_thunk(item: Any) -> bool:
+    """A function to call for the value. A tokenizer or a model is callable too, but is a value."""
+    if (
+        isinstance(item, functools.partial)
+        or inspect.isroutine(item)
+        or hasattr(item, "__wrapped__")
+    ):
+        return callable(item)
+    if not callable(item) or isinstance(item, type):
+        return False
+    try:
+        return not inspect.signature(item).parameters
+    except (TypeError, ValueError):
+        return False

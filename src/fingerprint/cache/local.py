@@ -1,0 +1,186 @@
+"""A store in a folder."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from ..rules.files import file_signature, settled
+from .entry import Checksums, DamagedError, Header, read_header, secret, sign
+from .layout import FOLDER, GROUP, KEY, ROWS_FILE, Address, Listed
+from .locks import KeyLock
+
+_ENTRY = re.compile(rf"({KEY})\.entry")
+_WORK = re.compile(rf"({GROUP})\.({KEY})\.(lock|[0-9a-f]{{16}})")
+_OWN_DATA = re.compile(rf"{KEY}\.arrow(\.checked)?")
+_SWEEP_SECONDS = 60
+
+
+class LocalStore:
+    def __init__(self, folder: str, private: bool = False) -> None:
+        self.folder, self.private = folder, private
+        self.root = os.path.join(folder, FOLDER)
+        self._work = os.path.join(self.root, "work")
+        self._swept = -float("inf")
+
+    def path(self, name: str) -> str:
+        return f"{self.root}/{name}"
+
+    def open(self, name: str) -> BinaryIO:
+        return open(self.path(name), "rb")
+
+    def lock(self, address: Address) -> KeyLock:
+        if self.private:
+            os.makedirs(self.folder, 0o700, exist_ok=True)
+            os.makedirs(self.root, 0o700, exist_ok=True)
+        return KeyLock(os.path.join(self._work, f"{address.group}.{address.key}.lock"))
+
+    def workspace(self, address: Address) -> str:
+        """A folder for unfinished files. It is safe from sweeps while the key's lock is held."""
+        if time.monotonic() - self._swept > _SWEEP_SECONDS:
+            self.sweep()
+        path = os.path.join(self._work, f"{address.group}.{address.key}.{secrets.token_hex(8)}")
+        os.makedirs(path)
+        return path
+
+    def publish(self, address: Address, entry: str, files: dict[str, str]) -> None:
+        """Move finished files into place. The entry goes last, and readers look for nothing else."""
+        os.makedirs(self.path(address.data if files else address.group), exist_ok=True)
+        for name, source in files.items():
+            with open(source, "rb") as file:
+                os.fsync(file.fileno())  # a hit does not read these again
+            os.replace(source, self.path(f"{address.data}/{name}"))
+        os.replace(entry, self.path(address.entry))
+        self._drop_data(address, keep=set(files))
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(self._sent(address))
+
+    def touch(self, address: Address) -> None:
+        with contextlib.suppress(OSError):  # a read-only store still serves hits
+            os.utime(self.path(address.entry))
+
+    def check_files(self, address: Address, header: Header, fresh: bool = False) -> None:
+        """Check an entry's Arrow files, unless they are unchanged since the last check.
+
+        `fresh` files were just hashed by their writer.
+        """
+        key = secret()
+        for name, expected in header["files"].items():
+            path = self.path(f"{address.data}/{name}")
+            try:
+                status = os.stat(path)
+            except FileNotFoundError:
+                raise DamagedError("its rows are missing") from None
+            facts = json.dumps([file_signature(status)[1:], expected]).encode()
+            stamp = facts + sign(facts, key)
+            with contextlib.suppress(OSError), open(f"{path}.checked", "rb") as file:
+                if file.read() == stamp:
+                    continue
+            lasting = settled(status)
+            if not fresh:
+                with open(path, "rb") as file:
+                    Checksums(bool(key)).read(file).check(expected, "a file of its rows")
+            if lasting:
+                with contextlib.suppress(OSError), open(f"{path}.checked", "wb") as note:
+                    note.write(stamp)
+
+    def _sent(self, address: Address) -> str:
+        return self.path(f"{address.group}/{address.key}.sent")
+
+    def was_sent(self, address: Address, remote: str) -> bool:
+        with contextlib.suppress(OSError), open(self._sent(address)) as file:
+            return remote in file.read().split()
+        return False
+
+    def mark_sent(self, address: Address, remote: str) -> None:
+        with contextlib.suppress(OSError), open(self._sent(address), "a") as file:
+            file.write(f"{remote}\n")
+
+    def entries(self, group: str | None = None) -> Iterator[Listed]:
+        for folder in _listing(self.root):
+            if not re.fullmatch(group or GROUP, folder.name) or not folder.is_dir(
+                follow_symlinks=False
+            ):
+                continue
+            found = {item.name: item for item in _listing(folder.path)}
+            for name, item in found.items():
+                if (match := _ENTRY.fullmatch(name)) and item.is_file(follow_symlinks=False):
+                    address = Address(folder.name, match[1])
+                    rows = self._data_files(address) if f"{address.key}.data" in found else []
+                    with contextlib.suppress(FileNotFoundError):  # pruned meanwhile
+                        size = sum(part.stat().st_size for part in (item, *rows))
+                        yield Listed(address, size, item.stat().st_mtime)
+
+    def remove(self, address: Address) -> bool:
+        """False if the entry is being written, or is gone already. Open files stay readable."""
+        lock = self.lock(address)
+        if os.path.exists(self.path(address.data)) and not lock.try_acquire():
+            return False
+        try:
+            os.remove(self.path(address.entry))
+        except FileNotFoundError:
+            return False
+        else:
+            self._drop_data(address, keep=set())
+            with contextlib.suppress(FileNotFoundError):
+                os.remove(self._sent(address))
+            return True
+        finally:
+            lock.release()
+
+    def sweep(self) -> None:
+        """Clear up after writers that were killed."""
+        self._swept = time.monotonic()
+        matches = (_WORK.fullmatch(item.name) for item in _listing(self._work))
+        for address in {Address(match[1], match[2]) for match in matches if match}:
+            lock = self.lock(address)
+            with contextlib.suppress(OSError):
+                if lock.try_acquire():
+                    try:
+                        self.clear_leftovers(address)
+                    finally:
+                        lock.release()
+
+    def clear_leftovers(self, address: Address) -> None:
+        """Only for the holder of the key's lock."""
+        for item in _listing(self._work):
+            match = _WORK.fullmatch(item.name)
+            if match and match.groups()[:2] == address and match[3] != "lock":
+                self._drop_data(address, keep=self._files_in_use(address))
+                shutil.rmtree(item.path, ignore_errors=True)
+
+    def _files_in_use(self, address: Address) -> set[str]:
+        try:
+            with self.open(address.entry) as file:
+                return set(read_header(file, address.key)["files"])
+        except (FileNotFoundError, DamagedError):
+            return set()
+
+    def _data_files(self, address: Address) -> list[os.DirEntry[str]]:
+        folder = self.path(address.data)
+        items = [] if os.path.islink(folder) else _listing(folder)
+        return [item for item in items if _OWN_DATA.fullmatch(item.name)]
+
+    def _drop_data(self, address: Address, keep: set[str]) -> None:
+        for item in self._data_files(address):
+            match = ROWS_FILE.match(item.name)
+            if match and match[0] not in keep:
+                with contextlib.suppress(FileNotFoundError):
+                    os.remove(item.path)
+        with contextlib.suppress(OSError):  # still in use, or someone else put a file there
+            os.rmdir(self.path(address.data))
+
+
+def _listing(folder: str) -> list[Any]:
+    try:
+        with os.scandir(folder) as items:
+            return list(items)
+    except (FileNotFoundError, NotADirectoryError):
+        return []

@@ -1,0 +1,28 @@
+"""How the cache tells users what it does."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import sys
+import warnings
+
+log = logging.getLogger("fingerprint")
+
+_NOT_THE_CALLER = (
+    os.path.join(os.path.dirname(os.path.dirname(__file__)), ""),
+    contextlib.__file__,
+)
+
+
+class CacheWarning(UserWarning):
+    """The store could not do its part. The call still returns the right result."""
+
+
+def warn(message: str) -> None:
+    """Warn at the line that called into this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_CALLER):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, CacheWarning, stacklevel=level)

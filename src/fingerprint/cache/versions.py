@@ -1,0 +1,63 @@
+"""What remains of a function's key when `version=` stands in for its code: the data it reaches."""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+from ..hashing.node import Deferred, IfReadable, Ignoring, Node
+from ..hashing.scalars import SCALARS
+from ..hashing.walk import Scope
+from ..rules.code.attributes import is_our_wrapper, project_function
+
+_LOOKED_THROUGH = frozenset({"function", "view", "module", "method", "lru_cache", "property"})
+_CODE = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, property)
+
+
+def captured_data(root: Any, detail: None, scope: Scope) -> Node:
+    """The named values that code reaches, as one flat set, so that helpers may come and go."""
+    found: list[tuple[str, Any]] = []
+    code: list[Any] = []
+    seen: dict[Any, Any] = {}
+    todo: list[tuple[str, Any]] = [("", root)]
+    while todo:
+        name, value = todo.pop()
+        cls = type(value)
+        if cls is Deferred or project_function(value) or issubclass(cls, _CODE):
+            ident = (value.rule, id(value.target), value.detail) if cls is Deferred else id(value)
+            if ident not in seen:
+                seen[ident] = value
+                todo.append((name, _expand(value, scope)))
+        elif cls is not Node:
+            if cls is not IfReadable or not issubclass(type(value.value), _CODE):
+                found.append((name, value))
+        elif value.kind in _LOOKED_THROUGH:
+            names = value.names or value.labels or ()
+            for label, part_name, part in zip(value.labels or (), names, value.values, strict=True):
+                if label == "closure" and value.kind == "function" and not name:
+                    found.append((part_name, part))  # what a factory was given is never its code
+                elif not label.startswith("default of "):
+                    todo.append((name + part_name if part_name[:1] in "." else part_name, part))
+        elif value.kind == "code":
+            code += value.code
+        elif value.kind == "set":
+            found.append((name, value))
+    # The same variable may be read in many places.
+    unique = {(n, (type(v), repr(v)) if type(v) in SCALARS else _identity(v)): v for n, v in found}
+    parts = sorted(((n.rpartition(".")[2], v) for (n, _), v in unique.items()), key=lambda p: p[0])
+    mentions = frozenset(name for summary in code for name in summary.mentions)
+    labels, values = [name for name, _ in parts], [value for _, value in parts]
+    return Node("captured data", values, labels=labels, code=tuple(code), mentions=mentions)
+
+
+def _expand(value: Any, scope: Scope) -> Any:
+    if type(value) is Deferred:
+        return value.rule(value.target, value.detail, scope)
+    if is_our_wrapper(value):
+        inner = value.__stands_for__()
+        return inner if type(inner) is not Node else Ignoring(inner, frozenset())
+    return Node("skipped") if isinstance(value, type) else scope.pickler.describe(value, scope)
+
+
+def _identity(value: Any) -> int:
+    return id(value.value if type(value) is IfReadable else value)

@@ -1,0 +1,49 @@
+"""What the commands print."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+import click
+
+from ..explain.result import Diff, render
+from ..explain.text import printable
+
+SAME, DIFFERENT, TROUBLE = 0, 1, 2
+_STYLES: dict[str, dict[str, Any]] = {
+    "title": {"bold": True},
+    "path": {"fg": "cyan"},
+    "note": {"dim": True},
+}
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def print_diff(diff: Diff) -> None:
+    # click removes the colours unless stdout is a terminal.
+    colour = False if os.environ.get("NO_COLOR") else None
+    click.echo(render(diff, lambda text, role: click.style(text, **_STYLES[role])), color=colour)
+
+
+def print_line(text: str) -> None:
+    click.echo(printable(text))
+
+
+def complain(error: Exception) -> None:
+    """One line on stderr."""
+    text = str(error)
+    if isinstance(error, OSError) and error.filename:
+        text = f"{error.filename}: {error.strerror}"
+    line = " ".join(part.strip() for part in text.split("\n"))
+    click.echo(f"fingerprint: {printable(line)}", err=True)
+
+
+def count(number: int, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun == "entry" else noun + "s"
+    return f"{number:,} {noun if number == 1 else plural}"

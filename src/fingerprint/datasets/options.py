@@ -1,0 +1,66 @@
+"""Which of the library's options can change the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..cache.calls import Drift, Slot
+from ..cache.keys import captured_variables, names_from
+from ..hashing.node import Ignoring
+
+# Any option not named here counts, so one that a later release adds causes at worst a miss.
+_HARMLESS = frozenset(
+    "keep_in_memory load_from_cache_file cache_file_name cache_dir writer_batch_size num_proc "
+    "suffix_template new_fingerprint fingerprint desc".split()
+)
+_KEYWORDS = ("fn_kwargs", "gen_kwargs")
+
+# A function that remembers rows, to drop duplicates say, must not pass as fresh for other input.
+_drift = Drift(per_call=True)
+
+
+def slots_for(
+    step: str, function: Any, dataset: Any, options: dict[str, Any], ignore: str | Iterable[str]
+) -> list[Slot]:
+    ignored = names_from(ignore)
+    keywords = next((options[name] for name in _KEYWORDS if options.get(name)), {})
+    captured = captured_variables(function, ignored)
+    if unknown := sorted(ignored - options.keys() - keywords.keys() - captured.keys(), key=str):
+        raise ValueError(
+            f"ignore= names {unknown[0]!r}, which is not an option of {step}, a keyword argument "
+            "for the function or a variable that it captures"
+        )
+    parts = {name: value for name, value in options.items() if name not in _HARMLESS}
+    for name in parts.keys() & _KEYWORDS:
+        parts[name] = {k: v for k, v in keywords.items() if k not in ignored}
+    if not options.get("batched"):
+        parts.pop("batch_size", None)
+        parts.pop("drop_last_batch", None)
+    for name in parts.keys() & {"input_columns", "remove_columns"}:
+        names = [parts[name]] if isinstance(parts[name], str) else parts[name]
+        parts[name] = sorted(names or ()) if name == "remove_columns" else names and list(names)
+    if parts.get("features") is not None:
+        parts["features"] = parts["features"].to_dict()
+    if "split" in parts:
+        parts["split"] = str(parts["split"])
+    parts["num_proc"] = _processes(dataset, options)
+    slots = [Slot("", Ignoring(function, frozenset(captured.values())), _drift)]
+    slots += [Slot("step", step), Slot("dataset", dataset)]
+    return slots + [Slot(name, parts[name]) for name in sorted(parts) if name not in ignored]
+
+
+def _processes(dataset: Any, options: dict[str, Any]) -> int:
+    """The number of processes if the function could tell it, or else 1."""
+    count = options["num_proc"] or 1
+    if dataset is None:  # each process gets a share of the lists in gen_kwargs
+        lists = [v for v in (options["gen_kwargs"] or {}).values() if isinstance(v, list)]
+        return int(max(1, min(count, max(map(len, lists), default=1))))
+    count = min(count, len(dataset))
+    if options["with_rank"] or count < 2:
+        return int(count)
+    if not options["batched"]:
+        return 1
+    size, (share, longer) = options["batch_size"] or 0, divmod(len(dataset), count)
+    starts = [share * rank + min(rank, longer) for rank in range(1, count)]
+    return 1 if size > 0 and not any(start % size for start in starts) else int(count)

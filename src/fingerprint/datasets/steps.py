@@ -1,0 +1,189 @@
+"""Runs the library's own steps, with its cache off and the rows going into our store."""
+
+from __future__ import annotations
+
+import errno
+import functools
+import inspect
+import os
+import secrets
+import tempfile
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from datasets import Dataset, DatasetDict
+from datasets.arrow_dataset import transmit_format
+from datasets.dataset_dict import bind
+
+from ..cache import rows
+from ..cache.attempt import MISS, Attempt
+from ..cache.calls import Call
+from ..cache.keys import identify
+from ..cache.report import warn
+from ..cache.store import Location, absolute, disabled, open_store
+from ..hasher import announce
+from .options import slots_for
+
+# Taken now, since `patch` replaces them.
+ORIGINALS = {"map": Dataset.map, "filter": Dataset.filter}
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+
+
+def map(
+    dataset: Any, /, *args: Any, store: Location = None, ignore: Iterable[str] = (), **kwargs: Any
+) -> Any:
+    """`Dataset.map` or `DatasetDict.map`, keyed by the rows, the function and the options.
+
+    `store` is as for `cached`. `ignore` names options, `fn_kwargs` or captured variables.
+    """
+    return transform("map", dataset, args, kwargs, store, ignore)
+
+
+def filter(
+    dataset: Any, /, *args: Any, store: Location = None, ignore: Iterable[str] = (), **kwargs: Any
+) -> Any:
+    """`Dataset.filter` or `DatasetDict.filter`, cached as `map` is."""
+    return transform("filter", dataset, args, kwargs, store, ignore)
+
+
+def from_generator(
+    *args: Any, store: Location = None, ignore: Iterable[str] = (), **kwargs: Any
+) -> Any:
+    """`Dataset.from_generator`, keyed by the generator function and `gen_kwargs`.
+
+    Name input files with `File` or `Path`, so that their content counts.
+    """
+    options = _options(Dataset.from_generator, args, kwargs)
+    if options.get("streaming"):  # nothing is written, so there is nothing to cache
+        return Dataset.from_generator(**options)
+    generator = options.pop("generator")
+    if not callable(generator):
+        raise TypeError("from_generator takes a generator function, not a running generator")
+
+    def run(work: str | None, key: str) -> Any:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as spare:
+            ours = {"cache_dir": work or spare, "fingerprint": key, "keep_in_memory": False}
+            result = Dataset.from_generator(generator, **options | ours)
+        return result if work else rows.detached(result)
+
+    result = _cached("from_generator", generator, None, options, store, ignore, run)
+    result._fingerprint = options["fingerprint"] or result._fingerprint
+    return result
+
+
+def transform(
+    step: str,
+    dataset: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    store: Location,
+    ignore: Iterable[str],
+) -> Any:
+    if isinstance(dataset, DatasetDict):
+        options = _options(getattr(DatasetDict, step), (dataset, *args), kwargs)
+        function, with_split = options.pop("function"), options.pop("with_split", False)
+        del options["cache_file_names"]
+        return DatasetDict(
+            {
+                name: transform(
+                    step,
+                    split,
+                    (bind(function, name) if with_split else function,),
+                    options,
+                    store,
+                    ignore,
+                )
+                for name, split in dataset.items()
+            }
+        )
+    if not isinstance(dataset, Dataset):
+        raise TypeError(f"{step} takes a Dataset or a DatasetDict, not {type(dataset).__name__}")
+    options = _options(ORIGINALS[step], (dataset, *args), kwargs)
+    return transmit_format(_transform)(dataset, step, options, store, ignore)
+
+
+def _transform(
+    dataset: Any, step: str, options: dict[str, Any], store: Location, ignore: Iterable[str]
+) -> Any:
+    function = options.pop("function")
+
+    def run(work: str | None, key: str) -> Any:
+        # Filtering writes indices first. The rows that pass are stored afterwards.
+        file = os.path.join(work, "rows.arrow") if work and step == "map" else None
+        ours = {"cache_file_name": file, "keep_in_memory": file is None}
+        ours |= {"new_fingerprint": key, "load_from_cache_file": False}
+        result = ORIGINALS[step](dataset, function, **options | ours)
+        if result._fingerprint == dataset._fingerprint:  # it ran for its side effects
+            return MISS
+        result.reset_format()  # the caller's format is put back, and may not pickle
+        return result
+
+    if not len(dataset) or dataset.list_indexes():
+        result = run(None, secrets.token_hex(16))
+    else:
+        result = _cached(step, function, dataset, options, store, ignore, run)
+    if result is MISS:
+        return dataset
+    # The description and the split's name are not in the key, so they come from this input.
+    features, result._info, result._split = result.features, dataset.info.copy(), dataset.split
+    result.info.features = features
+    result._fingerprint = options["new_fingerprint"] or result._fingerprint
+    return result
+
+
+def _cached(
+    step: str,
+    function: Any,
+    dataset: Any,
+    options: dict[str, Any],
+    store: Location,
+    ignore: Iterable[str],
+    run: Callable[[str | None, str], Any],
+) -> Any:
+    """`run` takes a folder to write to, or None, and a key for the library to label rows with."""
+    if disabled():
+        return run(None, secrets.token_hex(16))
+    name, full_name = identify(function) if function else (step, step)
+    call = Call(name, slots_for(step, function, dataset, options, ignore))
+    announce(call.graph)
+    refresh = options.get("load_from_cache_file") is False
+    attempt = Attempt(open_store(absolute(store)), call, full_name, refresh)
+    computed = None
+
+    def compute() -> Any:
+        nonlocal computed
+        try:
+            computed = run(attempt.work, call.key)
+        except Exception as error:
+            if not attempt.work or not _is_the_stores_fault(error, attempt.work):
+                raise
+            warn(f"cannot write rows to the store ({error}); running {name} again in memory")
+            computed = run(None, call.key)
+        return computed
+
+    result = attempt.run(compute)
+    if result is MISS:
+        return result
+    if result is computed:  # not stored, and its files have gone with the work folder
+        result._fingerprint = secrets.token_hex(16)
+        return rows.detached(result) if step != "filter" else result
+    return rows.detached(result, copy=True) if options["keep_in_memory"] else result
+
+
+def _is_the_stores_fault(error: BaseException, work: str) -> bool:
+    cause = error if isinstance(error, OSError) else error.__cause__
+    return isinstance(cause, OSError) and (cause.errno in _NO_ROOM or not os.path.isdir(work))
+
+
+def _options(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Every argument by name, with the library's defaults."""
+    bound = _signature(function).bind(*args, **kwargs)
+    bound.apply_defaults()
+    options = dict(bound.arguments)
+    options.pop("self", None)
+    more: dict[str, Any] = options.pop("kwargs", {})
+    return options | more
+
+
+_signature = functools.cache(inspect.signature)

@@ -1,0 +1,1 @@
+"""Saved graphs, and the differences between them."""

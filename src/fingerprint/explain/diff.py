@@ -1,0 +1,223 @@
+"""Finds the root causes of a difference between two snapshots.
+
+The graphs are compared breadth first, so each cause is reported by its shortest path.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from ..hashing.node import join
+from . import wording
+from .matching import Pair, Part, Side, pairs, reordered
+from .records import Leaf, Record
+from .result import Change, Diff
+from .snapshot import Snapshot, snapshot
+
+NO_VALUES = "text is saved as a digest only; save with --values or values=True to see it"
+
+# Parts that a class or a tokenizer works out from its other parts.
+_ECHOES = {
+    "class": re.compile(
+        r"\.__(init|new|eq|ne|lt|le|gt|ge|hash|repr|setattr|delattr|getstate|setstate|match_args"
+        r"|replace|attrs_props|dataclass_fields|attrs_attrs|pydantic_\w+)__|\._field\w*"
+    ),
+    "tokenizer": re.compile(r"\.(tokens_trie|_?added_tokens_encoder|decoder|ids_to_tokens)"),
+    "frame": re.compile(r"\.columns"),
+    "dataset": re.compile(r"\.features|\.format"),
+    "table": re.compile("fields"),
+}
+_FIELD_TABLES = (".__dataclass_fields__", ".__attrs_attrs__", ".__pydantic_fields__")
+_SILENT_LABELS = ("pin", "pin now", "library")
+# A change to one of these explains a change to all the values beside it.
+_SHAPES = (".shape", ".dtype", ".type", ".num_rows", ".size", ".mode")
+
+
+class _Step(NamedTuple):
+    path: str
+    old: int
+    new: int
+    owner: Hashable = None  # the nearest record above that has echoes
+    echo: str = ""  # the label of the echo that this lies in
+
+
+class _Found(NamedTuple):
+    change: Change
+    step: _Step
+    weak: bool  # explained by any other change
+
+
+def diff(old: Any, new: Any, /, *, dict_order: bool = False) -> Diff:
+    """Why two keys differ. Each side is an object or a `Snapshot`."""
+    first, second = (
+        side if isinstance(side, Snapshot) else snapshot(side, dict_order=dict_order)
+        for side in (old, new)
+    )
+    if first.key == second.key:
+        return Diff(second.name, first.key, second.key)
+    comparison = _Comparison(first, second)
+    changes = tuple(comparison.run())
+    notes = (NO_VALUES,) if comparison.lacks_values else ()
+    return Diff(second.name, first.key, second.key, changes, notes)
+
+
+class _Comparison:
+    def __init__(self, old: Snapshot, new: Snapshot) -> None:
+        self.old, self.new = old._records, new._records
+        self.pythons = old._python, new._python
+        self.name = new.name
+        self.todo = deque([_Step(new.name, 0, 0)])
+        self.seen = {(0, 0)}
+        self.found: list[_Found] = []
+        self.lacks_values = False
+
+    def run(self) -> list[Change]:
+        while self.todo:
+            self._records(self.todo.popleft())
+        changes = _root_causes(self.found)
+        before, after = self.pythons
+        if before != after and (not changes or any(c.kind == "code" for c in changes)):
+            # All bytecode differs between Pythons, so an edit cannot be told from the upgrade.
+            python = Change(self.name, "python", f"Python {before} → {after}", before, after)
+            changes = [python, *(change for change in changes if change.kind != "code")]
+        return changes or [Change(self.name, "content", "the same parts are linked differently")]
+
+    def _report(self, step: _Step, change: Change, weak: bool = False) -> None:
+        self.found.append(_Found(change, step, weak))
+
+    def _records(self, step: _Step) -> None:
+        old, new, path = self.old[step.old], self.new[step.new], step.path
+        if old.digest == new.digest:
+            return
+        if old.kind != new.kind or "view" in (old.kind, new.kind):
+            if self._unwrap(step, old, new):
+                return
+        if old.kind != new.kind and "view" not in (old.kind, new.kind):
+            if {old.kind, new.kind} == {"dict", "vocabulary"}:
+                self._report(step, wording.bulk_change(path, old, new))
+            else:
+                self._report(step, wording.replaced(path, old, new))
+        elif old.kind == "code":
+            self._report(step, wording.code_change(path, old, new))
+        elif old.kind == "library":
+            self._report(step, wording.library_change(path, old, new))
+        elif old.sums or new.sums:
+            self._report(step, wording.bulk_change(path, old, new), weak=old.cyclic)
+        elif old.name != new.name and old.kind != "view" and old.name and new.name:
+            self._report(step, wording.replaced(path, old, new))
+        else:
+            if old.data != new.data and old.kind == new.kind:
+                self._report(step, wording.opaque_change(path, old, new), weak=bool(new.parts))
+            self._parts(step, Side(old, self.old), Side(new, self.new))
+
+    def _unwrap(self, step: _Step, old: Record, new: Record) -> bool:
+        """Look through a view that holds all of an object, if the other side has no such view."""
+        inner = [
+            r.parts[0] if r.kind == "view" and r.labels and r.labels[0] == "" else None
+            for r in (old, new)
+        ]
+        if (inner[0] is None) == (inner[1] is None):
+            return False
+        first = step.old if inner[0] is None else inner[0]
+        self._pair(step, Pair("", first, step.new if inner[1] is None else inner[1]), new, True)
+        return True
+
+    def _parts(self, step: _Step, old: Side, new: Side) -> None:
+        record = new.record
+        if reordered(old, new) and record.kind not in ("function", "view"):
+            self._report(step, Change(step.path, "order", wording.REORDERED))
+            if record.labels is None:
+                return
+        matched = list(pairs(old, new))
+        reshaped = [p for p in matched if p.label in _SHAPES and self._differ(p)]
+        if reshaped and record.kind not in ("object", "view", "class", "module", "reduced"):
+            matched = reshaped
+        # What code reads follows from the code.
+        follows = "view" in (old.record.kind, record.kind) or (
+            record.kind == "function" and self._differ(matched[0])
+        )
+        echoes = _ECHOES.get(record.kind)
+        if echoes:
+            step = step._replace(owner=(step.old, step.new), echo="")
+        for pair in matched:
+            echo = pair.label if echoes and echoes.fullmatch(pair.label) else step.echo
+            self._pair(step._replace(echo=echo), pair, record, follows)
+
+    def _differ(self, pair: Pair) -> bool:
+        if pair.old is None or pair.new is None:
+            return True
+        return _resolve(pair.old, self.old).digest != _resolve(pair.new, self.new).digest
+
+    def _pair(self, step: _Step, pair: Pair, parent: Record, follows: bool) -> None:
+        if not self._differ(pair):
+            return
+        old = None if pair.old is None else _resolve(pair.old, self.old)
+        new = None if pair.new is None else _resolve(pair.new, self.new)
+        path = _extend(step.path, pair.label, new or old)
+        if old is None or new is None:
+            part = old or new
+            assert part is not None
+            self.lacks_values |= isinstance(part, Leaf) and part.text is None and not follows
+            change = wording.presence(path, "added" if old is None else "removed", part)
+            self._report(step, change, weak=follows)
+        elif isinstance(old, Leaf) and isinstance(new, Leaf):
+            self.lacks_values |= None in (old.text, new.text)
+            if parent.kind == "pattern":
+                self._report(step, wording.leaf_change(step.path, old, new, f"{pair.label} "))
+            else:
+                self._report(step, wording.leaf_change(path, old, new))
+        elif isinstance(pair.old, Leaf) or isinstance(pair.new, Leaf):
+            self._report(step, wording.replaced(path, old, new))
+        elif (pair.old, pair.new) not in self.seen:
+            assert pair.old is not None and pair.new is not None
+            self.seen.add((pair.old, pair.new))
+            following = step._replace(path=path, old=pair.old, new=pair.new)
+            # An unnamed part is no step further from the root.
+            (self.todo.append if pair.label else self.todo.appendleft)(following)
+
+
+def _resolve(part: Part, records: list[Record]) -> Leaf | Record:
+    return part if isinstance(part, Leaf) else records[part]
+
+
+def _extend(path: str, label: str, part: Leaf | Record | None) -> str:
+    if len(path) > 400:
+        path = f"{path[:100]}…{path[-100:]}"
+    if (
+        isinstance(part, Record)
+        and part.kind == "class"
+        and label in ("class", "metaclass", "base")
+    ):
+        label = part.name
+    return path if label in _SILENT_LABELS else join(path, label)
+
+
+def _root_causes(found: list[_Found]) -> list[Change]:
+    strong = [item for item in found if not item.weak] or found
+    explained = {item.step.owner for item in strong if not item.step.echo}
+    said = {(item.step.owner, _gist(item.change)) for item in strong if not item.step.echo}
+    changes: dict[Hashable, Change] = {}
+    for change, step, _ in sorted(
+        strong, key=lambda item: item.step.echo not in ("", *_FIELD_TABLES)
+    ):
+        if step.echo:
+            if (step.owner, _gist(change)) in said:
+                continue
+            if step.owner in explained and step.echo not in _FIELD_TABLES:
+                continue
+            if step.echo in _FIELD_TABLES:
+                explained.add(step.owner)
+            said.add((step.owner, _gist(change)))
+        # One variable that several functions read, or one library that several objects come from.
+        place = "" if change.kind == "library" else change.path.rpartition(" → ")[2]
+        changes.setdefault((place, change.message), change)
+    return list(changes.values())
+
+
+def _gist(change: Change) -> str:
+    if change.kind in ("added", "removed"):
+        return " ".join([change.kind, *re.findall(r"\w+", change.path)[-1:]])
+    return change.message

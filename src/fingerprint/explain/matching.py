@@ -1,0 +1,110 @@
+"""Which part of one record corresponds to which part of another."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .records import Leaf, Record
+from .text import item_label
+
+Part = int | Leaf
+
+
+class Pair(NamedTuple):
+    label: str
+    old: Part | None
+    new: Part | None
+
+
+class Side(NamedTuple):
+    """A record, with the list that its parts refer to."""
+
+    record: Record
+    records: Sequence[Record]
+
+    def marks(self) -> list[str]:
+        """For each part, something that is equal if the parts probably are."""
+        return [self._mark(part) for part in self.record.parts]
+
+    def _mark(self, part: Part) -> str:
+        if isinstance(part, Leaf):
+            return part.digest
+        record = self.records[part]
+        if not record.cyclic:
+            return record.digest
+        # In a cycle one change moves every digest, so go by what the node holds itself.
+        leaves = [inner.digest for inner in record.parts if isinstance(inner, Leaf)]
+        return " ".join([record.kind, record.data, *leaves])
+
+    def names(self) -> list[tuple[str, int]]:
+        """Each label, and how many like it came before."""
+        seen: Counter[str] = Counter()
+        found = []
+        for label in self.record.labels or ():
+            name = label if isinstance(label, str) else label.digest
+            found.append((name, seen[name]))
+            seen[name] += 1
+        return found
+
+
+def reordered(old: Side, new: Side) -> bool:
+    if old.record.unordered:
+        return False
+    if old.record.labels is None:
+        before, after = old.marks(), new.marks()
+        return before != after and sorted(before) == sorted(after)
+    first, second = old.names(), new.names()
+    return first != second and set(first) == set(second)
+
+
+def pairs(old: Side, new: Side) -> Iterator[Pair]:
+    if old.record.labels is not None or new.record.labels is not None:
+        return _by_label(old, new)
+    return _as_sets(old, new) if old.record.unordered else _in_order(old, new)
+
+
+def _by_label(old: Side, new: Side) -> Iterator[Pair]:
+    before, after = (
+        dict(zip(s.names(), zip(s.record.labels or (), s.record.parts, strict=False), strict=True))
+        for s in (old, new)
+    )
+    for name in after | before:
+        labels = [side[name][0] for side in (after, before) if name in side]
+        label = max(labels, key=lambda found: isinstance(found, str) or found.text is not None)
+        text = label if isinstance(label, str) else item_label(label)
+        yield Pair(text, *(side[name][1] if name in side else None for side in (before, after)))
+
+
+def _in_order(old: Side, new: Side) -> Iterator[Pair]:
+    before, after = old.marks(), new.marks()
+    blocks = [("replace", 0, len(before), 0, len(after))]
+    if len(before) != len(after):
+        blocks = list(difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes())
+    for _, i, i_end, j, j_end in blocks:
+        for m, n in itertools.zip_longest(range(i, i_end), range(j, j_end)):
+            first = None if m is None else old.record.parts[m]
+            yield Pair(
+                f"[{m if n is None else n}]", first, None if n is None else new.record.parts[n]
+            )
+
+
+def _as_sets(old: Side, new: Side) -> Iterator[Pair]:
+    waiting: defaultdict[str, list[Part]] = defaultdict(list)
+    for mark, part in zip(old.marks(), old.record.parts, strict=True):
+        waiting[mark].append(part)
+    added = []
+    for mark, part in zip(new.marks(), new.record.parts, strict=True):
+        if waiting[mark]:
+            yield Pair("{…}", waiting[mark].pop(), part)
+        else:
+            added.append(part)
+    removed = [part for parts in waiting.values() for part in parts]
+    if len(removed) == len(added) == 1 and isinstance(added[0], int):
+        yield Pair("{…}", removed[0], added[0])
+        return
+    yield from (Pair("", part, None) for part in sorted(removed, key=str))
+    yield from (Pair("", None, part) for part in sorted(added, key=str))

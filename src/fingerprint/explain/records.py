@@ -1,0 +1,163 @@
+"""A graph as flat records that hold no live object, and stay small whatever the data's size."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import os
+import pathlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from operator import mul
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
+
+from ..hashing.node import Node
+from ..hashing.scalars import LONGEST_INLINE, TEXT, encode
+
+CONTAINERS = frozenset({"list", "tuple", "dict", "set", "frozenset", "vocabulary", "folder"})
+PRIME = 2**61 - 1
+
+_CODE = frozenset({"function", "class", "method", "partial"})
+# Containers share a budget of bytes, and the smallest are listed first. The rest are summed up.
+_BUDGET = 48_000
+_LEAF_COST, _NODE_COST = 36, 150
+_ALWAYS_LISTED = 24
+_MOST_RECORDS = 50_000
+
+
+class Leaf(NamedTuple):
+    """A scalar. `text` is None if it was left out, and is saved only on request if `private`."""
+
+    type: str
+    digest: str
+    text: str | None = None
+    private: bool = False
+
+
+@dataclass
+class Record:
+    kind: str
+    digest: str
+    data: str = ""  # digest of what the node holds besides its parts
+    name: str = ""
+    where: str = ""
+    cyclic: bool = False
+    unordered: bool = False
+    labels: list[str | Leaf] | None = None  # a leaf is a dict's key
+    parts: list[int | Leaf] = field(default_factory=list)  # a number is another record
+    # For a container whose parts are not listed: its length, the sum of its items' hashes, and
+    # that sum weighted by position. They reveal a reordering, or the place of one changed item.
+    sums: tuple[int, int, int] | None = None
+    operands: list[str] | None = None  # of code; private
+
+
+def flatten(root: Node) -> list[Record]:
+    """The records of a graph. The first is its root."""
+    return _Flattener().run(root)
+
+
+class _Flattener:
+    def __init__(self) -> None:
+        self.records: list[Record] = []
+        self.numbers: dict[Node, int] = {}
+        self.waiting: list[tuple[int, int, Node, bool]] = []
+
+    def run(self, root: Node) -> list[Record]:
+        self._number(root, False, True)
+        budget = _BUDGET
+        while self.waiting:
+            cost, number, node, public = heapq.heappop(self.waiting)
+            record = self.records[number]
+            if node.bulk is not None or cost > budget or len(self.records) > _MOST_RECORDS:
+                record.sums = _sums(node)
+            else:
+                budget -= cost
+                self._list(node, record, public)
+        return self.records
+
+    def _number(self, node: Node, public: bool, held: bool) -> int:
+        if node not in self.numbers:
+            self.numbers[node] = number = len(self.records)
+            data = "" if node.data is None else xxh3_64_hexdigest(encode(node.data))
+            record = Record(node.kind, node.digest.hex(), data, node.name, _short(node.where))
+            record.cyclic, record.unordered = node.cyclic, node.unordered
+            if node.kind == "code":
+                record.operands = list(node.code[0].operands)
+            self.records.append(record)
+            heapq.heappush(self.waiting, (_cost(node, public, held), number, node, public))
+        return self.numbers[node]
+
+    def _list(self, node: Node, record: Record, public: bool) -> None:
+        plain = node.kind in CONTAINERS or node.kind in ("entry", "top")
+        labels = node.names or node.labels
+        for n, value in enumerate(node.values):
+            shown = (public and plain) or (labels is not None and labels[n] in node.public)
+            while type(value) is Node and value.kind == "top":
+                value = value.values[0]
+            if type(value) is not Node:
+                record.parts.append(_leaf(value, shown))
+            elif value.kind in ("str", "bytes"):
+                leaf = _leaf(value.bulk[:LONGEST_INLINE], shown)
+                record.parts.append(leaf._replace(digest=value.digest[:8].hex()))
+            else:
+                record.parts.append(self._number(value, shown, not plain))
+        if labels is not None and node.keyed:
+            record.labels = [_leaf(k, public or k in node.public or _is_name(k)) for k in labels]
+        elif labels is not None:
+            record.labels = list(labels)
+
+
+def _cost(node: Node, public: bool, held: bool) -> int:
+    values, children = node.values, node.children
+    if node.kind not in CONTAINERS or (held and len(values) <= _ALWAYS_LISTED):
+        return 0
+    if len(children) == len(values) > 0 and all(values[n].kind in _CODE for n in children):
+        return 0
+    cost = _LEAF_COST * len(values) * (1 + node.keyed) + _NODE_COST * len(children)
+    if public and cost < _BUDGET:
+        cost += sum(len(value) for value in values if type(value) in TEXT)
+    return cost
+
+
+def _leaf(value: Any, public: bool) -> Leaf:
+    cls = type(value)
+    huge = cls is int and value.bit_length() > 1024
+    text = None if huge else value if cls is str else repr(value)
+    return Leaf(cls.__name__, xxh3_64_hexdigest(encode(value)), text, cls in TEXT and not public)
+
+
+def _is_name(key: Any) -> bool:
+    """Whether a dict's key reads as the name of a setting, and not as a credential."""
+    if type(key) is not str:
+        return False
+    return key.isidentifier() and len(key) <= 32 and sum(map(str.isdigit, key)) <= 3
+
+
+def _sums(node: Node) -> tuple[int, int, int]:
+    items: Iterable[Any]
+    if node.bulk is None:
+        items = node.values
+        if node.children:
+            items = [(v.digest,) if type(v) is Node else v for v in node.values]
+        if node.keyed:
+            items = zip(node.labels or (), items, strict=True)
+    elif node.kind in ("str", "bytes"):
+        return len(node.bulk), 0, 0
+    else:
+        items = node.bulk if type(node.bulk) is list else zip(*node.bulk, strict=True)
+    hashes = list(map(xxh3_64_intdigest, map(encode, items)))
+    weighted = 0 if node.unordered else sum(map(mul, hashes, itertools.count()))
+    return len(hashes), sum(hashes) % PRIME, weighted % PRIME
+
+
+def _short(where: str) -> str:
+    """A place relative to the working directory, or else by its last two names."""
+    if not os.path.isabs(where):
+        return where
+    path = pathlib.PurePath(where)
+    try:
+        return path.relative_to(os.getcwd()).as_posix()
+    except (ValueError, OSError):
+        return "/".join(path.parts[-2:])
