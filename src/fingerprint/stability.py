@@ -85,4 +85,4 @@ def _shuffled(old: str | None, new: str | None) -> bool:
     if old is None or new is None:
         return False
     before, after = re.findall(r"\w+", old), re.findall(r"\w+", new)
-    return len(before) > 1 and (sorted(before) == sorted(after) or "|" in old and "…" in old)
+    return len(before) > 1 and (sorted(before) == sorted(after) or ("|" in old and "…" in old))

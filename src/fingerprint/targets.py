@@ -50,7 +50,7 @@ def load(target: str) -> Any:
         assert match
         source = match["source"]
         module = _script(Path(source)) if source.endswith(".py") else _module(source)
-        found = functools.reduce(getattr, match["name"].split("."), module)
+        found: Any = functools.reduce(getattr, match["name"].split("."), module)
         return found() if match["call"] else found
     except TargetError as error:
         raise TargetError(f"{target}: {error}") from error

@@ -24,7 +24,7 @@ def slots_for(
     step: str, function: Any, dataset: Any, options: dict[str, Any], ignore: str | Iterable[str]
 ) -> list[Slot]:
     ignored = names_from(ignore)
-    keywords = next((options[name] for name in _KEYWORDS if options.get(name)), {})
+    keywords: dict[str, Any] = next((options[name] for name in _KEYWORDS if options.get(name)), {})
     captured = captured_variables(function, ignored)
     if unknown := sorted(ignored - options.keys() - keywords.keys() - captured.keys(), key=str):
         raise ValueError(

@@ -149,7 +149,7 @@ def _cached(
     announce(call.graph)
     refresh = options.get("load_from_cache_file") is False
     attempt = Attempt(open_store(absolute(store)), call, full_name, refresh)
-    computed = None
+    computed: Any = None
 
     def compute() -> Any:
         nonlocal computed

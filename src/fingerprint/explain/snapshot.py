@@ -155,7 +155,7 @@ def _read_record(node: dict[str, Any], count: int) -> Record:
         return [read(item) for item in _typed(node[name], list)] if name in node else None
 
     texts = (_typed(node.get(name, ""), str) for name in ("data", "name", "where"))
-    record = Record(_typed(node["kind"], str), node["digest"], *texts)  # type: ignore[arg-type]
+    record = Record(_typed(node["kind"], str), node["digest"], *texts)
     _expect(bool(re.fullmatch("[0-9a-f]{32}", record.digest)))
     record.cyclic, record.unordered = bool(node.get("cyclic")), bool(node.get("unordered"))
     record.parts = each("parts", part) or []

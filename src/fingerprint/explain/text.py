@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import os
+import itertools
+import operator
 
 from .records import Leaf
 
@@ -32,7 +33,7 @@ def show_pair(old: Leaf, new: Leaf) -> tuple[str | None, str | None]:
     """Two scalars, cut to where they differ."""
     start = 0
     if old.text is not None and new.text is not None:
-        common = len(os.path.commonprefix([old.text, new.text]))
+        common = len(list(itertools.takewhile(bool, map(operator.eq, old.text, new.text))))
         start = common - _CONTEXT if common > _WIDTH - 10 else 0
         if old.text != new.text and show(old, start) == show(new, start):  # a tab and a "\t"
             return repr(old.text[start : start + _WIDTH]), repr(new.text[start : start + _WIDTH])

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +12,8 @@ from .errors import MissingFileError, UnhashableError
 from .node import Node, join
 
 _LONGEST_PATH = 24
+_DATA = ("list", "tuple", "dict")
+_OBJECTS = ("object", "tokenizer", "reduced", "view")
 
 
 def blame(
@@ -17,7 +21,7 @@ def blame(
 ) -> UnhashableError:
     """Turn a failure at `obj`, reached through `trail`, into the error that users see."""
     if isinstance(error, UnhashableError):
-        found = type(error)(error.reason)
+        found = (MissingFileError if isinstance(error, OSError) else UnhashableError)(error.reason)
     else:
         found = UnhashableError(f"its state cannot be read ({type(error).__name__}: {error})")
     labels = [node.label(position) for node, position in trail]
@@ -26,39 +30,48 @@ def blame(
     cls = type(obj)
     found.path = functools.reduce(join, labels, root)
     found.type = f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins.")
-    if not isinstance(found, MissingFileError):
-        found.fix = _fix(found.path, trail)
+    if not isinstance(obj, os.PathLike):
+        found.fix = _fix(found.path, cls, trail)
     found.__cause__ = error.__cause__ if isinstance(error, UnhashableError) else error
     return found
 
 
-def _fix(path: str, trail: Sequence[tuple[Node, int]]) -> str:
-    expression = path.rpartition(" → ")[2]
-    if "…" in expression or " " in expression.partition("[")[0]:
-        expression = "obj"
-    owners = [step for step in trail if step[0].kind in ("object", "tokenizer")]
-    if any(node.kind == "tokenizer" for node, _ in owners):
-        return (
-            "Key the tokenizer by the file it was built from:\n"
-            "    from fingerprint import File, pin\n"
-            '    pin(tokenizer, File("vocab.txt"))'
-        )
+def _fix(path: str, cls: type, trail: Sequence[tuple[Node, int]]) -> str:
+    kinds = [node.kind for node, _ in trail]
+    expression = _expression(trail)
     lines = [
         "Key it by something that identifies what it holds:",
-        f'    fingerprint.pin({expression}, "a name and version")',
-        'A tokenizer can be keyed by its vocabulary: pin(tokenizer, File("vocab.txt"))',
+        f'    fingerprint.pin({expression or "obj"}, "a name and version")'
+        + ("" if expression else f"  # where obj is that {cls.__name__}"),
     ]
-    if "token" not in path.lower() and "vocab" not in path.lower():
-        lines.pop()
-    if owners:
-        owner, position = owners[-1]
-        kept = [
-            f"obj{label}"
-            for n, label in enumerate(owner.labels or ())
-            if n != position and label.startswith(".")
-        ]
+    owner, position = next((s for s in reversed(trail) if s[0].kind not in _DATA), trail[0])
+    if owner.kind in _OBJECTS and owner.name and owner.label(position).startswith("."):
+        labels = [label for n, label in enumerate(owner.labels or ()) if n != position]
+        kept = ", ".join(
+            f"obj{label}" for label in labels if label[1:].isidentifier() and label[0] == "."
+        )
         lines += [
             f"or say what stands for any {owner.name}:",
-            f"    fingerprint.register({owner.name})(lambda obj: [{', '.join(kept)}])",
+            f"    fingerprint.register({owner.name})(lambda obj: [{kept}])",
+        ]
+    if "tokenizer" in kinds or re.search("token|vocab", path + cls.__name__, re.IGNORECASE):
+        lines[:0] = [
+            "Key a tokenizer by the file that it was built from:",
+            "    from fingerprint import File, pin",
+            '    pin(tokenizer, File("vocab.txt"))',
         ]
     return "\n".join(lines)
+
+
+def _expression(trail: Sequence[tuple[Node, int]]) -> str | None:
+    """Code for the object, from the last variable on the way, or from the root as `obj`."""
+    text: str | None = "obj"
+    for node, position in trail:
+        label = node.label(position)
+        if node.kind in ("function", "call") and label.isidentifier():
+            text = label
+        elif text and (label[:1] in ".[" or (label == "self" and node.kind == "method")):
+            text += ".__self__" if label == "self" else label
+        else:
+            text = None
+    return text if text and len(text) < 200 and " (" not in text else None

@@ -15,32 +15,51 @@ from xxhash import xxh3_128_digest
 from .node import Node
 from .scalars import combine
 
+Children = dict[Node, list[Node]]
+
 
 def seal(component: Sequence[Node]) -> None:
     """Set the digest of every node in one strongly connected component."""
-    colours = dict.fromkeys(component, b"cycle")
     children = {node: [node.values[n] for n in node.children] for node in component}
-    parents: defaultdict[Node, list[Node]] = defaultdict(list)
+    colours = _refine(children)
+    kinds = {colour: node for node, colour in colours.items()}
+    same = {node: kinds[colour] for node, colour in colours.items()}
+    if len(kinds) < len(component):
+        # Colours depend on how many nodes share them, and so on aliasing. With one node of each
+        # kind they do not.
+        children = {node: [same.get(c, c) for c in children[node]] for node in kinds.values()}
+        colours = _refine(children)
+    rows = sorted(colours[node] + _signature(node, children, colours) for node in children)
+    shape = xxh3_128_digest(b"".join(rows))
     for node in component:
-        for child in children[node]:
+        node.digest = xxh3_128_digest(b"cycle" + shape + colours[same[node]])
+        node.cyclic = True
+
+
+def _signature(node: Node, children: Children, colours: dict[Node, bytes]) -> bytes:
+    return combine(node, [child.digest or colours[child] for child in children[node]])
+
+
+def _refine(children: Children) -> dict[Node, bytes]:
+    colours = dict.fromkeys(children, b"cycle")
+    sizes = Counter(colours.values())
+    parents: defaultdict[Node, list[Node]] = defaultdict(list)
+    for node, below in children.items():
+        for child in below:
             parents[child].append(node)
-
-    def signature(node: Node) -> bytes:
-        return combine(node, [child.digest or colours[child] for child in children[node]])
-
-    sizes = Counter({b"cycle": len(component)})
-    stale = set(component)
-    # Only the parents of recoloured nodes are looked at again: a long ring stays linear.
+    stale = set(children)
+    # Only the parents of recoloured nodes are looked at again, and the largest part of a split
+    # keeps its colour, so a long ring takes linear time.
     while stale:
         groups: defaultdict[bytes, defaultdict[bytes, list[Node]]]
         groups = defaultdict(lambda: defaultdict(list))
         for node in stale:
             if sizes[colours[node]] > 1:
-                groups[colours[node]][signature(node)].append(node)
+                groups[colours[node]][_signature(node, children, colours)].append(node)
         stale = set()
         for old, parts in groups.items():
-            if len(parts) == 1 and sum(map(len, parts.values())) == sizes[old]:
-                continue
+            if sum(map(len, parts.values())) == sizes[old]:
+                del parts[max((len(nodes), part) for part, nodes in parts.items())[1]]
             for part, nodes in parts.items():
                 new = xxh3_128_digest(old + part)
                 sizes[old] -= len(nodes)
@@ -48,8 +67,4 @@ def seal(component: Sequence[Node]) -> None:
                 for node in nodes:
                     colours[node] = new
                     stale.update(parents[node])
-
-    shape = xxh3_128_digest(b"".join(sorted({colours[n] + signature(n) for n in component})))
-    for node in component:
-        node.digest = xxh3_128_digest(b"cycle" + shape + colours[node])
-        node.cyclic = True
+    return colours

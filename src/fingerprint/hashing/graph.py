@@ -17,6 +17,8 @@ from .walk import Walk
 # Mixed into every key. docs/formats.md says when it may change.
 KEY_VERSION = b"fingerprint key 1\n"
 
+_MOST_RESTARTS = 8
+
 T = TypeVar("T")
 _ITSELF: Any = object()
 
@@ -47,12 +49,12 @@ def build(
     lenient: bool = False,
 ) -> Graph:
     """Walk an object. If its code reads a part that a rule left out, walk again with that part."""
-    name = name or _name(obj)
+    name, restarts = name or _name(obj), _MOST_RESTARTS
     while True:
         walk = Walk(name, revealed, lenient)
         root = walk.run(obj, ordered)
         missed = (walk.mentions & walk.hidden) - revealed
-        if not missed:
+        if not missed and not (walk.upsets and (restarts := restarts - 1)):
             mentions, hidden = frozenset(walk.mentions), frozenset(walk.hidden)
             return Graph(root, name, mentions, hidden, revealed, tuple(walk.errors))
         revealed |= missed

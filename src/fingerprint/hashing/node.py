@@ -96,7 +96,7 @@ class Deferred:
 
 
 class IfReadable:
-    """A part that counts if it can be read. Only for state that something else vouches for."""
+    """A part that counts as far as it can be read. Only for state that something vouches for."""
 
     __slots__ = ("value",)
 

@@ -61,13 +61,17 @@ class KeyPickler(dill.Pickler):
         self.clear_memo()
         self._subject, self._parts = obj, []
         self._result: Reduced | str | None = None
-        self.save(obj, save_persistent_id=False)
+        self._entered = False
+        self.save(obj)
         if self._result is not None and not self._parts:
             return self._result
-        parts = [*self._parts, tuple(self._result or ())]
+        parts: list[Any] = [*self._parts, tuple(self._result or ())]
         return Node("pickle", parts, data=self._written.getvalue())
 
-    def persistent_id(self, obj: Any) -> int:
+    def persistent_id(self, obj: Any) -> int | None:
+        if not self._entered:  # the subject itself
+            self._entered = True
+            return None
         self._parts.append(obj)
         return len(self._parts)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import importlib
 from collections.abc import Callable
+from types import MethodType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .errors import UnhashableError
@@ -29,7 +30,8 @@ _modules: dict[str, str] = {}
 def rule(*types: type | str) -> Callable[[R], R]:
     """Add a built-in rule for these types and their subclasses.
 
-    A type that is slow to import can be named as "top_level_package.ClassName".
+    A type that is slow to import can be named as "top_level_package.ClassName", and one whose
+    module has no fixed name as "ClassName".
     """
 
     def add(function: R) -> R:
@@ -85,7 +87,7 @@ def built_in_rule(cls: type) -> Rule:
             package = str(base.__module__).partition(".")[0]
             if package in _modules:
                 importlib.import_module(_modules[package])
-            if found := _built_in.get(f"{package}.{base.__name__}"):
+            if found := _built_in.get(f"{package}.{base.__name__}", _built_in.get(base.__name__)):
                 return found
         if base in _built_in:
             return _built_in[base]
@@ -101,7 +103,16 @@ def find_rule(cls: type) -> Rule:
 
     def apply(obj: Any, scope: Scope) -> Node:
         value = function(obj)
-        if value is obj:
+        items = (
+            value.values()
+            if type(value) is dict
+            else value
+            if type(value) in (list, tuple)
+            else [value]
+        )
+        if any(
+            item is obj or (type(item) is MethodType and item.__self__ is obj) for item in items
+        ):
             raise UnhashableError("its rule returns the object itself, which says nothing about it")
         return record("ruled", {"class": cls, "": value}, name=cls.__name__)
 

@@ -11,18 +11,11 @@ from typing import Any
 from . import cycles
 from .blame import blame
 from .errors import UnhashableError
+from .limits import EndlessError, Limits
 from .node import Deferred, IfReadable, Ignoring, Node, record
 from .pickler import KeyPickler
 from .pins import Pin, pins
 from .scalars import begin, combine
-
-DEEPEST = 100_000
-# A `__reduce__` or a rule can make new objects for ever. Once this many of them are nested, the
-# walk has an allowance of bytes, with a flat charge for each node.
-_NESTED_RECIPES = 64
-_ALLOWANCE = 256 << 20
-_NODE_CHARGE = 2048
-_RECIPES = frozenset({"reduced", "ruled"})
 
 _BARE = frozenset({list, tuple, dict})
 
@@ -36,6 +29,11 @@ class Scope:
         self.revealed = walk.revealed
         self.pickler = walk.pickler
         self.nodes: dict[Hashable, Node] = {}
+        self._upsets = walk.upsets
+
+    def start_again(self) -> None:
+        """Say that what the walk has read so far may have changed."""
+        self._upsets.append(True)
 
 
 class _Frame:
@@ -46,6 +44,10 @@ class _Frame:
         self.next = 0  # the child to visit
         self.depth = depth  # its place among the unfinished nodes
         self.low = depth + 1  # the earliest unfinished node that it reaches
+
+    def edge(self) -> tuple[Node, int]:
+        """The part being visited."""
+        return self.node, self.node.children[self.next - 1]
 
 
 class Walk:
@@ -61,13 +63,15 @@ class Walk:
         self.mentions: set[str] = set()
         self.hidden: set[str] = set()
         self.errors: list[UnhashableError] = []
+        self.upsets: list[bool] = []
         self._scopes: dict[tuple[bool, frozenset[Hashable]], Scope] = {}
         self._alive: list[Any] = []  # nodes are found by id, which must not be reused
         self._frames: list[_Frame] = []
         self._unfinished: list[Node] = []
         self._places: dict[Node, int] = {}
-        self._recipes = 0
-        self._spent = 0
+        self._limits = Limits()
+        self._optional: set[tuple[Node, int]] = set()  # the parts that may be unreadable
+        self._failures: dict[Node, tuple[Exception, Any]] = {}
         self._subject: Any = None  # the object last described, and so the one to blame
 
     def run(self, obj: Any, ordered: bool) -> Node:
@@ -91,6 +95,8 @@ class Walk:
                 raise
             except Exception as error:
                 self._recover(error)
+        if self._failures:
+            self._check_failures(top)
         root: Node = top.values[0]
         return root
 
@@ -101,7 +107,7 @@ class Walk:
 
     def _visit(self, value: Any, parent: _Frame) -> Node:
         """The node for a value. A new one with children goes on the stack."""
-        scope, optional = parent.scope, False
+        scope, optional = parent.scope, parent.optional
         aliases: list[tuple[Scope, Hashable]] = []
         subject = value
         while (cls := type(value)) is not Node:
@@ -109,6 +115,7 @@ class Walk:
                 scope = self._scope(True, scope.ignored)
             if cls is IfReadable:
                 value, optional = value.value, True
+                self._optional.add(parent.edge())
                 continue
             if cls is Ignoring:
                 value, scope = value.value, self._scope(True, scope.ignored | value.variables)
@@ -121,15 +128,10 @@ class Walk:
             aliases.append((scope, ident))
             self._alive.append(value)
             self._subject = subject = value.target if cls is Deferred else value
-            try:
-                value = self._describe(value, scope)
-            except Exception:
-                if not optional:
-                    raise
-                return _unreadable()
+            value = self._describe(value, scope)
         node: Node = value
-        for owner, ident in aliases:
-            owner.nodes[ident] = node
+        for owner, alias in aliases:
+            owner.nodes[alias] = node
         if node.digest:
             return node
         if (place := self._places.get(node)) is not None:
@@ -137,8 +139,7 @@ class Walk:
             return node
         self._note(node, subject)
         begin(node)
-        if self._recipes > _NESTED_RECIPES:
-            self._charge(node, subject)
+        self._limits.read(node, subject)
         if node.children:
             self._push(node, scope, optional)
         else:
@@ -174,27 +175,16 @@ class Walk:
                     label = f".{name}" if name.isidentifier() else name
                     node.add(label, node.hides[name](subject))
 
-    def _charge(self, node: Node, subject: Any) -> None:
-        self._spent += _NODE_CHARGE + 64 * len(node.values)
-        if type(subject) in (str, bytes, bytearray) or node.bulk is not None:
-            self._spent += subject.__sizeof__()
-        elif node.kind in ("array", "tensor"):
-            self._spent += subject.nbytes
-        if self._spent > _ALLOWANCE:
-            raise UnhashableError("a __reduce__ or a rule makes new objects without end")
-
     def _push(self, node: Node, scope: Scope, optional: bool) -> None:
-        if len(self._frames) > DEEPEST:
-            raise UnhashableError(f"it is nested more than {DEEPEST:,} levels deep")
+        self._limits.enter(node, len(self._frames))
         self._places[node] = depth = len(self._unfinished)
         self._unfinished.append(node)
         self._frames.append(_Frame(node, scope, depth, optional))
-        self._recipes += node.kind in _RECIPES
 
     def _pop(self) -> None:
         frame = self._frames.pop()
         node = frame.node
-        self._recipes -= node.kind in _RECIPES
+        self._limits.leave(node)
         if frame.low < frame.depth:
             self._frames[-1].low = min(self._frames[-1].low, frame.low)
         elif frame.low == frame.depth:
@@ -212,31 +202,34 @@ class Walk:
         return nodes
 
     def _recover(self, error: Exception) -> None:
-        """Give up the nearest optional part, or raise."""
-        frames = self._frames
-        culprit = self._subject
-        optional = next((n for n in reversed(range(len(frames))) if frames[n].optional), None)
-        if optional is not None:
-            self._release(frames[optional].depth)
-            self._recipes -= sum(frame.node.kind in _RECIPES for frame in frames[optional:])
-            del frames[optional:]
-            node = _unreadable()
-        else:
-            trail = [(frame.node, frame.node.children[frame.next - 1]) for frame in frames]
-            found = blame(error, culprit, self.name, trail)
-            if not self.lenient or self._spent > _ALLOWANCE or len(frames) > DEEPEST:
-                raise found from found.__cause__
-            self.errors.append(found)
-            node = _leaf(Node("unreadable", data=id(culprit), source=culprit))
-        frame = frames[-1]
-        frame.node.values[frame.node.children[frame.next - 1]] = node
+        """Raise, or leave a mark in the place of an object that may go unread."""
+        frame, culprit = self._frames[-1], self._subject
+        node, position = frame.edge()
+        optional = frame.optional or (node, position) in self._optional
+        if isinstance(error, EndlessError) or not (optional or self.lenient):
+            raise blame(error, culprit, self.name, [frame.edge() for frame in self._frames])
+        mark = Node("unreadable", data=None if optional else id(culprit))
+        begin(mark)
+        mark.digest = mark.own
+        node.values[position] = mark
+        self._failures[mark] = error, culprit
 
-
-def _leaf(node: Node) -> Node:
-    begin(node)
-    node.digest = node.own
-    return node
-
-
-def _unreadable() -> Node:
-    return _leaf(Node("unreadable"))
+    def _check_failures(self, top: Node) -> None:
+        """An object first met as an optional part may also be a part that is needed."""
+        ways: dict[Node, tuple[Node, int] | None] = {top: None}
+        todo = [top]
+        for node in todo:
+            for position in node.children:
+                child = node.values[position]
+                if child not in ways and (node, position) not in self._optional:
+                    ways[child] = node, position
+                    todo.append(child)
+        for mark in (node for node in todo if node in self._failures):
+            error, mark.source = self._failures[mark]
+            trail, way = [], ways[mark]
+            while way:
+                trail.append(way)
+                way = ways[way[0]]
+            self.errors.append(blame(error, mark.source, self.name, trail[::-1]))
+            if not self.lenient:
+                raise self.errors[0]

@@ -29,6 +29,7 @@ for _package, _module in {
     "sentencepiece": "tokenizers.sentencepiece",
     "sklearn": "models.sklearn",
     "spacy": "tokenizers.spacy",
+    "thinc": "tokenizers.spacy",
     "tiktoken": "tokenizers.tiktoken",
     "tokenizers": "tokenizers.rust",
     "torch": "models.torch",

@@ -17,7 +17,7 @@ from ..hashing.stream import BLOCK, Stream
 from ..hashing.walk import Scope
 from .code.libraries import library_of_class
 from .instances import described
-from .state import instance_dict
+from .state import instance_dict, state_of
 
 # The hidden part of a `Path`. Cached calls reveal it.
 CONTENT = "file content"
@@ -54,7 +54,15 @@ class File(os.PathLike[str]):
 
 @rule(File)
 def file(given: File, scope: Scope) -> Node:
-    path, remember = os.fspath(given), CONTENT in scope.revealed
+    node = _read(os.fspath(given), CONTENT in scope.revealed)
+    if type(given) is File:
+        return node
+    subclass = described(given, {k: v for k, v in state_of(given).items() if k != "_path"})
+    subclass.add("", node)
+    return subclass
+
+
+def _read(path: str, remember: bool) -> Node:
     if os.path.isdir(path):
         root, found = path, list(_below(path))
     elif os.path.exists(path):

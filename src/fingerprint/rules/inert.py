@@ -19,7 +19,7 @@ from ..hashing.registry import rule
 from ..hashing.walk import Scope
 from .code.libraries import library_of_class
 from .instances import described, with_attributes
-from .state import instance_dict
+from .state import instance_dict, state_of
 
 
 def _inert(kind: str, *classes: type | str) -> None:
@@ -116,7 +116,8 @@ def handle(obj: Any, scope: Scope) -> NoReturn:
 
 @rule(threading.local)
 def thread_local(local: threading.local, scope: Scope) -> Node:
-    return described(local, threading.local.__getattribute__(local, "__dict__"))
+    state = state_of(local) | threading.local.__getattribute__(local, "__dict__")
+    return described(local, state)
 
 
 @rule(contextvars.ContextVar)

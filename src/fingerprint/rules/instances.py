@@ -16,9 +16,11 @@ from ..hashing.registry import rule
 from ..hashing.walk import Scope
 from .code.libraries import global_name, library_of_module
 from .code.own_reads import read_by_own_methods
-from .state import is_tokenizer, own_tokenizer_state, reader, slots_of, state_of
+from .state import COPIED, is_tokenizer, own_tokenizer_state, reader, slots_of, state_of
 
 _PICKLE_HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs__")
+_ANY_ATTRIBUTE = ("__dict__", "vars", "getattr")
+_ENUM_INTERNALS = ("_name_", "_value_", "_sort_order_", "_inverted_", "__objclass__")
 _POINTER = 8 if sys.maxsize > 2**32 else 4
 
 
@@ -50,14 +52,18 @@ def described(
     Attributes in `drop` count only if the project's code reads them.
     """
     cls = type(obj)
-    hidden = {name: reader(name) for name in state if name in drop}
+    copied = COPIED if "__wrapped__" in state else ()
+    hidden = {name: reader(name) for name in state if name in drop or name in copied}
     kept = {name: value for name, value in state.items() if name not in hidden}
     if is_tokenizer(cls):
         kind = "tokenizer" if kind == "object" else kind
         kept = own_tokenizer_state(kept)
     hidden.update(hides or {})
     if hidden:
-        for name in hidden.keys() & read_by_own_methods(cls):
+        read = read_by_own_methods(cls)
+        if kind == "reduced" and not read.isdisjoint(_ANY_ATTRIBUTE):
+            read = set(hidden)
+        for name in sorted(hidden.keys() & read):
             kept[name] = hidden.pop(name)(obj)
     parts = {"class": cls, **attributes(kept)}
     return record(kind, parts, name=cls.__name__, hides=hidden, **fields)
@@ -74,8 +80,13 @@ def with_attributes(obj: Any, base: type | tuple[type, ...], value: Any) -> Any:
 
 def _enum_member(member: enum.Enum) -> Node:
     state = state_of(member)
-    extra = {k: v for k, v in state.items() if not (k.startswith("_") and k.endswith("_"))}
+    extra = {k: v for k, v in state.items() if k not in _ENUM_INTERNALS}
     parts = {"class": type(member), ".name": member._name_, ".value": member._value_}
+    for base in (str, bytes, int, float, tuple):  # a mixed-in value need not be the member's
+        if isinstance(member, base):
+            payload = base.__getnewargs__(member)[0]
+            if type(payload) is not type(member._value_) or payload != member._value_:
+                parts[base.__name__] = payload
     public = frozenset({".name"})
     return record("enum", parts | attributes(extra), name=type(member).__name__, public=public)
 
@@ -94,6 +105,11 @@ def _is_plain(cls: type) -> bool:
 
 def _reduced(obj: Any, recipe: Reduced) -> Node:
     cls, actual = type(obj), state_of(obj)
+    # Pickling goes through a subclass's own iteration, which may not show every item.
+    if issubclass(cls, dict) and cls.items is not dict.items:
+        recipe = recipe._replace(entries=list(dict.items(obj)) or recipe.entries)
+    elif issubclass(cls, list) and cls.__iter__ is not list.__iter__:
+        recipe = recipe._replace(items=list(list.__iter__(obj)) or recipe.items)
     state = recipe.state
     if type(state) is tuple and len(state) == 2 and _named(state[1]) and _named(state[0] or {}):
         state = {**(state[0] or {}), **state[1]} if slots_of(cls) else state

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import array
 import collections
+import gc
+import sys
 import types
 import typing
 from typing import Any
@@ -71,7 +73,7 @@ def deque(value: collections.deque[Any], scope: Scope) -> Any:
 
 @rule(types.MappingProxyType)
 def mapping_proxy(value: types.MappingProxyType[Any, Any], scope: Scope) -> Node:
-    return record("mappingproxy", {"": dict(value)})
+    return record("mappingproxy", {"": gc.get_referents(value)[0]})  # the mapping behind it
 
 
 @rule(type({}.keys()), type({}.values()), type({}.items()))
@@ -94,6 +96,22 @@ def uuid(value: Any, scope: Scope) -> Node:
     return described(value, state_of(value), drop={"is_safe"})
 
 
+@rule("json.JSONDecoder")
+def json_decoder(value: Any, scope: Scope) -> Node:
+    # The scanner is compiled from the other attributes.
+    return described(value, state_of(value), drop={"scan_once", "memo"})
+
+
+@rule("_struct.Struct")
+def struct(value: Any, scope: Scope) -> Node:
+    return described(value, state_of(value) | {"format": value.format})
+
+
+@rule("_csv.Dialect")
+def csv_dialect(value: Any, scope: Scope) -> Node:
+    return described(value, {name: getattr(value, name) for name in dir(value) if name[0] != "_"})
+
+
 @rule("zoneinfo.ZoneInfo")
 def time_zone(value: Any, scope: Scope) -> Any:
     # Raises for a zone that was read from a file, which has no name to go by.
@@ -102,6 +120,9 @@ def time_zone(value: Any, scope: Scope) -> Any:
 
 @rule("random.Random")
 def random_generator(value: Any, scope: Scope) -> Node:
+    # `random.shuffle` and its like are methods of this one, which the clock seeds.
+    if value is sys.modules["random"]._inst:
+        return Node("inert", data="global random state")
     node = described(value, state_of(value))
     if not any(base.__name__ == "SystemRandom" for base in type(value).__mro__):
         node.add("state", Node("random state", data=value.getstate()[1]))

@@ -11,6 +11,10 @@ from ..hashing.errors import UnhashableError
 from ..hashing.node import IfReadable, Node
 
 ABSENT: Any = object()
+# The description that functools.update_wrapper copies from a function.
+COPIED = frozenset(
+    "__doc__ __module__ __qualname__ __annotations__ __annotate__ __type_params__".split()
+)
 _NOT_STATE = ("__weakref__", "__dict__")
 
 
@@ -19,7 +23,7 @@ def instance_dict(obj: Any) -> Mapping[str, Any]:
         return {}
     try:
         found: Mapping[str, Any] = object.__getattribute__(obj, "__dict__")
-    except AttributeError:
+    except (AttributeError, TypeError):
         return {}
     return found
 

@@ -43,7 +43,7 @@ def narrowed(value: Any, paths: Paths, *, as_self: bool = False) -> Any:
 @functools.singledispatch
 def view(obj: Any, detail: tuple[Paths, bool], scope: Scope) -> Any:
     paths, as_self = detail
-    if users_rule(type(obj)) is None and not has_stand_in(obj):
+    if users_rule(type(obj)) is None and not (has_stand_in(obj) or has_stand_in(type(obj))):
         try:
             return _Reader(obj).read(paths, as_self)
         except _Escapes:

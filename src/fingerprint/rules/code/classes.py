@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-import inspect
 import types
 from collections.abc import Callable
 from typing import Any
@@ -13,11 +12,11 @@ from ...hashing.node import Deferred, Node, attributes, record
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..state import state_of
-from .attributes import project_function
+from .annotations import annotations_of
 from .functions import DESCRIPTION, compiled
 from .libraries import Library, global_name, is_native, library_of_class
+from .patches import patches
 
-_IMMUTABLE = 1 << 8
 _BOOKKEEPING = frozenset(
     # The interpreter's.
     "__module__ __qualname__ __doc__ __dict__ __weakref__ __firstlineno__ __static_attributes__ "
@@ -25,10 +24,17 @@ _BOOKKEEPING = frozenset(
     # Added by pickling, isinstance() and typing, or lost on the way to a worker.
     "__slotnames__ __slots__ _abc_impl __abstractmethods__ __protocol_attrs__ "
     "__non_callable_proto_members__ __callable_proto_members_only__ _is_protocol "
-    "__subclasshook__ __orig_bases__ __parameters__ __type_params__".split()
+    "__subclasshook__ __parameters__ __type_params__ "
+    # pydantic's compiled schema, which holds addresses.
+    "__pydantic_core_schema__ __pydantic_validator__ __pydantic_serializer__ __signature__ "
+    "__pydantic_parent_namespace__ __pydantic_setattr_handlers__ __pydantic_complete__".split()
 )
 _DECLARES_FIELDS = ("__dataclass_fields__", "__attrs_attrs__", "_fields", "__required_keys__")
-_HIDDEN = {**DESCRIPTION, "__subclasses__": type.__subclasses__}
+_HIDDEN = {
+    **DESCRIPTION,
+    "__subclasses__": type.__subclasses__,
+    "__slots__": lambda cls: vars(cls).get("__slots__"),
+}
 
 
 @rule(type)
@@ -43,14 +49,17 @@ def describe_class(cls: type, derived: Callable[[str], bool] = lambda name: Fals
     if is_native(cls):
         return compiled(cls.__module__, cls.__qualname__)
     members = {
-        name: member
+        name: True if _is_seeded_hash(name, member) else member
         for name, member in list(vars(cls).items())
-        if name not in _BOOKKEEPING and not derived(name)
+        if name not in _BOOKKEEPING
+        and not derived(name)
+        # A class that travels to a worker leaves its slots behind.
+        and not (type(member) is types.MemberDescriptorType and member.__objclass__ is cls)
     }
     metaclass_library = library_of_class(type(cls))
     declarative = metaclass_library is None or not metaclass_library.standard
-    if declarative or any(name in members for name in _DECLARES_FIELDS):
-        members["__annotations__"] = Deferred(_field_types, cls)
+    if declarative or members.keys() & _DECLARES_FIELDS or vars(cls).get("_is_protocol"):
+        members["__annotations__"] = Deferred(annotations_of, cls)
     if declarative and metaclass_library:  # it may end up in a schema or a prompt
         members["__doc__"] = DESCRIPTION["__doc__"](cls)
     parts = {"metaclass": type(cls), **attributes(members)}
@@ -60,35 +69,15 @@ def describe_class(cls: type, derived: Callable[[str], bool] = lambda name: Fals
     return node
 
 
-def _field_types(cls: type, detail: None, scope: Scope) -> Any:
-    try:
-        return inspect.get_annotations(cls)
-    except NameError:  # since 3.14, a type that exists only for type checkers
-        return cls.__annotate__  # type: ignore[attr-defined]
+def _is_seeded_hash(name: str, member: Any) -> bool:
+    """attrs writes a number that follows the hash seed into the `__hash__` it generates."""
+    code = member.__code__ if type(member) is types.FunctionType else None
+    return name == "__hash__" and code is not None and code.co_filename.startswith("<attrs")
 
 
 def _library_class(cls: type, library: Library) -> Node:
     name = global_name(cls.__module__, cls.__qualname__, library)
-    parts: dict[str, Any] = {"library": library}
-    for base in cls.__mro__:
-        if not base.__flags__ & _IMMUTABLE:
-            # The project's own methods, patched into the class.
-            for key, member in list(vars(base).items()):
-                inner = member.fget if type(member) is property else member
-                inner = inner.__func__ if type(inner) in (classmethod, staticmethod) else inner
-                if type(inner) is types.FunctionType and _is_patch(inner):
-                    parts.setdefault(f".{key}", member)
-    return record("library class", dict(sorted(parts.items())), data=name, name=name)
-
-
-def _is_patch(function: types.FunctionType) -> bool:
-    # Methods that dataclasses, attrs and namedtuple generate have globals of their own.
-    generated = function.__code__.co_filename.startswith(("<string", "<attrs", "<generated"))
-    return project_function(function) is not None and not (generated and _is_dunder(function))
-
-
-def _is_dunder(function: types.FunctionType) -> bool:
-    return function.__name__.startswith("__")
+    return record("library class", {"library": library, **patches(cls)}, data=name, name=name)
 
 
 @rule(enum.EnumMeta)

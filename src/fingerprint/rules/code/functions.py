@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import inspect
-import sys
+import re
 import types
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -14,7 +14,9 @@ from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..files import File
 from ..state import ABSENT, instance_dict
+from .annotations import annotations_of
 from .attributes import is_our_wrapper, narrowed, project_function
+from .imports import imported
 from .libraries import (
     Library,
     compiled_file,
@@ -23,10 +25,11 @@ from .libraries import (
     library_of_module,
     library_of_namespace,
 )
-from .modules import imported, variable, whole_namespace
+from .modules import variable, whole_namespace
 from .summary import Summary, parameters, summarise
 
-_REFLECTIVE = (eval, exec, globals, locals)
+_REFLECTIVE = frozenset(map(id, (eval, exec, globals, locals)))
+_DISPATCH = ("register", "dispatch", "registry", "_clear_cache", "__wrapped__")
 _SHELLS = ("IPython", "ipykernel")
 _BUILTINS = frozenset(name for name, value in vars(builtins).items() if callable(value))
 # Markers that libraries put on a user's function as they work with it.
@@ -37,18 +40,20 @@ def _module_name(obj: Any) -> str:
     return "__main__" if obj.__module__ == "__mp_main__" else str(obj.__module__)
 
 
+def _docstrings(obj: Any) -> Any:
+    nested = summarise(obj.__code__).docs if type(obj) is types.FunctionType else ()
+    own = inspect.cleandoc(obj.__doc__) if type(obj.__doc__) is str else obj.__doc__
+    return (own, *nested) if nested else own
+
+
 # What a function or a class leaves out, until code asks for it.
 DESCRIPTION: Hidden = {
-    "__doc__": lambda obj: obj.__doc__ and inspect.cleandoc(obj.__doc__),
-    "__annotations__": lambda obj: IfReadable(Deferred(_annotations, obj)),
+    "__doc__": _docstrings,
+    "__annotations__": lambda obj: IfReadable(Deferred(annotations_of, obj)),
     "__qualname__": lambda obj: obj.__qualname__,
     "__module__": _module_name,
     "__source__": lambda obj: IfReadable(Deferred(_source, obj)),
 }
-
-
-def _annotations(obj: Any, detail: None, scope: Scope) -> Any:
-    return inspect.get_annotations(obj)
 
 
 def _source(obj: Any, detail: None, scope: Scope) -> Any:
@@ -85,7 +90,7 @@ def _project_function(value: types.FunctionType, scope: Scope) -> Node:
         labels.append(label)
         names.append(name)
         values.append(part)
-    for name, part in imported(namespace, summary) if summary.imports or summary.strings else ():
+    for name, part in imported(namespace, summary, scope):
         labels.append("import")
         names.append(name)
         values.append(part)
@@ -111,6 +116,8 @@ def _captured(
 ) -> Iterator[tuple[str, str, Any]]:
     """Defaults, the closure and globals, each by the attributes that the code reads."""
     namespace, ignored = value.__globals__, scope.ignored
+    held: Any
+    seen = [default for _, default in _defaults(value)]
     for name, default in _defaults(value):
         if (id(value), name) not in ignored:
             label = f"default of {name}"
@@ -119,21 +126,30 @@ def _captured(
         if id(cell) in ignored:
             yield "closure", name, Node("ignored")
         else:
-            held = _contents(cell)
+            seen.append(held := _contents(cell))
             part = Node("absent") if held is ABSENT else narrowed(held, summary.variables[name])
             yield "closure", name, part
-    sees_globals = summary.sees_globals
     for name, paths in summary.globals.items():
         if (id(namespace), name) in ignored:
             continue
-        source = namespace if name in namespace else value.__builtins__  # type: ignore[attr-defined]
+        source = namespace if name in namespace else _builtins(value)
         held = source.get(name, ABSENT)
         if held is ABSENT or (name in _BUILTINS and _is_the_builtin(name, held)):
             continue
-        sees_globals |= any(held is reflective for reflective in _REFLECTIVE)
+        seen.append(held)
         yield name, name, variable(source, name, paths)
-    if sees_globals:
+    if summary.sees_globals or not _REFLECTIVE.isdisjoint(map(id, seen)):
         yield "globals()", "globals()", Deferred(whole_namespace, namespace)
+    elif summary.runs_queries:  # pandas, polars and DuckDB look names up in the caller's frame
+        text = " ".join([*summary.strings, *(item for item in seen if type(item) is str)])
+        marked = "@" if summary.names.isdisjoint({"eval", "sql"}) else ""
+        for name in sorted(namespace.keys() & re.findall(marked + r"(\w+)", text)):
+            yield f"@{name}", name, IfReadable(namespace[name])
+
+
+def _builtins(value: Any) -> dict[str, Any]:
+    found: dict[str, Any] = value.__builtins__
+    return found
 
 
 def binding(value: types.FunctionType, name: str) -> Hashable | None:
@@ -149,10 +165,11 @@ def binding(value: types.FunctionType, name: str) -> Hashable | None:
 
 def _is_the_builtin(name: str, value: Any) -> bool:
     """Also true for what a notebook puts in the place of `open` and `input`."""
-    if type(value) is types.BuiltinFunctionType or isinstance(value, type):
+    if type(value) is types.BuiltinFunctionType or issubclass(type(value), type):
         return value is vars(builtins).get(name) and value.__module__ in ("builtins", "io", "_io")
-    namespace = getattr(getattr(value, "__func__", value), "__globals__", {})
-    module = namespace.get("__name__", type(value).__module__)
+    inner = value.__func__ if type(value) is types.MethodType else value
+    is_function = type(inner) is types.FunctionType
+    module = inner.__globals__.get("__name__") if is_function else type(inner).__module__
     return str(module).partition(".")[0] in (*_SHELLS, "_sitebuiltins")
 
 
@@ -200,6 +217,7 @@ def _library_function(value: types.FunctionType, library: Library) -> Any:
     parts: dict[str, Any] = {"library": library}
     if module == "functools" and "registry" in state:  # singledispatch, whose closure is a cache
         parts["registry"] = dict(state["registry"])
+        parts |= {k: v for k, v in _own_attributes(value).items() if k[1:] not in _DISPATCH}
         return record("library function", parts, data="functools.singledispatch", name=name)
     # What a library exports is the library's own affair, so a handle in it is no reason to refuse.
     settled = library_of_module(value.__module__) is not None and (
@@ -226,25 +244,15 @@ def _library_function(value: types.FunctionType, library: Library) -> Any:
 @rule(types.MethodType)
 def method(value: types.MethodType, scope: Scope) -> Any:
     owner, inner = value.__self__, value.__func__
-    if _is_global_random(owner):
-        return record("method", {"": inner})
     if found := project_function(inner):
         owner = narrowed(owner, summarise(found.__code__).first, as_self=True)
     return record("method", {"": inner, "self": owner})
-
-
-def _is_global_random(owner: Any) -> bool:
-    """`random.shuffle` and its like are methods of a hidden generator, seeded by the clock."""
-    hidden = (("random", "_inst"), ("numpy.random.mtrand", "_rand"))
-    return any(owner is getattr(sys.modules.get(module), name, ABSENT) for module, name in hidden)
 
 
 @rule(types.BuiltinFunctionType, types.MethodWrapperType)
 def builtin(value: Any, scope: Scope) -> Node:
     owner = value.__self__
     module = getattr(value, "__module__", None)
-    if _is_global_random(owner):
-        return record("builtin method", {"class": type(owner)}, data=value.__name__)
     # pybind11 binds each function to a capsule.
     capsule = type(owner).__name__.startswith(("PyCapsule", "pybind11_detail_function_record"))
     if owner is None or capsule or isinstance(owner, types.ModuleType):
@@ -262,7 +270,7 @@ def compiled(module: Any, name: str) -> Node:
     return record("compiled", source, data=name, name=name)
 
 
-@rule("_cython.cython_function_or_method")
+@rule("cython_function_or_method")
 def cython_function(value: Any, scope: Scope) -> Node:
     if "<" in value.__qualname__:
         compiled_file(None)  # raises: its closure cannot be read

@@ -6,13 +6,13 @@ Only known instructions are dropped or rewritten. Any other stays as it is, with
 from __future__ import annotations
 
 import dis
+import inspect
 from types import CodeType
 from typing import Any
 
+# PUSH_NULL: `os.getcwd()` is compiled as a method call unless the same cell or file imports `os`.
 _PADDING = frozenset(
-    ["NOP", "RESUME", "CACHE", "EXTENDED_ARG", "NOT_TAKEN", "PRECALL", "COPY_FREE_VARS"]
-    # `os.getcwd()` is compiled as a method call unless the same cell or file imports `os`.
-    + ["PUSH_NULL"]
+    "NOP RESUME CACHE EXTENDED_ARG NOT_TAKEN PRECALL COPY_FREE_VARS PUSH_NULL".split()
 )
 _SYNONYMS = {
     "LOAD_METHOD": "LOAD_ATTR",
@@ -117,7 +117,7 @@ def _translate(instruction: dis.Instruction, code: CodeType) -> list[Op]:
 def _tidy(all_ops: list[Op], code: CodeType) -> None:
     ops = [op for op in all_ops if op.name != "NOP"]
     targets = {op.target for op in all_ops}
-    in_class = "__qualname__" in code.co_names and "__module__" in code.co_names
+    in_class = not code.co_flags & inspect.CO_NEWLOCALS  # or in a module
     for n, op in enumerate(ops):
         if in_class and op.name == "STORE_NAME" and op.arg in _POSITION:
             loaded = ops[n - 1]

@@ -4,42 +4,41 @@ from __future__ import annotations
 
 import importlib.machinery
 import importlib.util
-import sys
+import operator
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...hashing.errors import UnhashableError
 from ...hashing.node import Deferred, IfReadable, Node, attributes, record
 from ...hashing.pins import has_stand_in
 from ...hashing.registry import PLAIN, rule
 from ...hashing.walk import Scope
 from ..files import File
-from .attributes import grouped, narrowed, project_function, view
+from .attributes import grouped, narrowed, view
 from .libraries import (
     Library,
     global_name,
     library_of_class,
     library_of_namespace,
-    locate,
     namespace_of,
 )
-from .summary import BodyImport, Summary
-from .usage import WHOLE, Paths
+from .patches import is_patch, patches
+from .usage import Paths
 
 _BOOKKEEPING = frozenset(
     "__name__ __doc__ __file__ __cached__ __loader__ __spec__ __package__ __path__ __builtins__ "
     "__annotations__ __annotate__ __conditional_annotations__ __warningregistry__".split()
 )
 _NOTEBOOK = frozenset("In Out _ __ ___ _dh _ih _oh exit quit get_ipython open __session__".split())
-_IMPORTS_BY_NAME = frozenset({"import_module", "__import__", "modules"})
+_HIDDEN = {name: operator.methodcaller("get", name) for name in ("__doc__", "__name__", "__file__")}
 
 
 @rule(types.ModuleType)
 def module(value: types.ModuleType, scope: Scope) -> Any:
     namespace = namespace_of(value)
     if library := library_of_namespace(namespace):
-        return _library_module(namespace["__name__"], library)
+        return library_module(namespace["__name__"], library)
+    _wake(value)
     file = str(namespace.get("__file__"))
     if file.endswith(tuple(importlib.machinery.EXTENSION_SUFFIXES)):
         return record("compiled", {"file": File(file)})
@@ -48,7 +47,13 @@ def module(value: types.ModuleType, scope: Scope) -> Any:
     return record("module", {"class": type(value), "": Deferred(whole_namespace, namespace)})
 
 
-def _library_module(name: str, library: Library) -> Node:
+def _wake(value: types.ModuleType) -> None:
+    """Run a project's module that `importlib.util.LazyLoader` has put off."""
+    if type(value).__module__ == "importlib.util":
+        vars(value)
+
+
+def library_module(name: str, library: Library) -> Node:
     name = global_name(name, "", library).rstrip(".")
     return record("library module", {"library": library}, data=name, name=name)
 
@@ -63,7 +68,7 @@ def whole_namespace(namespace: dict[str, Any], detail: None, scope: Scope) -> No
         and not (notebook and _is_history(name))
         and name not in ("__builtin__", "@py_builtins", "@pytest_ar")
     }
-    return record("module", attributes(state))
+    return record("module", attributes(state), hides=_HIDDEN)
 
 
 def _is_history(name: str) -> bool:
@@ -77,8 +82,9 @@ def module_view(value: types.ModuleType, detail: tuple[Paths, bool], scope: Scop
     if has_stand_in(value):
         return value
     if library := library_of_namespace(namespace):
-        parts = dict(_set_by_project(namespace, paths, library))
+        parts = dict(set_by_project(namespace, paths, library))
         return record("view", {"": value, **parts}) if parts else value
+    _wake(value)
     groups = grouped(paths)
     hooked = type(value) is not types.ModuleType or "__getattr__" in namespace
     missing = groups.keys() - namespace.keys()
@@ -94,12 +100,16 @@ def module_view(value: types.ModuleType, detail: tuple[Paths, bool], scope: Scop
 
 def variable(namespace: Mapping[str, Any], name: str, paths: Paths) -> Any:
     value = namespace[name]
-    if name == "__name__" and value == "__mp_main__":  # the main script, in a spawned process
+    if type(value).__name__ == "lazy_import":
+        value = value.resolve()
+    if (
+        name == "__name__" and type(value) is str and value == "__mp_main__"
+    ):  # the main script, in a spawned process
         return "__main__"
     return narrowed(value, paths)
 
 
-def _set_by_project(
+def set_by_project(
     namespace: Mapping[str, Any], paths: Paths, library: Library
 ) -> Iterator[tuple[str, Any]]:
     """What code reads from a library's module that the library's version does not settle.
@@ -116,69 +126,20 @@ def _set_by_project(
             if other != library:
                 yield f".{name}", narrowed(value, rest)
             else:
-                yield from ((f".{name}{k}", v) for k, v in _set_by_project(inner, rest, other))
+                yield from ((f".{name}{k}", v) for k, v in set_by_project(inner, rest, other))
         elif value is not None and type(value) in PLAIN:
             yield f".{name}", IfReadable(value)
-        elif project_function(value) or (isinstance(value, type) and not library_of_class(value)):
+        elif _counts(value):
             yield f".{name}", value
 
 
-def imported(namespace: dict[str, Any], summary: Summary) -> Iterator[tuple[str, Any]]:
-    """A part for each module that a function imports in its body."""
-    imports = list(summary.imports)
-    if summary.names & _IMPORTS_BY_NAME:
-        imports += _named_in_strings(namespace, summary)
-    found = []
-    for statement in imports:  # all are imported before any is read: they add to each other
-        name = "." * statement.level + statement.module
-        if statement.level:
-            name = importlib.util.resolve_name(name, _package(namespace))
-        found.append((name, statement, _load(name, statement, summary)))
-    for name, statement, value in found:
-        label = f"import {name}" if not statement.names else name
-        yield label, value if type(value) is Node else narrowed(value, statement.paths)
+def _counts(value: Any) -> bool:
+    if isinstance(value, type):
+        return library_of_class(value) is None or bool(patches(value)) or has_stand_in(value)
+    return is_patch(value) or has_stand_in(value)
 
 
-def _package(namespace: Mapping[str, Any]) -> str:
-    name = str(namespace.get("__name__"))
-    default = name if "__path__" in namespace else name.rpartition(".")[0]
-    return namespace.get("__package__") or default
-
-
-def _load(name: str, statement: BodyImport, summary: Summary) -> Any:
-    deepest = f"{name}.{statement.names[0]}" if len(statement.names) == 1 else name
-    exists, library = locate(deepest)
-    if not exists:
-        exists, library = locate(name)
-    if library:
-        return _library_module(name, library)
-    if not exists:
-        if "path" in summary.names and summary.names & {"insert", "append", "extend"}:
-            if "sys" in summary.globals or any(i.module == "sys" for i in summary.imports):
-                raise UnhashableError(
-                    f"it imports {name} after changing sys.path, so {name} cannot be found and "
-                    "read; change sys.path outside the function"
-                )
-        return Node("absent")
-    try:
-        return __import__(name, fromlist=statement.names)
-    except ImportError:  # the function meets the same error
-        return Node("absent")
-    except (Exception, SystemExit) as error:
-        raise UnhashableError(f"importing {name} to read it failed ({error!r})") from error
-
-
-def _named_in_strings(namespace: Mapping[str, Any], summary: Summary) -> Iterator[BodyImport]:
-    """Modules that `import_module` may be given, as a constant or from a global."""
-    texts = set(summary.strings)
-    texts.update(v for v in map(namespace.get, summary.globals) if type(v) is str)
-    if summary.names.isdisjoint({"import_module", "__import__"}):
-        texts &= sys.modules.keys() if "sys" in summary.globals else set()
-    for text in sorted(texts):
-        name = text.lstrip(".")
-        level = len(text) - len(name)
-        if all(part.isidentifier() for part in name.split(".")):
-            if level and _package(namespace).count(".") >= level - 1 and _package(namespace):
-                yield BodyImport(name, level, ("__name__",), WHOLE)
-            elif not level and locate(name)[0]:
-                yield BodyImport(name, 0, ("__name__",), WHOLE)
+@rule("builtins.lazy_import")
+def lazy_import(value: Any, scope: Scope) -> Any:
+    """Since 3.15, what `lazy import` binds until the name is first used."""
+    return value.resolve()

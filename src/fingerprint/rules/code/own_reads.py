@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .libraries import library_of_class, library_of_namespace
-from .summary import summarise
+from .summary import Summary, summarise
 
 # These build, save or show the object, and do not show that an attribute decides a result.
 _LIFE_CYCLE = frozenset(
@@ -18,17 +18,22 @@ _LIFE_CYCLE = frozenset(
 
 
 def read_by_own_methods(cls: type) -> set[str]:
+    """Also "vars" or "getattr", if a method that lets `self` go uses one of those."""
     return {
-        path[0]
+        attribute
         for base in cls.__mro__[:-1]
         if library_of_class(base) is None
         for name, member in list(vars(base).items())
         if name not in _LIFE_CYCLE
         for function in _functions(member)
         if library_of_namespace(function.__globals__) is None
-        for path in summarise(function.__code__).first
-        if path
+        for attribute in _reads(summarise(function.__code__))
     }
+
+
+def _reads(summary: Summary) -> set[str]:
+    by_name = summary.names & {"vars", "getattr"} if () in summary.first else frozenset[str]()
+    return {path[0] for path in summary.first if path} | by_name
 
 
 def _functions(member: Any) -> Iterator[types.FunctionType]:

@@ -4,22 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...hashing.node import Node
+from ...hashing.node import Deferred, Node, record
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..instances import described
-from ..state import state_of
-from .classes import describe_class
-
-_DERIVED = frozenset(
-    "__pydantic_core_schema__ __pydantic_validator__ __pydantic_serializer__ __signature__ "
-    "__pydantic_parent_namespace__ __pydantic_setattr_handlers__ __pydantic_complete__".split()
-)
-
-
-@rule("pydantic.ModelMetaclass")
-def model_class(cls: type, scope: Scope) -> Node:
-    return describe_class(cls, _DERIVED.__contains__)
+from ..state import required, state_of
+from .annotations import annotations_of, globals_of, with_referents
 
 
 @rule("pydantic.BaseModel")
@@ -30,3 +20,23 @@ def model(value: Any, scope: Scope) -> Node:
 @rule("pydantic.Decorator")
 def decorator(value: Any, scope: Scope) -> Node:
     return described(value, state_of(value), drop={"cls_ref"})
+
+
+@rule("pydantic.TypeAdapter")
+def adapter(value: Any, scope: Scope) -> Node:
+    state = state_of(value)
+    target = with_referents(required(state, "_type"), globals_of(state.get("_module_name")))
+    return described(value, {"type": target, "config": required(state, "_config")})
+
+
+@rule("pydantic.ValidateCallWrapper")
+def validated_call(value: Any, scope: Scope) -> Node:
+    state = state_of(value)
+    parts = {
+        "class": type(value),
+        "": required(state, "function"),
+        "annotations": Deferred(annotations_of, required(state, "schema_type")),
+        "config": required(state, "config_wrapper").config_dict,
+        "validate_return": required(state, "validate_return"),
+    }
+    return record("validated call", parts)

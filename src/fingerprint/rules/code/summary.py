@@ -35,6 +35,7 @@ class BodyImport(NamedTuple):
 class Summary(NamedTuple):
     digest: bytes
     operands: tuple[str, ...]  # the names and constants in order, to show how code changed
+    docs: tuple[str, ...]  # the docstrings of nested functions and classes
     free: tuple[str, ...]  # the closure's variables, in order of first use
     variables: dict[str, Paths]  # how parameters and free variables are used
     globals: dict[str, Paths]
@@ -46,6 +47,8 @@ class Summary(NamedTuple):
     strings: frozenset[str]
     sees_globals: bool
     sees_locals: bool
+    imports_by_name: bool
+    runs_queries: bool
 
 
 _summaries: dict[int, tuple[Summary, weakref.ref[CodeType]]] = {}
@@ -102,8 +105,9 @@ def _summarise(code: CodeType) -> Summary:
     closure = [numbers[name] for name in free]
     variables = {name: frozenset(usage.variables[name]) for name in (*params, *free)}
     return Summary(
-        digest=xxh3_128_digest(encode((signature, closure, listing))),
+        digest=xxh3_128_digest(encode((signature, closure, listing, _subclass_docs(written)))),
         operands=(*params, *(text for op in written for text in _operands(op, nested))),
+        docs=tuple(d for op in nested for d in (*_docstring(op.arg), *nested[op].docs)),
         free=free,
         variables=variables,
         globals={name: frozenset(usage.globals[name]) for name in sorted(usage.globals)},
@@ -115,7 +119,30 @@ def _summarise(code: CodeType) -> Summary:
         strings=frozenset(usage.strings),
         sees_globals=usage.sees_globals,
         sees_locals=usage.sees_locals,
+        imports_by_name=usage.imports_by_name,
+        runs_queries=usage.runs_queries,
     )
+
+
+def _docstring(code: CodeType) -> list[str]:
+    if code.co_flags & inspect.CO_NEWLOCALS:
+        has_one = code.co_flags & getattr(inspect, "CO_HAS_DOCSTRING", -1)
+        found = code.co_consts[:1] if has_one and code.co_name[0] != "<" else ()
+    else:  # a class body, whose first string is its qualified name
+        strings = [text for text in code.co_consts if type(text) is str]
+        found = tuple(strings[1:2]) if "__doc__" in code.co_names else ()
+    return [inspect.cleandoc(text) for text in found if type(text) is str]
+
+
+def _subclass_docs(written: list[Op]) -> list[str]:
+    """The docstrings of nested classes with bases, which may put them in a schema or a prompt."""
+    found = []
+    for n, op in enumerate(written):
+        if type(op.arg) is CodeType and not op.arg.co_flags & inspect.CO_NEWLOCALS:
+            name = next(m for m in range(n + 1, len(written)) if written[m].kind == "const")
+            if written[name + 1].name != "CALL":
+                found += _docstring(op.arg)
+    return found
 
 
 def _order_closures(written: list[Op], nested: dict[Op, Summary]) -> set[Op]:
@@ -148,6 +175,8 @@ def _merge(usage: Usage, nested: list[Summary]) -> list[BodyImport]:
         usage.strings |= inner.strings
         usage.sees_globals |= inner.sees_globals
         usage.sees_locals |= inner.sees_locals
+        usage.imports_by_name |= inner.imports_by_name
+        usage.runs_queries |= inner.runs_queries
     return [found for inner in nested for found in inner.imports]
 
 

@@ -16,6 +16,9 @@ Path = tuple[str, ...]
 Paths = frozenset[Path]
 WHOLE: Paths = frozenset({()})
 
+# A mention that no attribute could be.
+CHANGES_PATH = "changes sys.path"
+
 _GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
 _ATTRIBUTE_WRITES = ("STORE_ATTR", "DELETE_ATTR")
 _NOT_READS = frozenset(
@@ -26,7 +29,7 @@ _NOT_READS = frozenset(
 # Ways for code to reach variables by name, where the bytecode shows nothing.
 _SEES_GLOBALS = frozenset({"globals", "eval", "exec", "breakpoint"})
 _SEES_LOCALS = frozenset({"locals", "eval", "exec", "breakpoint"})
-_SEES_FRAME = frozenset({"_getframe", "currentframe", "f_locals", "f_globals"})
+_SEES_FRAME = frozenset({"_getframe", "currentframe", "f_locals", "f_globals", "getmodule"})
 _READS_BY_NAME = frozenset({"getattr", "attrgetter", "methodcaller"})
 _READS_FOR_YOU = {
     "getdoc": "__doc__",
@@ -56,6 +59,8 @@ class Usage:
         self.stores: set[str] = set()  # what it assigns to outside its frame
         self.strings: set[str] = set()
         self.sees_globals = self.sees_locals = False
+        self.imports_by_name = False
+        self.runs_queries = False  # hands text to a library that looks names up in the caller
 
 
 def find_usage(ops: list[Op], written: list[Op], followed: set[str], cells: set[Op]) -> Usage:
@@ -97,6 +102,9 @@ def find_usage(ops: list[Op], written: list[Op], followed: set[str], cells: set[
         if op.name == "LOAD_ATTR" and (op in loose or op not in accounted or op.arg[:2] == "__")
     }
     usage.imports = _imports(written)
+    for op in ops:
+        if op.kind in ("name", "variable") and op.name.startswith("LOAD_") and op.next:
+            _note_call(op, op.next, usage)
     _note_reflection(usage)
     return usage
 
@@ -140,16 +148,36 @@ def _note_builtin(load: Op, usage: Usage) -> None:
         usage.sees_locals |= not following or not following.name.startswith("LOAD_")
 
 
+def _note_call(load: Op, argument: Op, usage: Usage) -> None:
+    """Calls that find modules or variables by a name in a string."""
+    if load.arg in ("import_module", "__import__"):
+        name, call = argument.arg, argument.next
+        constant = argument.kind == "const" and call and (call.name, call.arg) == ("CALL", 1)
+        if constant and type(name) is str and all(map(str.isidentifier, name.split("."))):
+            names = ("__name__",) if load.arg == "import_module" else ()
+            usage.imports.append(Import(name, 0, names, (), None))
+        else:
+            usage.imports_by_name = True
+    elif load.arg == "sys" and (argument.name, argument.arg) == ("LOAD_ATTR", "modules"):
+        after = argument.next
+        usage.imports_by_name |= not after or after.name != "CONTAINS_OP"
+    elif load.name == "LOAD_ATTR" and load.arg in ("query", "eval", "sql"):
+        usage.runs_queries |= argument.name != "CALL"  # unlike model.eval()
+
+
 def _note_reflection(usage: Usage) -> None:
-    if usage.names & _SEES_FRAME or ("modules" in usage.names and "__name__" in usage.globals):
+    by_name = usage.imports_by_name and "__name__" in usage.globals
+    if by_name or usage.names & _SEES_FRAME:
         usage.sees_globals = usage.sees_locals = True
     for paths in (usage.globals.get("builtins", ()), usage.variables.get("builtins", ())):
         if any(not path or path[0] in _SEES_GLOBALS | _SEES_LOCALS for path in paths):
             usage.sees_globals = usage.sees_locals = True
-    if usage.names & {"query", "eval"}:  # pandas looks `@name` up in the caller's frame
-        for name in re.findall(r"@([^\W\d]\w*)", " ".join(usage.strings)):
-            usage.globals[name].add(())
-            usage.sees_locals = True
+    if usage.runs_queries and any("@" in text for text in usage.strings):
+        usage.sees_locals = True
+    if "path" in usage.names and usage.names & {"insert", "append", "extend"}:
+        if "sys" in usage.globals or any(found.module == "sys" for found in usage.imports):
+            usage.mentions.add(CHANGES_PATH)
+    usage.mentions.update(re.findall(r"__\w+__", " ".join(usage.strings)))
     if usage.names & _READS_BY_NAME:
         usage.mentions.update(part for text in usage.strings for part in text.split("."))
     usage.mentions.update(_READS_FOR_YOU[name] for name in usage.names & _READS_FOR_YOU.keys())

@@ -3,36 +3,40 @@
 from __future__ import annotations
 
 import functools
+import gc
 from typing import Any
 
 from ...hashing.node import Node, attributes, record
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..instances import described, with_attributes
-from ..state import state_of
+from ..state import COPIED, state_of
 
-# What functools.update_wrapper copies from the wrapped function.
-_COPIED = frozenset(functools.WRAPPER_ASSIGNMENTS) | {"__annotations__", "__annotate__"}
+
+def _own(wrapper: Any) -> dict[str, Any]:
+    """A wrapper's attributes, less the description that it copied from its function."""
+    skipped = COPIED | {"__wrapped__", "cache_parameters"}
+    if isinstance(wrapper, (staticmethod, classmethod)):
+        skipped |= {"__name__"}
+    return attributes({k: v for k, v in state_of(wrapper).items() if k not in skipped})
 
 
 @rule(functools.partial)
 def partial(value: functools.partial[Any], scope: Scope) -> Node:
-    own = {name: part for name, part in state_of(value).items() if name not in _COPIED}
     parts = {"class": type(value), "": value.func, ".args": value.args, ".keywords": value.keywords}
-    return record("partial", parts | attributes(own), name="partial")
+    return record("partial", parts | _own(value), name="partial")
 
 
 @rule(type(functools.lru_cache(len)))
 def lru_cache(value: Any, scope: Scope) -> Node:
     # Without `typed`, 1 and 1.0 can share a result.
     parts = {"": value.__wrapped__, "typed": value.cache_parameters()["typed"]}
-    return record("lru_cache", parts)
+    return record("lru_cache", parts | _own(value))
 
 
 @rule(staticmethod, classmethod)
 def static_or_class_method(value: Any, scope: Scope) -> Node:
-    own = {name: part for name, part in state_of(value).items() if name not in _COPIED}
-    return record("decorated", {"class": type(value), "": value.__func__} | attributes(own))
+    return record("decorated", {"class": type(value), "": value.__func__} | _own(value))
 
 
 @rule(property)
@@ -44,7 +48,7 @@ def property_object(value: property, scope: Scope) -> Any:
 @rule(functools.cached_property)
 def cached_property(value: functools.cached_property[Any], scope: Scope) -> Node:
     state = state_of(value)
-    return described(value, {k: v for k, v in state.items() if k not in _COPIED | {"lock"}})
+    return described(value, {k: v for k, v in state.items() if k not in COPIED | {"lock"}})
 
 
 @rule(functools.singledispatchmethod)
@@ -55,3 +59,8 @@ def dispatch_method(value: functools.singledispatchmethod[Any], scope: Scope) ->
 @rule("_collections._tuplegetter", "collections._tuplegetter")
 def tuple_field(value: Any, scope: Scope) -> Node:
     return Node("tuple field", data=value.__reduce__()[1][0])
+
+
+@rule(type(functools.cmp_to_key(max)))
+def sort_key(value: Any, scope: Scope) -> Node:
+    return Node("cmp_to_key", gc.get_referents(value))  # it has no attribute for its function

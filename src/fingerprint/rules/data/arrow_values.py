@@ -53,28 +53,32 @@ class Column:
         self.dictionaries: list[Any] = []
 
     def digest(self) -> bytes:
-        digests = [part.digest() for part in (self.nulls, self.lengths, self.bytes, *self.children)]
-        if any(map(len, self.dictionaries)):  # the categories, used or not, in order of first sight
-            categories = pc.unique(pa.chunked_array(self.dictionaries))
+        digests = [stream.digest() for stream in (self.nulls, self.lengths, self.bytes)]
+        digests += [child.digest() for child in self.children]
+        if known := [values for values in self.dictionaries if len(values)]:
+            # The categories, used or not, in order of first sight.
+            categories = known[0] if len(known) == 1 else pc.unique(pa.chunked_array(known))
             digests.append(digest_chunks([categories], categories.type))
         return xxh3_128_digest(encode((self.rows, digests)))
 
     def write(self, array: Any) -> None:
-        if _T.is_dictionary(self.kind):
-            known = self.dictionaries
-            if not known or not _same_memory(known[-1], array.dictionary):
-                known.append(array.dictionary)
-                self._widest = _widest(array.dictionary)
-            step = min(_ROWS, max(1, WINDOW // self._widest))
-        elif _T.is_string_view(self.kind) or _T.is_binary_view(self.kind):
-            step = min(_ROWS, max(64, WINDOW * len(array) // (array.nbytes + 1)))
-        elif _is_fixed(self.kind):
-            step = (
-                max(1, WINDOW // max(self.kind.byte_width, 8)) if array.null_count else len(array)
-            )
+        kind = self.kind
+        if _T.is_dictionary(kind):
+            known, values = self.dictionaries, array.dictionary
+            if not known or not (_same_memory(known[-1], values) or known[-1].equals(values)):
+                known.append(values)
+                self._widest = _widest(values)
+            step = WINDOW // self._widest
+        elif _T.is_run_end_encoded(kind):
+            step = WINDOW // _widest(array.values)
+        elif _is_fixed(kind):
+            step = WINDOW // max(kind.byte_width, 8) if array.null_count else len(array)
+        elif "_view" in str(kind).partition("<")[0] or (self.children and array.null_count):
+            step = WINDOW * len(array) // (array.nbytes + 1)  # reading these makes a copy
         else:
             step = _ROWS
-        for start in range(0, len(array), step or 1):
+        step = max(1, step if _is_fixed(kind) else min(step, _ROWS))
+        for start in range(0, len(array), step):
             self._write(array.slice(start, step))
 
     def _write(self, array: Any) -> None:
@@ -82,6 +86,7 @@ class Column:
         if isinstance(kind, pa.BaseExtensionType):
             children[0].write(array.storage)
         elif _T.is_dictionary(kind):
+            self._write_nulls(array.indices)
             children[0].write(array.dictionary_decode())
         elif _T.is_run_end_encoded(kind):
             children[0].write(pc.run_end_decode(array))
@@ -90,11 +95,14 @@ class Column:
         elif _T.is_union(kind):
             self._write_union(array)
         elif not _T.is_null(kind):
-            if array.null_count:
-                places = pc.indices_nonzero(array.is_null())
-                _write_fixed(self.nulls, pc.add(places, pa.scalar(self.rows, pa.uint64())))
+            self._write_nulls(array)
             self._write_values(array)
         self.rows += len(array)
+
+    def _write_nulls(self, array: Any) -> None:
+        if array.null_count:
+            places = pc.indices_nonzero(array.is_null())
+            _write_fixed(self.nulls, pc.add(places, pa.scalar(self.rows, pa.uint64())))
 
     def _write_values(self, array: Any) -> None:
         kind = self.kind

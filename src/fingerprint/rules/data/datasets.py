@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import datasets
@@ -17,6 +17,7 @@ from ...hashing.registry import rule
 from ...hashing.stream import WINDOW, Stream
 from ...hashing.walk import Scope
 from ..files import CONTENT, file_digest, file_signature, settled
+from ..instances import with_attributes
 from ..state import reader, required, state_of
 from .arrow import column_node, columns_node
 from .arrow_values import Column, digest_chunks
@@ -50,8 +51,10 @@ def dataset(value: Any, scope: Scope) -> Node:
         ".format": [format_type, schema.names if format_columns is None else list(format_columns)],
         **attributes(rest),
     }
-    if files := [column for column in data.table.columns if str(_MEDIA) in str(column.type)]:
-        parts["media files"] = _media(files, CONTENT in scope.revealed)
+    if media := [n for n, kind in enumerate(schema.types) if str(_MEDIA) in str(kind)]:
+        table = data.table.select(media)
+        pieces = [table] if indices is None else _take(table, indices.table.column(0))
+        parts["media files"] = _media(pieces, len(media), CONTENT in scope.revealed)
     if type(value) is not datasets.Dataset:
         parts["class"] = type(value)
     public = frozenset({".features", ".format"})
@@ -59,9 +62,10 @@ def dataset(value: Any, scope: Scope) -> Node:
 
 
 @rule(datasets.DatasetDict)
-def dataset_dict(value: Any, scope: Scope) -> Node:
+def dataset_dict(value: Any, scope: Scope) -> Any:
     splits = {str(name): split for name, split in value.items()}
-    return record("dataset dict", splits, keyed=True, public=frozenset(splits))
+    node = record("dataset dict", splits, keyed=True, public=frozenset(splits))
+    return with_attributes(value, datasets.DatasetDict, node)
 
 
 def column_digests(data: Any) -> list[bytes]:
@@ -128,15 +132,18 @@ def _take(table: Any, indices: Any) -> Iterator[Any]:
         yield pa.Table.from_batches(pieces).take(np.argsort(order))
 
 
-def _media(columns: list[Any], remember: bool) -> Node:
+def _media(pieces: Iterable[Any], columns: int, remember: bool) -> Node:
     """The content of images and sounds that rows name and do not hold."""
-    stream = Stream()
-    for column in columns:
-        for chunk in column.iterchunks():
-            for path in _media_paths(chunk):
-                if os.path.isfile(path):
-                    stream.write(file_digest(path, remember))
-    return Node("file", data=stream.digest())
+    streams = [Stream() for _ in range(columns)]
+    digests: dict[str, bytes] = {}
+    for piece in pieces:
+        for stream, column in zip(streams, piece.columns, strict=True):
+            for path in (path for chunk in column.chunks for path in _media_paths(chunk)):
+                file = path.rpartition("::")[2]  # the archive in "zip://a.png::all.zip"
+                if file not in digests:
+                    digests[file] = file_digest(file, remember) if os.path.isfile(file) else b""
+                stream.write(digests[file])
+    return Node("file", data=tuple(stream.digest() for stream in streams))
 
 
 def _media_paths(array: Any) -> list[str]:

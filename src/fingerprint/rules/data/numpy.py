@@ -15,11 +15,14 @@ from ...hashing.stream import Stream
 from ...hashing.walk import Scope
 from ..code.functions import compiled
 from ..code.libraries import library_of_class
-from ..instances import described, with_attributes
+from ..columns import digest_columns
+from ..instances import described, instance, with_attributes
 from ..state import instance_dict, required, state_of
 from .windows import windows
 
 _PUBLIC = frozenset({".dtype", ".shape"})
+_RUN = 1 << 14
+_LONG_STRING = 4096
 _LAYOUT = {"strides": lambda array: array.strides}
 # x86 stores its 80-bit floats in 12 or 16 bytes, and leaves the rest as it finds it.
 _PADDED_LONG_DOUBLE = np.finfo(np.longdouble).nmant == 63
@@ -44,11 +47,11 @@ def contents(value: Any) -> Any:
     if dtype.names:  # by field, which leaves out the padding
         return record("fields", {name: contents(value[name]) for name in dtype.names}, keyed=True)
     if dtype.kind == "O":
-        return value.ravel().tolist()
+        return _objects(value)
     stream = Stream()
     if dtype.kind == "T":  # strings of any length, which the array only points to
-        for start in range(0, value.size, 1024):
-            items = value.flat[start : start + 1024].tolist()
+        for piece in windows(value, _LONG_STRING):
+            items = piece.ravel().tolist()
             stream.write(encode([item if type(item) is str else None for item in items]))
     elif dtype.hasobject:
         raise UnhashableError(f"an array of {dtype} holds references that cannot be followed")
@@ -61,6 +64,17 @@ def contents(value: Any) -> Any:
                 raw = raw.reshape(-1, np.dtype(np.longdouble).itemsize)[:, :10].copy()
             stream.write(raw)
     return Node("values", data=stream.digest())
+
+
+def _objects(value: Any) -> list[Any]:
+    if value.size <= _RUN:
+        return list(value.flat)
+    found: list[Any] = []
+    for start in range(0, value.size, _RUN):  # a run of plain values is not kept
+        items = value.flat[start : start + _RUN].tolist()
+        digest = digest_columns(items, True)
+        found.append(Node("values", data=digest) if digest else items)
+    return found
 
 
 def integers(value: Any) -> Node:
@@ -85,7 +99,12 @@ def dtype_value(dtype: Any) -> Any:
 
 @rule(np.dtype)
 def dtype(value: Any, scope: Scope) -> Node:
-    return record("dtype", {"": dtype_value(value)}, public=frozenset({""}))
+    offsets = [value.fields[name][1] for name in value.names or ()]
+    return record(
+        "dtype",
+        {"": dtype_value(value), "layout": [value.itemsize, *offsets]},
+        public=frozenset({""}),
+    )
 
 
 # Some of these also inherit from a Python type, which comes first among their bases.
@@ -107,18 +126,28 @@ def masked(value: Any, scope: Scope) -> Node:
     mask, fill = required(state, "_mask"), required(state, "_fill_value")
     if fill is None:  # the property would store its default
         fill = np.ma.core._check_fill_value(None, value.dtype)
+    with np.errstate(all="ignore"):  # the default may not fit, and pickling casts it
+        fill = np.asarray(fill).astype(value.dtype)
     if not value.dtype.names:
         mask = np.broadcast_to(mask, value.shape)
     parts = {
         ".data": array_node(value),
         ".mask": array_node(np.asarray(mask)),
-        ".fill_value": np.asarray(fill).tolist(),
+        ".fill_value": fill.tolist(),
+        ".baseclass": state.get("_baseclass", np.ndarray).__name__,
         ".hardmask": bool(state.get("_hardmask")),
     }
     node = record("masked array", parts)
     if not library_of_class(type(value)):
         node.add("subclass", described(value, state))
     return node
+
+
+@rule("numpy.RandomState")
+def random_state(value: Any, scope: Scope) -> Any:
+    if value is sys.modules["numpy.random.mtrand"]._rand:
+        return Node("inert", data="global random state")
+    return instance(value, scope)
 
 
 @rule(np.ufunc)

@@ -59,7 +59,8 @@ def index(value: Any, scope: Scope) -> Node:
         parts |= {".levels": list(value.levels), ".codes": [integers(c) for c in value.codes]}
     else:
         parts[""] = _as_range(value) or _values(value)
-        parts[".freq"] = getattr(value, "freqstr", None)
+        if (frequency := getattr(value, "freq", None)) is not None:
+            parts[".freq"] = frequency
     return record("index", parts, public=_PUBLIC)
 
 
@@ -95,7 +96,7 @@ def extension_array(value: Any, scope: Scope) -> Any:
     elif isinstance(
         value, (pd.arrays.DatetimeArray, pd.arrays.TimedeltaArray, pd.arrays.PeriodArray)
     ):
-        content = integers(value.asi8)
+        content = [integers(value.asi8), getattr(value, "freq", None)]
     elif isinstance(value, pd.arrays.IntervalArray):
         content = [value.left, value.right]
     elif isinstance(value, pd.arrays.SparseArray):
@@ -128,6 +129,8 @@ def extension_dtype(value: Any, scope: Scope) -> Any:
     parts = {".dtype": str(value)}
     if isinstance(value, pd.CategoricalDtype):
         parts |= {".categories": value.categories, ".ordered": value.ordered}
+    elif isinstance(value, pd.DatetimeTZDtype):
+        parts[".tz"] = value.tz
     elif isinstance(value, pd.StringDtype):
         parts[".storage"] = value.storage
     return record("pandas dtype", parts, public=_PUBLIC)

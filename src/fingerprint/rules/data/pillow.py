@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import io
 from typing import Any
+
+from PIL import Image
 
 from ...hashing.errors import UnhashableError
 from ...hashing.node import Node, record
 from ...hashing.registry import rule
-from ...hashing.stream import WINDOW, Stream
+from ...hashing.stream import WINDOW, Stream, digest_of
 from ...hashing.walk import Scope
 from ..code.libraries import library_of_class
 from ..instances import with_attributes
@@ -16,38 +19,63 @@ from ..state import state_of
 _SOURCE = {
     "format": lambda image: image.format,
     "filename": lambda image: getattr(image, "filename", None),
+    "quantization": lambda image: getattr(image, "quantization", None),
+    "tag_v2": lambda image: dict(getattr(image, "tag_v2", {})),
+    "getexif": lambda image: dict(getattr(image, "tag_v2", {})),  # the rest is in `info`
 }
 
 
-@rule("PIL.Image")
+@rule(Image.Image)
 def image(value: Any, scope: Scope) -> Any:
-    value.load()  # as any use of the pixels does
-    width, height = value.size
+    animated = getattr(value, "is_animated", False)
+    unread = bool(getattr(value, "tile", None))
+    content = _file_content(value) if animated or unread else None
+    if animated and content is None:
+        raise UnhashableError("its other frames are in a file that has been closed")
+    pixels = _twin(value, content) if unread and content else value
+    pixels.load()
+    width, height = pixels.size
     stream, rows = Stream(), max(1, WINDOW // (4 * width + 1))
     for top in range(0, height if width else 0, rows):
-        stream.write(value.crop((0, top, width, min(top + rows, height))).tobytes())
+        stream.write(pixels.crop((0, top, width, min(top + rows, height))).tobytes())
     parts = {
-        ".mode": value.mode,
-        ".size": value.size,
-        ".palette": value.getpalette(None) if value.mode in ("P", "PA") else None,
-        ".info": dict(sorted(value.info.items(), key=lambda item: str(item[0]))),
+        ".mode": pixels.mode,
+        ".size": pixels.size,
+        ".palette": pixels.getpalette(None) if pixels.mode in ("P", "PA") else None,
+        ".info": dict(sorted((pixels.info | value.info).items(), key=lambda item: str(item[0]))),
+        "edited exif": _edited_exif(value),
         "": Node("values", data=stream.digest()),
     }
-    if getattr(value, "is_animated", False):
-        parts["frames"] = [value.tell(), _all_frames(value)]
+    if animated:  # seeking to the other frames would change the image
+        parts["frames"] = [value.tell(), Node("values", data=digest_of(content))]
     if library_of_class(type(value)):
         return record("image", parts, public=frozenset({".mode"}), hides=_SOURCE)
     return with_attributes(value, (), record("image", parts))
 
 
-def _all_frames(value: Any) -> Node:
-    """The other frames are still in the file, and seeking to them would change the image."""
-    file = state_of(value).get("_fp") or value.fp
+def _file_content(value: Any) -> bytes | None:
+    state = state_of(value)
+    file = state.get("fp") or state.get("_fp")
     if file is None:
-        raise UnhashableError("its other frames are in a file that has been closed")
-    stream, position = Stream(), file.tell()
-    file.seek(0)
-    while block := file.read(WINDOW):
-        stream.write(block)
-    file.seek(position)
-    return Node("values", data=stream.digest())
+        return None
+    position = file.tell()
+    try:
+        file.seek(0)
+        return bytes(file.read())
+    finally:
+        file.seek(position)
+
+
+def _twin(value: Any, content: bytes) -> Any:
+    """Another handle to decode from, since loading an image ends `draft` and `verify` for it."""
+    twin = Image.open(io.BytesIO(content), formats=[value.format])
+    twin.seek(value.tell())
+    return twin if (twin.mode, twin.size) == (value.mode, value.size) else value
+
+
+def _edited_exif(value: Any) -> dict[int, Any] | None:
+    current = state_of(value).get("_exif")
+    stored = Image.Exif()
+    if current is not None and "exif" in value.info:
+        stored.load(value.info["exif"])
+    return None if current is None or dict(current) == dict(stored) else dict(current)

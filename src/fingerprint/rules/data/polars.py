@@ -48,11 +48,12 @@ def _values(column: Any) -> Any:
 
     if isinstance(column.dtype, pl.Enum):
         return [column.dtype.categories.to_list(), _values(column.to_physical())]
-    categorical = column.dtype == pl.Categorical  # its codes depend on the rest of the process
+    # A category's code depends on the rest of the process, and Arrow has no 128-bit integers.
+    as_text = column.dtype == pl.Categorical or str(column.dtype).endswith("Int128")
     step = max(1, WINDOW * len(column) // (column.estimated_size() + 1))
 
     def piece(part: Any) -> Any:
-        part = part.cast(pl.String) if categorical else part
+        part = part.cast(pl.String) if as_text else part
         return part.to_arrow(compat_level=pl.CompatLevel.oldest())
 
     pieces = (

@@ -14,6 +14,7 @@ from ..state import reader, state_of
 from .numpy import array_node, integers
 
 _STORAGE = {name: reader(name) for name in ("data", "indices", "indptr", "coords")}
+_STORAGE["nnz"] = lambda matrix: matrix.nnz
 
 
 @rule("scipy._spbase")

@@ -18,7 +18,7 @@ from ..state import instance_dict
 _PUBLIC = frozenset({".dtype", ".shape", ".layout", "class"})
 _HIDDEN = {"grad": lambda tensor: tensor.grad if tensor.is_leaf else None}
 # Left on parameters by loading, initialising and compiling.
-_MARKS = ("_is_hf_initialized", "_dynamo_")
+_MARKS = ("_is_hf_initialized", "_dynamo_", "_is_buffer", "persistent")
 _NAMES = {torch.Tensor: "Tensor", torch.nn.Parameter: "Parameter"}
 _COMPRESSED = {
     torch.sparse_csr: ("crow_indices", "col_indices"),
@@ -44,6 +44,8 @@ def tensor(value: Any, scope: Scope) -> Node:
             parts |= _contents(value.detach())
     elif not any(isinstance(inner, torch.Tensor) for inner in instance_dict(value).values()):
         raise UnhashableError("this kind of tensor keeps its values where they cannot be read")
+    if value._backward_hooks:
+        parts["hooks"] = list(value._backward_hooks.values())
     if state := instance_dict(value):
         parts |= attributes({k: v for k, v in state.items() if not k.startswith(_MARKS)})
     return record("tensor", parts, public=_PUBLIC, name="tensor", hides=_HIDDEN)
@@ -73,6 +75,8 @@ def _contents(value: Any) -> dict[str, Any]:
 
 def _values(value: Any) -> Node:
     stream = Stream()
+    if value.element_size() == 1:  # torch cannot copy its narrowest types
+        value = value.view(torch.uint8) if value.dim() else value
     ready = value.is_cpu and value.is_contiguous() and not (value.is_conj() or value.is_neg())
     for piece in [value] if ready else windows(value, value.element_size()):
         piece = piece if ready else piece.resolve_conj().resolve_neg().cpu().contiguous()

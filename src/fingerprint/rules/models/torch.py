@@ -10,6 +10,7 @@ import torch
 from ...hashing.node import Deferred, Node
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
+from ..code.patches import is_patch
 from ..instances import described
 from ..state import required, state_of
 from . import tensors, torchscript
@@ -29,7 +30,20 @@ _SAVED_TO_CONFIG = frozenset({"architectures", "dtype", "torch_dtype"})
 
 @rule(torch.nn.Module)
 def module(value: Any, scope: Scope) -> Any:
-    return module_node(value)
+    return module_node(value, drop=torchscript.LOAD_PATHS)
+
+
+@rule(torch.jit.ScriptModule)
+def script_module(value: Any, scope: Scope) -> Any:
+    return _with_hooks(value._c, state_of(value))
+
+
+def _with_hooks(inner: Any, wrapper: dict[str, Any]) -> Any:
+    """A wrapper is what it wraps, unless it has hooks or a `forward` of the project's."""
+    added = [_hooks(wrapper, name) for name in _HOOK_OPTIONS if name in wrapper]
+    if is_patch(wrapper.get("forward")):
+        added.append([wrapper["forward"]])
+    return Node("wrapped module", [inner, added]) if any(added) else inner
 
 
 def module_node(value: Any, drop: Container[str] = ()) -> Node:
@@ -88,9 +102,7 @@ def _config_of_a_model(config: Any, detail: None, scope: Scope) -> Node:
 def compiled_module(value: Any, scope: Scope) -> Any:
     """`torch.compile` changes the speed, not the result."""
     state = state_of(value)
-    original = required(required(state, "_modules"), "_orig_mod")
-    hooks = [_hooks(state, name) for name in _HOOK_OPTIONS]
-    return Node("compiled module", [original, hooks]) if any(hooks) else original
+    return _with_hooks(required(required(state, "_modules"), "_orig_mod"), state)
 
 
 @rule("torch.RemovableHandle")

@@ -13,20 +13,17 @@ from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..code.libraries import library_of_module
 
+# torchtext keeps where its vocabulary came from, beside the vocabulary itself.
+LOAD_PATHS = frozenset({"_vocab_path"})
 # Source positions, and the module and serial number in a compiled class's name.
 _VOLATILE = re.compile(r'("(?:[^"\\]|\\.)*")| #.*|, scope: .*|(?<=__torch__\.)(?:\w+\.)+')
-
-
-@rule(torch.jit.ScriptModule)
-def script_module(value: Any, scope: Scope) -> Any:
-    return value._c
 
 
 @rule(torch._C.ScriptModule)
 def native_module(value: Any, scope: Scope) -> Node:
     layout = torch._C.ConcreteModuleType.from_jit_type(value._type())
     names = [*layout.get_attributes(), *(name for name, _ in layout.get_modules())]
-    members = {name: value.getattr(name) for name in names}
+    members = {name: value.getattr(name) for name in names if name not in LOAD_PATHS}
     methods = {name: _graph(value._get_method(name)) for name in sorted(value._method_names())}
     parts = {"library": library_of_module("torch"), **attributes(members), **methods}
     return record("scripted module", parts, name="scripted module")

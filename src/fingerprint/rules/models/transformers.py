@@ -49,6 +49,11 @@ def config(value: Any, scope: Scope) -> Node:
 )
 def processor(value: Any, scope: Scope) -> Node:
     state = state_of(value)
-    if isinstance(state.get("resample"), enum.IntEnum):  # a number after a reload
-        state["resample"] = int(state["resample"])
+    # Plain values after a reload.
+    state |= {name: part.value for name, part in state.items() if isinstance(part, enum.Enum)}
     return described(value, state, drop=_SAVING)
+
+
+@rule("transformers.Pipeline")
+def pipeline(value: Any, scope: Scope) -> Node:
+    return described(value, state_of(value), drop={"call_count"})

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import inspect
-import types
 from typing import Any
 
-from spacy import attrs
-
 from ...hashing.node import Deferred, Node, attributes, record
-from ...hashing.registry import PLAIN, rule, users_rule
+from ...hashing.registry import rule, users_rule
 from ...hashing.walk import Scope
-from ..code.libraries import library_of_class
 from ..containers import dict_node
 from ..instances import described
 from ..state import required, state_of
@@ -35,8 +31,16 @@ def language(nlp: Any, scope: Scope) -> Node:
     state["_components"] = record(
         "components", components, keyed=True, public=frozenset(components)
     )
-    hides = {"meta": lambda _: state["_meta"]}
+    hides = {"meta": lambda _: state["_meta"], "_": _extensions}
     return described(nlp, state, kind="tokenizer", drop=_RECORDS, hides=hides)
+
+
+def _extensions(nlp: Any) -> list[Any]:
+    """What `token._.name` and its like look up."""
+    from spacy.tokens.underscore import Underscore
+
+    tables = (Underscore.doc_extensions, Underscore.span_extensions, Underscore.token_extensions)
+    return [dict(sorted(table.items())) for table in tables]
 
 
 def _plain(config: Any) -> Any:
@@ -50,27 +54,48 @@ def _component(pipe: Any, detail: None, scope: Scope) -> Any:
     from_spacy = any(base.__module__.startswith("spacy") for base in cls.__mro__)
     if not from_spacy or not hasattr(pipe, "to_bytes") or users_rule(cls):
         return pipe
-    state = state_of(pipe)
-    if library_of_class(cls):  # its matchers and models are in its bytes
-        simple = PLAIN - {dict, list} | {types.FunctionType}
-        state = {name: part for name, part in state.items() if type(part) in simple}
-    else:
-        state = {name: part for name, part in state.items() if not _is_machinery(part)}
-    node = described(pipe, state)
+    node = described(pipe, state_of(pipe))
     if hasattr(pipe, "punct_chars"):  # the sentencizer would write this set in hash order
         node.add(".punct_chars", set(pipe.punct_chars))
-    else:
-        takes_exclude = "exclude" in inspect.signature(pipe.to_bytes).parameters
-        node.add("data", pipe.to_bytes(exclude=["vocab"]) if takes_exclude else pipe.to_bytes())
+        return node
+    # A compiled component shows its state only in its bytes.
+    takes_exclude = "exclude" in inspect.signature(pipe.to_bytes).parameters
+    node.add(
+        "data", pipe.to_bytes(exclude=["vocab", "model"]) if takes_exclude else pipe.to_bytes()
+    )
+    node.add("model", getattr(pipe, "model", None))
     return node
 
 
-def _is_machinery(part: Any) -> bool:
-    return type(part).__module__.startswith(("thinc.", "spacy.matcher"))
+@rule("thinc.Model")
+def network(model: Any, scope: Scope) -> Node:
+    # Each call sets the dropout rate.
+    settings = {name: part for name, part in model.attrs.items() if name != "dropout_rate"}
+    parts = {
+        "class": type(model),
+        ".name": model.name,
+        "forward": required(state_of(model), "_func"),
+        "dimensions": {name: model.maybe_get_dim(name) for name in sorted(model.dim_names)},
+        "weights": {name: model.maybe_get_param(name) for name in sorted(model.param_names)},
+        ".attrs": dict(sorted(settings.items())),
+        ".layers": list(model.layers),
+        ".shims": [shim.to_bytes() for shim in model.shims],
+    }
+    return record("network", parts, public=frozenset({".name"}))
+
+
+@rule("spacy.Lookups")
+def lookups(value: Any, scope: Scope) -> Node:
+    tables = {name: value.get_table(name) for name in sorted(value.tables)}
+    # Empty tables appear on use.
+    filled = {name: dict_node(dict(t.items()), ordered=False) for name, t in tables.items() if t}
+    return record("lookups", filled, keyed=True)
 
 
 @rule("spacy.Tokenizer")
 def tokenizer(value: Any, scope: Scope) -> Node:
+    from spacy import attrs
+
     parts = {name: getattr(value, name) for name in (*_MATCHERS, "faster_heuristics", "vocab")}
     rules = {
         text: [sorted(attrs.intify_attrs(token).items()) for token in tokens]
@@ -83,10 +108,9 @@ def tokenizer(value: Any, scope: Scope) -> Node:
 @rule("spacy.Vocab")
 def vocabulary(vocab: Any, scope: Scope) -> Node:
     getters = vocab.lex_attr_getters
-    tables = {name: vocab.lookups.get_table(name) for name in sorted(vocab.lookups.tables)}
     parts = {
         "lex_attr_getters": {int(key): getters[key] for key in sorted(getters)},
-        "lookups": {k: dict_node(dict(v.items()), ordered=False) for k, v in tables.items() if v},
+        "lookups": vocab.lookups,
         "vectors": _vectors(vocab.vectors),
         "get_noun_chunks": vocab.get_noun_chunks,
         "writing_system": _plain(vocab.writing_system),

@@ -9,12 +9,15 @@ from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..containers import dict_node
 from ..instances import instance
+from ..models.torch import module_node
 
 
 @rule("torchtext.Vectors")
 def vectors(value: Any, scope: Scope) -> Any:
     if hasattr(value, "itos"):  # torchtext.vocab.Vectors, which is plain Python
         return instance(value, scope)
+    if hasattr(value, "forward"):  # the module around the native object
+        return module_node(value)
     return record("vectors", {"class": type(value), "state": vectors_state(value.__getstate__())})
 
 

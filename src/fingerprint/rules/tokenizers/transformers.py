@@ -75,6 +75,11 @@ def tokenizer(value: Any, scope: Scope) -> Node:
     return node
 
 
+@rule("transformers.SPMTokenizer")
+def _deberta_pieces(value: Any, scope: Scope) -> Node:
+    return described(value, state_of(value), drop={"vocab_file"})
+
+
 class _Backend:
     """A Rust tokenizer, as its wrapper uses it."""
 
