@@ -1,0 +1,137 @@
+"""Runs small programs, in this process or in fresh ones.
+
+A program binds `obj`. `<<old ~ new>>` marks an edit, and `## name.py` starts another file.
+"""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import textwrap
+import types
+from pathlib import Path
+
+import fingerprint as fp
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+
+
+def version_of(program, side):
+    text = textwrap.dedent(program)
+    return re.sub(r"<<(.*?) ?~ ?(.*?)>>", lambda m: m[side + 1], text, flags=re.DOTALL)
+
+
+def write(program, folder=".", side=0, first="main.py"):
+    pieces = [first, *re.split(r"^## (\S+)\n", version_of(program, side), flags=re.MULTILINE)]
+    for name, text in zip(pieces[::2], pieces[1::2], strict=True):
+        path = Path(folder, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
+
+
+@contextlib.contextmanager
+def running(program, side=0):
+    """Yields the program's `obj`, while its modules can still be imported."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        write(program, folder, side)
+        module = sys.modules["program"] = types.ModuleType("program")
+        module.__file__ = os.path.join(folder, "main.py")
+        sys.path.insert(0, folder)
+        try:
+            exec(compile(Path("main.py").read_bytes(), module.__file__, "exec"), vars(module))
+            yield module.obj
+        finally:
+            sys.path.remove(folder)
+            for name, loaded in list(sys.modules.items()):
+                state = (
+                    object.__getattribute__(loaded, "__dict__")
+                    if isinstance(loaded, types.ModuleType)
+                    else {}
+                )
+                if folder in str(state.get("__file__")):
+                    del sys.modules[name]
+
+
+def key(program, side=0):
+    with running(program, side) as obj:
+        return fp.hash_object(obj)
+
+
+def difference(program):
+    snapshots = []
+    for side in (0, 1):
+        with running(program, side) as obj:
+            snapshots.append(fp.snapshot(obj))
+    return fp.diff(*snapshots)
+
+
+def assert_same(program):
+    found = difference(program)
+    assert not found, found
+
+
+def assert_differ(program):
+    assert key(program, 0) == key(program, 0), "the key moves without an edit"
+    assert key(program, 0) != key(program, 1)
+
+
+def python(*arguments, check=True, input=None, **environment):
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | {name: str(value) for name, value in environment.items()},
+        input=input,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=600,
+    )
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def start(*arguments):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def cli(*arguments, **environment):
+    return python("-m", "fingerprint", *arguments, check=False, **environment)
+
+
+def assert_stable_across_processes(programs):
+    """Each program has one key here and in fresh interpreters with other hash seeds."""
+    code = (
+        f"import sys, json; sys.path.insert(0, {str(TESTS)!r}); import support\n"
+        "print(json.dumps({name: support.key(text) for name, text in json.load(sys.stdin).items()}))"
+    )
+    here = {name: key(program) for name, program in programs.items()}
+    for seed in (1, 2):
+        done = python("-c", code, input=json.dumps(programs), PYTHONHASHSEED=seed)
+        assert json.loads(done.stdout.splitlines()[-1]) == here
+
+
+def cases(table):
+    import pytest
+
+    return pytest.mark.parametrize("program", table.values(), ids=table)
+
+
+class Tally:
+    """Counts calls, across processes too, without being part of any key."""
+
+    def __init__(self, path):
+        self.path = str(path)
+
+    def __call__(self):
+        with open(self.path, "a") as file:
+            file.write("x")
+
+    @property
+    def count(self):
+        return os.path.getsize(self.path) if os.path.exists(self.path) else 0
+
+    def __fingerprint__(self):
+        return "tally"
