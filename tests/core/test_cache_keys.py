@@ -161,7 +161,7 @@ def test_a_big_file_is_read_again_only_when_it_changes(here, monkeypatch):
     path, opened = Path("corpus"), []
     path.write_bytes(bytes(3 << 20))
     monkeypatch.setattr(
-        files, "open", lambda *a, **k: opened.append(a) or open(*a, **k), raising=False
+        files, "open", lambda *a, real=open, **k: opened.append(a) or real(*a, **k), raising=False
     )
     assert double.key(path) == double.key(path)
     assert len(opened) == 1

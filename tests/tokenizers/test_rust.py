@@ -26,7 +26,7 @@ def test_use_and_pickling_keep_the_key():
 def test_the_diff_names_the_part():
     assert changed(bpe(first=1)) == ["Tokenizer.model → vocabulary"]
     assert changed(bpe([("b", "a"), ("a", "b")])) == ["Tokenizer.model → merges"]
-    assert changed(bpe(unk_token="c")) == ["Tokenizer.model.unk_token"]
+    assert changed(bpe(unk_token="c")) == ["Tokenizer.model['unk_token']"]
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ sentencepiece.SentencePieceTrainer.train(
     input="text", model_prefix="m", vocab_size=<<31 ~ 32>>, model_type="bpe", minloglevel=2)
 obj = torchtext.transforms.SentencePieceTokenizer("m.model")""",
 }
-PROGRAMS = {name: "import torch, torchtext\n" + text for name, text in PROGRAMS.items()}
+PROGRAMS = {name: "import torch, torchtext.transforms, torchtext.vocab\n" + text for name, text in PROGRAMS.items()}
 SCRIPTED = {
     f"scripted {name}": text + "\nobj = torch.jit.script(obj)"
     for name, text in PROGRAMS.items()

@@ -87,7 +87,12 @@ def test_saving_and_loading_keeps_the_key(load, tmp_path, extended):
         tokenizer.add_tokens(["<url>", "<user>"])
         tokenizer.add_special_tokens({"pad_token": "[PAD]", "cls_token": "[CLS]"})
     tokenizer.save_pretrained(tmp_path)
-    assert_one_key(tokenizer, AutoTokenizer.from_pretrained(str(tmp_path)))
+    reloaded = AutoTokenizer.from_pretrained(str(tmp_path))
+    if tokenizer("a<pad>b") == reloaded("a<pad>b"):
+        assert_one_key(tokenizer, reloaded)
+    else:  # 4.33 forgets a special token that was replaced
+        assert OLDEST
+        assert fp.diff(tokenizer, reloaded)
 
 
 def test_one_key_in_every_process(folders):

@@ -51,7 +51,7 @@ class LocalStore:
         return path
 
     def publish(self, address: Address, entry: str, files: dict[str, str]) -> None:
-        """Move finished files into place. The entry goes last, and readers look for nothing else."""
+        """Move finished files into place. The entry goes last, since readers look for it."""
         os.makedirs(self.path(address.data if files else address.group), exist_ok=True)
         for name, source in files.items():
             with open(source, "rb") as file:

@@ -73,11 +73,7 @@ def record(kind: str, parts: Mapping[str, Any], **fields: Any) -> Node:
 
 def attributes(state: Mapping[Any, Any]) -> dict[str, Any]:
     """Parts for an object's attributes, whose order does not count."""
-    return dict(sorted(((f".{name}", value) for name, value in state.items()), key=_first))
-
-
-def _first(pair: tuple[str, Any]) -> str:
-    return pair[0]
+    return {f".{name}": state[name] for name in sorted(state, key=str)}
 
 
 def join(path: str, label: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 import importlib
 from collections.abc import Callable
 from types import MethodType
@@ -36,6 +37,7 @@ def rule(*types: type | str) -> Callable[[R], R]:
 
     def add(function: R) -> R:
         _built_in.update(dict.fromkeys(types, function))
+        built_in_rule.cache_clear()
         return function
 
     return add
@@ -81,12 +83,14 @@ def _call_own_rule(obj: Any) -> Any:
     return obj.__fingerprint__()
 
 
+@functools.lru_cache(maxsize=1024)
 def built_in_rule(cls: type) -> Rule:
     for base in cls.__mro__:
         if base not in _built_in:
             package = str(base.__module__).partition(".")[0]
-            if package in _modules:
-                importlib.import_module(_modules[package])
+            if module := _modules.get(package):
+                importlib.import_module(module)
+                _modules.pop(package, None)  # only now, or another thread could miss its rules
             if found := _built_in.get(f"{package}.{base.__name__}", _built_in.get(base.__name__)):
                 return found
         if base in _built_in:

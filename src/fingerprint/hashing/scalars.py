@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import marshal
 from collections.abc import Iterable, Sequence
+from operator import countOf
 from typing import Any
 
 from xxhash import xxh3_128, xxh3_128_digest
@@ -28,6 +29,22 @@ def encode(value: Any) -> bytes:
     return marshal.dumps(value, 2)
 
 
+def encode_column(values: list[Any], types: set[type]) -> bytes:
+    """As `encode`, but quicker for text."""
+    if types == {str}:
+        joined = "\0".join(values).encode("utf-8", "surrogatepass")
+        if joined.count(0) == len(values) - 1:
+            return b"J" + encode(len(joined)) + joined
+    return encode(values)
+
+
+def types_of(values: Sequence[Any]) -> set[type]:
+    if len(values) > 16 and (first := type(values[0])) is type(values[-1]):
+        if countOf(map(type, values), first) == len(values):  # quicker than filling a set
+            return {first}
+    return set(map(type, values))
+
+
 def all_inline(values: Sequence[Any], types: set[type]) -> bool:
     """Whether values of these types are all short scalars."""
     if types <= NUMBERS:
@@ -40,7 +57,7 @@ def all_inline(values: Sequence[Any], types: set[type]) -> bool:
 
 def _split(values: Sequence[Any], start: int, children: list[int]) -> Sequence[Any]:
     """The values with a marker in place of each child, whose positions go to `children`."""
-    if len(values) > 16 and all_inline(values, set(map(type, values))):
+    if len(values) > 64 and all_inline(values, types_of(values)):
         return values
     inline = list(values)
     for n, value in enumerate(values):

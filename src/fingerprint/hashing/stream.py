@@ -16,7 +16,7 @@ from xxhash import xxh3_128, xxh3_128_digest
 BLOCK = 1 << 20
 # How much a rule may copy at a time to put scattered values in order.
 WINDOW = 4 * BLOCK
-_BLOCKS_PER_THREAD = 4
+_BLOCKS_PER_THREAD = 3
 _MOST_THREADS = 8
 
 T = TypeVar("T")
@@ -55,6 +55,8 @@ class Stream:
 
 
 def digest_of(buffer: Any) -> bytes:
+    if memoryview(buffer).nbytes < BLOCK:
+        return xxh3_128_digest(xxh3_128_digest(buffer))
     stream = Stream()
     stream.write(buffer)
     return stream.digest()

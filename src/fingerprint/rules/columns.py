@@ -12,7 +12,7 @@ from typing import Any
 from xxhash import xxh3_128
 
 from ..hashing.pins import replaced_containers
-from ..hashing.scalars import RUN, SCALARS, all_inline, encode
+from ..hashing.scalars import RUN, SCALARS, all_inline, encode, encode_column, types_of
 
 # Shorter containers keep a node for each item, so that a diff can name the item.
 SHORTEST = 257
@@ -47,9 +47,9 @@ class _Writer:
         self.allowance = 0
 
     def column(self, values: list[Any], depth: int) -> None:
-        types = set(map(type, values))
+        types = types_of(values)
         if all_inline(values, types):
-            self.state.update(b"s" + encode(values))
+            self.state.update(b"s" + encode_column(values, types))
         elif depth == _DEEPEST or types <= SCALARS or not types <= _TAGS.keys():
             raise _NotPlain
         elif len(types) > 1:
@@ -67,7 +67,8 @@ class _Writer:
         self.allowance -= sum(lengths)
         if self.allowance < 0:
             raise _NotPlain
-        self.state.update(encode((cls.__name__, lengths)))
+        even = lengths.count(lengths[0]) == len(lengths)
+        self.state.update(encode((cls.__name__, len(lengths), lengths[0] if even else lengths)))
         parts = list(chain.from_iterable(values))
         if cls is dict:
             self._dicts(values, parts, max(lengths), depth)
@@ -76,7 +77,7 @@ class _Writer:
 
     def _dicts(self, rows: list[dict[Any, Any]], keys: list[Any], width: int, depth: int) -> None:
         # A dict this long may be a vocabulary, whose order never counts.
-        if width >= SHORTEST or set(map(type, keys)) not in ({str}, {int}, set()):
+        if width >= SHORTEST or types_of(keys) not in ({str}, {int}, set()):
             raise _NotPlain
         fields = list(rows[0]) if self.ordered else sorted(rows[0])
         same_size = len(keys) == width * len(rows) and len(fields) == width

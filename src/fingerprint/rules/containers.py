@@ -6,7 +6,7 @@ from typing import Any
 
 from ..hashing.node import Node
 from ..hashing.registry import rule
-from ..hashing.scalars import NUMBERS, SCALARS, all_inline, encode
+from ..hashing.scalars import NUMBERS, SCALARS, all_inline, encode, encode_column, types_of
 from ..hashing.stream import WINDOW, Stream, digest_of
 from ..hashing.walk import Scope
 from .columns import SHORTEST, digest_columns
@@ -67,7 +67,7 @@ def dict_node(value: dict[Any, Any], ordered: bool, items_ordered: bool = True) 
     """A node for a dict. `ordered` is about this dict, `items_ordered` about those inside it."""
     value = dict.copy(value)  # another thread may be writing to it
     keys, items = list(value), list(value.values())
-    key_types = set(map(type, keys))
+    key_types = types_of(keys)
     if len(keys) >= SMALLEST_VOCABULARY and (found := _vocabulary(value, keys, key_types, items)):
         return found
     named = all_inline(keys, key_types)
@@ -93,16 +93,19 @@ def _vocabulary(
     value: dict[Any, Any], keys: list[Any], key_types: set[type], items: list[Any]
 ) -> Node | None:
     """Tokens and their ids, in order of id: Rust tokenizers hand them out in random order."""
-    tokens = ({str}, {bytes})
-    if key_types in tokens and set(map(type, items)) == {int}:
-        ids, words = items, keys
-    elif key_types == {int} and set(map(type, items)) in tokens:
-        ids, words = keys, items
-    else:
+    item_types, tokens = types_of(items), ({str}, {bytes})
+    forward = key_types in tokens and item_types == {int}
+    if not forward and not (key_types == {int} and item_types in tokens):
         return None
-    if len(set(items)) < len(items) or not all_inline(words, {str}):
+    ids = items if forward else keys
+    in_order = sorted(ids)
+    if len(set(items)) < len(items):
         return None
-    if sorted(ids) != ids:
-        keys = sorted(keys, key=value.__getitem__ if ids is items else None)
-        items = list(map(value.__getitem__, keys))
-    return Node("vocabulary", data=digest_of(encode([keys, items])), bulk=(keys, items))
+    if in_order != ids:
+        keys = sorted(keys, key=value.__getitem__) if forward else in_order
+        items = in_order if forward else list(map(value.__getitem__, keys))
+    dense = in_order[-1] - in_order[0] == len(ids) - 1
+    stream = Stream()
+    stream.write(encode((forward, len(ids), in_order[0] if dense else in_order)))
+    stream.write(encode_column(keys, key_types) if forward else encode_column(items, item_types))
+    return Node("vocabulary", data=stream.digest(), bulk=(keys, items))

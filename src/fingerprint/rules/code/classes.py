@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import types
 from collections.abc import Callable
 from typing import Any
 
+from ...hashing.graph import build
 from ...hashing.node import Deferred, Node, attributes, record
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
@@ -77,7 +79,17 @@ def _is_seeded_hash(name: str, member: Any) -> bool:
 
 def _library_class(cls: type, library: Library) -> Node:
     name = global_name(cls.__module__, cls.__qualname__, library)
-    return record("library class", {"library": library, **patches(cls)}, data=name, name=name)
+    added = patches(cls)
+    return _named(name, library, added) if added else _unpatched(name, library)
+
+
+def _named(name: str, library: Library, added: dict[str, Any]) -> Node:
+    return record("library class", {"library": library, **added}, data=name, name=name)
+
+
+@functools.cache
+def _unpatched(name: str, library: Library) -> Node:
+    return build(_named(name, library, {})).root
 
 
 @rule(enum.EnumMeta)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.machinery
 import importlib.util
 import os
@@ -11,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ...hashing.errors import UnhashableError
+from ...hashing.graph import build
 from ...hashing.node import Node, record
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
@@ -45,8 +47,13 @@ _found: dict[tuple[str, Any], tuple[Any, Library | None]] = {}
 
 @rule(Library)
 def library_node(library: Library, scope: Scope) -> Node:
+    return _finished(library)
+
+
+@functools.cache
+def _finished(library: Library) -> Node:
     parts = {"version": library.version, "files": library.files, "loaded version": library.loaded}
-    return record("library", parts, data=library.name, name=library.name, public=_PUBLIC)
+    return build(record("library", parts, data=library.name, name=library.name, public=_PUBLIC)).root
 
 
 def treat_as(
@@ -125,7 +132,7 @@ def library_of_class(cls: type) -> Library | None:
     library = library_of_module(module)
     if library is None:
         return None
-    return library if is_native(cls) or exported(module, cls.__qualname__) is cls else None
+    return library if exported(module, cls.__qualname__) is cls or is_native(cls) else None
 
 
 def is_native(cls: type) -> bool:

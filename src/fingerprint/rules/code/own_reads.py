@@ -19,6 +19,8 @@ _LIFE_CYCLE = frozenset(
 
 def read_by_own_methods(cls: type) -> set[str]:
     """Also "vars" or "getattr", if a method that lets `self` go uses one of those."""
+    if library_of_class(cls):
+        return set()
     return {
         attribute
         for base in cls.__mro__[:-1]

@@ -19,20 +19,22 @@ _HOLDERS: dict[type, str] = {
 }
 
 
+# For each class: its members when last seen, their ids, and the names of the patches among them.
+_seen: dict[type, tuple[list[Any], list[int], list[str]]] = {}
+
+
 def patches(cls: type) -> dict[str, Any]:
     """The project's own methods on a library's class or its bases."""
     found: dict[str, Any] = {}
     for base in cls.__mro__:
         if not base.__flags__ & _IMMUTABLE:
-            home = base.__module__
-            for name, member in list(vars(base).items()):
-                if (
-                    type(member) is types.FunctionType
-                    and member.__globals__.get("__name__") == home
-                ):
-                    continue
-                if is_patch(member):
-                    found.setdefault(f".{name}", member)
+            members = vars(base).copy()
+            ids = list(map(id, members.values()))
+            if base not in _seen or _seen[base][1] != ids:
+                names = [name for name, member in members.items() if is_patch(member)]
+                _seen[base] = list(members.values()), ids, names
+            for name in _seen[base][2]:
+                found.setdefault(f".{name}", members[name])
     return dict(sorted(found.items()))
 
 

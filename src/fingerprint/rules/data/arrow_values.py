@@ -20,6 +20,9 @@ from ...hashing.stream import WINDOW, Stream
 _ROWS = WINDOW // 16
 _SMALL_CHUNK = 2048
 _T = pa.types
+# With the type of their offsets.
+_TEXT = dict.fromkeys([pa.string(), pa.binary()], pa.uint32())
+_TEXT |= dict.fromkeys([pa.large_string(), pa.large_binary()], pa.uint64())
 
 
 def digest_chunks(chunks: Iterable[Any], kind: Any) -> bytes:
@@ -47,7 +50,7 @@ def _gathered(chunks: Iterable[Any]) -> Iterator[Any]:
 class Column:
     def __init__(self, kind: Any) -> None:
         self.kind = kind
-        self.rows = 0
+        self.rows = self._text_size = 0
         self.nulls, self.lengths, self.bytes = Stream(), Stream(), Stream()
         self.children = [Column(child) for child in _child_types(kind)]
         self.dictionaries: list[Any] = []
@@ -72,12 +75,13 @@ class Column:
         elif _T.is_run_end_encoded(kind):
             step = WINDOW // _widest(array.values)
         elif _is_fixed(kind):
-            step = WINDOW // max(kind.byte_width, 8) if array.null_count else len(array)
+            step = WINDOW // max(kind.byte_width, 8)
         elif "_view" in str(kind).partition("<")[0] or (self.children and array.null_count):
             step = WINDOW * len(array) // (array.nbytes + 1)  # reading these makes a copy
         else:
             step = _ROWS
-        step = max(1, step if _is_fixed(kind) else min(step, _ROWS))
+        in_place = not array.null_count and (_is_fixed(kind) or _is_text(kind))
+        step = max(1, len(array) if in_place else min(step, _ROWS))
         for start in range(0, len(array), step):
             self._write(array.slice(start, step))
 
@@ -118,29 +122,33 @@ class Column:
             _write_fixed(self.bytes, array.cast(pa.uint8()))
         elif _is_fixed(kind):
             _write_fixed(self.bytes, array)
-        elif kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
-            _write_fixed(self.lengths, pc.binary_length(array))
+        elif _is_text(kind):
             self._write_text(array)
         else:
             raise UnhashableError(f"Arrow values of type {kind} cannot be read")
 
     def _write_text(self, array: Any) -> None:
-        _, offsets, data = array.buffers()
-        large = array.type in (pa.large_string(), pa.large_binary())
-        offsets = memoryview(offsets).cast("B")
-        width = 8 if large else 4
-        offsets = offsets[array.offset * width : (array.offset + len(array) + 1) * width]
-        start, end = offsets.cast("q" if large else "i")[:: len(array)]
-        if start == end:
-            return
-        if not array.null_count or pc.sum(pc.binary_length(array)).as_py() == end - start:
-            self.bytes.write(data[start:end])
-        elif array.null_count < len(array):  # there are bytes under the nulls
-            if end - start <= WINDOW:
-                self._write_text(array.drop_null())
+        """The bytes, and where each value ends among all the column's bytes."""
+        _, raw_offsets, data = array.buffers()
+        width = _TEXT[array.type]
+        offsets = pa.Array.from_buffers(width, len(array) + 1, [None, raw_offsets], offset=array.offset)
+        start, end = offsets[0].as_py(), offsets[-1].as_py()
+        if array.null_count and (pc.sum(pc.binary_length(array)).as_py() or 0) != end - start:
+            # There are bytes under the nulls.
+            if end - start <= WINDOW or len(array) == 1:
+                self._write_text(array.fill_null(pa.scalar(b"").cast(array.type)))
             else:
                 self._write_text(array.slice(0, len(array) // 2))
                 self._write_text(array.slice(len(array) // 2))
+            return
+        shift = (self._text_size - start) % (1 << width.bit_width)  # the sums wrap around
+        step = _ROWS if shift else len(array)
+        for first in range(1, len(offsets), step):
+            ends = offsets.slice(first, step)
+            _write_fixed(self.lengths, pc.add(ends, pa.scalar(shift, width)) if shift else ends)
+        if end > start:
+            self.bytes.write(data[start:end])
+            self._text_size += end - start
 
     def _write_union(self, array: Any) -> None:
         codes = self.kind.type_codes
@@ -166,6 +174,10 @@ def _is_fixed(kind: Any) -> bool:
     return bool(_T.is_primitive(kind) or _T.is_decimal(kind) or _T.is_fixed_size_binary(kind))
 
 
+def _is_text(kind: Any) -> bool:
+    return not isinstance(kind, pa.BaseExtensionType) and kind in _TEXT
+
+
 def _write_fixed(stream: Stream, array: Any) -> None:
     if array.null_count:
         array = array.drop_null()
@@ -175,7 +187,7 @@ def _write_fixed(stream: Stream, array: Any) -> None:
 
 def _widest(dictionary: Any) -> int:
     """How many bytes one decoded value may take."""
-    if dictionary.type in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
+    if _is_text(dictionary.type):
         return 8 + int(pc.max(pc.binary_length(dictionary)).as_py() or 0)
     return 8 + int(dictionary.nbytes) // max(len(dictionary), 1)
 

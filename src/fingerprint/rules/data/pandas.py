@@ -25,12 +25,14 @@ _INTERNAL = frozenset(
 
 @rule(pd.DataFrame)
 def frame(value: Any, scope: Scope) -> Node:
-    columns = [_values(value.iloc[:, n]) for n in range(value.shape[1])]
-    names = value.columns.tolist()
-    if not all(type(name) in SCALARS for name in names):
+    columns = [_values(column) for _, column in value.items()]
+    header, names = value.columns, value.columns.tolist()
+    if type(header) is pd.Index and all(type(name) is str for name in names):
+        header = (header.name, str(header.dtype))  # the names label the columns below
+    elif not all(type(name) in SCALARS for name in names):
         names = list(range(len(names)))
     body = Node("columns", columns, labels=names, keyed=True, public=frozenset(names))
-    return _labelled("frame", value, {".columns": value.columns, "": body})
+    return _labelled("frame", value, {".columns": header, "": body})
 
 
 @rule(pd.Series)
@@ -49,7 +51,7 @@ def _labelled(kind: str, value: Any, parts: dict[str, Any]) -> Node:
 
 
 def _values(holder: Any) -> Any:
-    return holder.to_numpy() if isinstance(holder.dtype, np.dtype) else holder.array
+    return array_node(holder.values) if isinstance(holder.dtype, np.dtype) else holder.array
 
 
 @rule(pd.Index)

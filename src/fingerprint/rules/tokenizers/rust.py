@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import json
+import marshal
 from typing import Any
 
 import tokenizers
 
 from ...hashing.errors import UnhashableError
+from ...hashing.graph import build
 from ...hashing.node import Node, attributes, record
 from ...hashing.registry import rule
+from ...hashing.scalars import encode
 from ...hashing.stream import digest_of
 from ...hashing.walk import Scope
 from ..containers import dict_node
@@ -42,16 +46,30 @@ def pipeline(value: Any) -> dict[str, Any]:
     if hasattr(value, "get_added_tokens_decoder"):
         added = {n: token.__getstate__() for n, token in value.get_added_tokens_decoder().items()}
     else:  # before 0.14
-        added = {token["id"]: token for token in json.loads(value.to_str())["added_tokens"]}
-    parts[".added_tokens"] = {n: _token_text(added[n]) for n in sorted(added)}
+        added = {token.pop("id"): token for token in json.loads(value.to_str())["added_tokens"]}
+    parts[".added_tokens"] = _added_tokens(encode(added))
     return parts | attributes(instance_dict(value))
+
+
+# These two memos are sound: each is keyed by all the bytes that it describes.
+
+
+@functools.lru_cache(maxsize=16)
+def _added_tokens(state: bytes) -> Node:
+    added = marshal.loads(state)
+    return build({n: _token_text(added[n]) for n in added}).root
+
+
+@functools.lru_cache(maxsize=64)
+def _parsed(state: bytes) -> Node:
+    return build(json.loads(state), ordered=True).root
 
 
 def _component(component: Any) -> Any:
     if component is None:
         return None
     try:
-        return json.loads(component.__getstate__())
+        return _parsed(component.__getstate__())
     except Exception as error:  # the library raises nothing more specific
         name = type(component).__name__
         raise UnhashableError(f"its {name} is Python code that cannot be read back") from error
@@ -70,16 +88,16 @@ def _model(value: Any, owner: Any) -> Node:
     start = state.find(b',"vocab":')
     if start < 0:
         raise UnhashableError("this version of tokenizers serialises its models differently")
-    settings = json.loads(state[:start] + b"}")
-    end = state.rfind(b',"merges":[') if settings["type"] == "BPE" else len(state)
+    settings = state[:start] + b"}"
+    end = state.rfind(b',"merges":[') if isinstance(value, tokenizers.models.BPE) else len(state)
     view = memoryview(state)
-    # Unigram's sampling options are not serialised.
-    settings |= {name: getattr(value, name, None) for name in ("alpha", "nbest_size")}
-    parts = attributes({name: value for name, value in settings.items() if value is not None})
+    parts: dict[str, Any] = {"": _parsed(settings)}
     parts["vocabulary"] = Node("values", data=digest_of(view[start:end]))
     if end < len(state):
         parts["merges"] = Node("values", data=digest_of(view[end:]))
-    if settings["type"] != "Unigram":
+    if isinstance(value, tokenizers.models.Unigram):  # its sampling options are not serialised
+        parts |= attributes({name: getattr(value, name, None) for name in ("alpha", "nbest_size")})
+    else:
         # Of several tokens that share an id, only one is serialised, and that at random.
         last = state[state.rfind(b":", 0, end) + 1 : end].rstrip(b"}")
         dense = last.isdigit() and int(last) + 1 == owner.get_vocab_size(False)
@@ -100,6 +118,5 @@ def token_text(token: Any) -> str:
 
 def _token_text(state: dict[str, Any]) -> str:
     flags = [flag for flag in _FLAGS if state.get(flag)]
-    if len(state) - ("id" in state) > len(_FLAGS) + 1:  # flags of a later release
-        flags += [f"{k}={state[k]}" for k in sorted(state) if k not in (*_FLAGS, "id", "content")]
+    flags += [f"{name}={state[name]}" for name in sorted(state.keys() - {*_FLAGS, "content"})]
     return f"{state['content']} ({', '.join(flags)})"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from ...hashing.node import Node, record
@@ -96,11 +95,13 @@ def _backend(wrapped: _Backend, scope: Scope) -> Node:
 
 
 def _texts(tokens: Any) -> Any:
-    if isinstance(tokens, Mapping):
+    if tokens is None or type(tokens) is str:
+        return tokens
+    if isinstance(tokens, dict):
         return {name: _texts(tokens[name]) for name in sorted(tokens)}
     if isinstance(tokens, (list, tuple)):
         return [_texts(token) for token in tokens]
-    return None if tokens is None else str(tokens)
+    return str(tokens)
 
 
 def _words(trie: dict[str, Any]) -> set[str]:
