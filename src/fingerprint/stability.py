@@ -53,8 +53,8 @@ def check(target: str, runs: int = RUNS, search_path: list[str] | None = None) -
                 encoding="utf-8",
                 errors="replace",
             )
-            if done.returncode:
-                lines = done.stderr.splitlines() or [f"{target}: exit status {done.returncode}"]
+            if done.returncode or not os.path.exists(file):
+                lines = done.stderr.splitlines() or [f"{target}: it ended the interpreter"]
                 raise TargetError(lines[-1].removeprefix("fingerprint: "))
             return Snapshot.load(file)
 
@@ -77,7 +77,8 @@ def likely_fix(change: Change) -> str:
         if re.search(pattern, change.new or ""):
             return advice
     return (
-        f"if it is random, seed it; if it comes from hash(), use hash_object(); else {_LEAVE_OUT}"
+        "if it is built from a set, use sorted(); if it is random, seed it; "
+        f"if it comes from hash(), use hash_object(); else {_LEAVE_OUT}"
     )
 
 

@@ -109,7 +109,7 @@ def isolated() -> Iterator[None]:
     What it prints goes to stderr. Its project's modules are then forgotten, so that the next
     target's `helper` is not this one's.
     """
-    modules, path = set(sys.modules), list(sys.path)
+    modules, path, folder = set(sys.modules), list(sys.path), os.getcwd()
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)
@@ -123,6 +123,7 @@ def isolated() -> Iterator[None]:
         for name in [n for n in set(sys.modules) - modules if _is_local(n)]:
             del sys.modules[name]
         sys.path[:] = path
+        os.chdir(folder)
 
 
 def _is_local(name: str) -> bool:

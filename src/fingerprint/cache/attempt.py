@@ -15,6 +15,7 @@ from typing import Any
 from ..explain.snapshot import dumps, from_graph
 from . import results
 from .calls import Call
+from .effects import Change
 from .entry import Checksums, DamagedError, Writer, read_header, read_sections, secret
 from .layout import Address, group_of
 from .locks import KeyLock
@@ -33,6 +34,7 @@ class Attempt:
         self.function, self.refresh = function, refresh
         self.address = Address(group_of(call.name), call.key)
         self.work: str | None = None  # a folder for unfinished files, if the store can be written
+        self.most_change = Change.REPLACED  # that a hit may leave undone
         self._lock: KeyLock | None = None
         self._trouble: OSError | None = None
 
@@ -141,11 +143,12 @@ class Attempt:
         name = self.call.name
         if result is MISS:
             return result
-        if self.call.doubt:
-            warn(
-                f"not storing the result of {name}: {self.call.doubt} changed while it ran. "
-                "If the result does not depend on it, name it in ignore="
-            )
+        change, variable = self.call.verdict
+        if change is Change.OUTSIDE:
+            warn(f"not storing the result of {name}: {variable} changed while it ran")
+            return result
+        if change > self.most_change:
+            warn(f"not storing the result of {name}: later steps need what it leaves in {variable}")
             return result
         if self.work is None:
             warn(f"cannot store the result of {name}: {self._trouble}")

@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar, overload
 
 from ..hashing.registry import rule
 from ..hashing.walk import Scope
+from ..rules.code.libraries import exported
 from .engine import Engine
 from .keys import Keyer
 from .protocols import Cached, Keyed
@@ -131,12 +132,21 @@ def _is_async(function: Any) -> bool:
     )
 
 
-class _Method:
-    """A decorated function in a class body. It binds `.key` and the rest to the instance too."""
+class _Method(staticmethod):  # type: ignore[type-arg]
+    """A decorated function in a class body. It binds `.key` and the rest to the instance too.
+
+    Its base keeps pydantic and the like from taking it for a field.
+    """
 
     def __init__(self, wrapper: Any, original: Any) -> None:
+        super().__init__(original)
         vars(self).update(vars(wrapper), wrapper=wrapper, __wrapped__=original)
-        vars(self).update({name: getattr(wrapper, name) for name in ("__name__", "__doc__")})
+
+    def __reduce__(self) -> Any:
+        wrapper, original = vars(self)["wrapper"], vars(self)["__wrapped__"]
+        member = exported(wrapper.__module__, wrapper.__qualname__)
+        by_name = type(member) is staticmethod and wrapper.__module__ != "__main__"
+        return wrapper.__qualname__ if by_name else (_Method, (wrapper, original))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return vars(self)["wrapper"](*args, **kwargs)
@@ -148,7 +158,7 @@ class _Method:
         if instance is None:
             return wrapper
         bound = _Bound(wrapper, instance)
-        vars(bound).update(__name__=wrapper.__name__, __doc__=wrapper.__doc__)
+        vars(bound).update(__name__=wrapper.__name__, __doc__=wrapper.__doc__, __self__=instance)
         for name in ("clear", *_TAKE_ARGUMENTS):
             if member := getattr(wrapper, name, None):
                 vars(bound)[name] = (
@@ -160,6 +170,12 @@ class _Method:
 class _Bound(functools.partial[Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self.args[0], self.func.__name__)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _Bound and self.func is other.func and self.args[0] is other.args[0]
+
+    def __hash__(self) -> int:
+        return hash((self.func, id(self.args[0])))
 
 
 @rule(_Method)

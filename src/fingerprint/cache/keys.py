@@ -17,7 +17,9 @@ from ..hashing.node import Deferred, Ignoring, record
 from ..rules.code.attributes import narrowed, project_function
 from ..rules.code.functions import binding
 from ..rules.code.summary import summarise
-from .calls import Call, Drift, Slot
+from .calls import Call, Slot
+from .drift import Drift
+from .touches import shifts_arguments
 from .versions import captured_data
 
 _MOST_INSTANCES = 1024
@@ -66,10 +68,10 @@ class Keyer:
         self.function, self.version = function, version
         self.name, self.full_name = identify(function)
         self.ignore = names_from(ignore)
-        self.depends = list(depends) if isinstance(depends, (list, tuple)) else [depends]
+        self.depends = depends if isinstance(depends, (list, tuple)) else [depends]
         self.asked = False
         self.drifts: dict[str, Drift] = {}
-        self._instances: dict[int, tuple[Any, Drift]] = {}
+        self._instances: dict[tuple[int, str], tuple[Any, Drift]] = {}
         known = self._signature.parameters.keys() | captured_variables(function, self.ignore).keys()
         if unknown := sorted(self.ignore - known, key=str):
             raise ValueError(
@@ -78,12 +80,22 @@ class Keyer:
             )
 
     def __getstate__(self) -> dict[str, Any]:
-        here = ("_signature", "_ignored", "_self")  # these hold the addresses of this process
+        here = ("_signature", "_ignored")  # these hold the addresses of this process
         return {k: v for k, v in vars(self).items() if k not in here} | {"_instances": {}}
 
     @functools.cached_property
     def _signature(self) -> inspect.Signature:
-        return inspect.signature(self.function)
+        try:
+            return inspect.signature(self.function)
+        except ValueError:  # some builtins have none
+            return inspect.signature(lambda *args, **kwargs: None)
+
+    @functools.cached_property
+    def _shifted(self) -> bool:
+        """Whether a decorator in between may move positional arguments to other parameters."""
+        layers: list[Any] = []
+        inspect.unwrap(self.function, stop=layers.append)
+        return any(type(f) is types.FunctionType and shifts_arguments(f.__code__) for f in layers)
 
     @functools.cached_property
     def _ignored(self) -> frozenset[Hashable]:
@@ -108,11 +120,13 @@ class Keyer:
         return self.call(args, kwargs).key
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-        slots = [self._function_slot(), *self._arguments(args, kwargs)]
-        slots += (Slot(label, value) for label, value in self._options())
-        call = Call(self.name, slots)
+        call = self._call(args, kwargs)
         announce(call.graph)
         return call
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        options = (Slot(label, value) for label, value in self._options())
+        return Call(self.name, [self._function_slot(), *self._arguments(args, kwargs), *options])
 
     def bare_call(self) -> Call:
         """The function without arguments."""
@@ -124,8 +138,7 @@ class Keyer:
         """Notes what a call that no store runs does to its own state, once keys are in use."""
         if self.asked:
             with contextlib.suppress(TypeError):  # the call itself needs no key
-                state = [slot for slot in self._arguments(args, kwargs) if slot.drift]
-                return Call(self.name, [self._function_slot(), *state]).running()
+                return self._call(args, kwargs).running()
         return contextlib.nullcontext()
 
     def _function_slot(self) -> Slot:
@@ -147,24 +160,33 @@ class Keyer:
         # A decorator in between may supply or change arguments, and tell whether one was given.
         decorated = hasattr(project_function(self.function) or self.function, "__wrapped__")
         try:
-            bound = self._signature.bind(*args, **kwargs)
+            bound = None if self._shifted else self._signature.bind(*args, **kwargs)
         except TypeError as error:
             if not decorated:
                 raise TypeError(f"{self.name}(): {error}") from None
-            return [
-                Slot("*", args),
-                Slot("**", {k: kwargs[k] for k in kwargs if k not in self.ignore}),
-            ]
+            bound = None
+        if bound is None:
+            named = {name: kwargs[name] for name in kwargs if name not in self.ignore}
+            return [Slot("*", args), Slot("**", named)]
         given = [name for name in bound.arguments if name not in self.ignore]
         bound.apply_defaults()
         slots = [Slot("arguments given", given)] if decorated else []
         for name, value in bound.arguments.items():
             if name == self._self and name not in self.ignore:
                 slots.append(Slot(name, self._code(self._narrowed(value)), self._instance(value)))
+                if self.version is not None:  # a subclass's own code is not read
+                    cls = value if isinstance(value, type) else type(value)
+                    slots.append(Slot(f"class of {name}", cls.__qualname__))
             elif name not in self.ignore:
-                is_default = value is self._signature.parameters[name].default
-                slots.append(Slot(name, value, self._drift(name) if is_default else None))
+                slots.append(Slot(name, value, self._argument_drift(name, value)))
         return slots
+
+    def _argument_drift(self, name: str, value: Any) -> Drift | None:
+        if value is self._signature.parameters[name].default:
+            return self._drift(name)
+        cls = type(value)
+        has_state = cls.__dictoffset__ and cls.__weakrefoffset__
+        return self._instance(value, name) if has_state else None
 
     def _narrowed(self, instance: Any) -> Any:
         function = project_function(self.function)
@@ -173,11 +195,11 @@ class Keyer:
         return narrowed(instance, summarise(function.__code__).first, as_self=True)
 
     def _drift(self, name: str) -> Drift:
-        return self.drifts.get(name) or self.drifts.setdefault(name, Drift())
+        return self.drifts.get(name) or self.drifts.setdefault(name, Drift(name))
 
-    def _instance(self, instance: Any) -> Drift:
+    def _instance(self, instance: Any, argument: str = "") -> Drift:
         """What calls did to one instance says nothing about another."""
-        ident, instances = id(instance), self._instances
+        ident, instances = (id(instance), argument), self._instances
         if ident not in instances:
             try:
                 keeper = weakref.ref(instance, lambda _: instances.pop(ident, None))
@@ -185,21 +207,22 @@ class Keyer:
                 keeper = instance
                 if len(instances) >= _MOST_INSTANCES:
                     instances.clear()
-            return instances.setdefault(ident, (keeper, Drift()))[1]
+            return instances.setdefault(
+                ident, (keeper, Drift(argument, of_argument=bool(argument)))
+            )[1]
         return instances[ident][1]
 
 
 def _is_thunk(item: Any) -> bool:
-    """A function to call for the value. A tokenizer or a model is callable too, but is a value."""
-    if (
-        isinstance(item, functools.partial)
-        or inspect.isroutine(item)
-        or hasattr(item, "__wrapped__")
-    ):
-        return callable(item)
+    """A function to call for the value. A helper, a tokenizer or a model is a value itself."""
     if not callable(item) or isinstance(item, type):
         return False
+    is_function = isinstance(item, functools.partial) or inspect.isroutine(item)
     try:
-        return not inspect.signature(item).parameters
-    except (TypeError, ValueError):
+        signature = inspect.signature(item)
+        signature.bind()
+    except TypeError:
         return False
+    except ValueError:  # a builtin with no signature, such as time.time
+        return is_function
+    return is_function or not signature.parameters

@@ -19,7 +19,8 @@ from .locks import KeyLock
 
 _ENTRY = re.compile(rf"({KEY})\.entry")
 _WORK = re.compile(rf"({GROUP})\.({KEY})\.(lock|[0-9a-f]{{16}})")
-_OWN_DATA = re.compile(rf"{KEY}\.arrow(\.checked)?")
+# datasets puts its own cache files beside the rows that they come from. They go with those.
+_OWN_DATA = re.compile(rf"{KEY}\.arrow(\.checked)?|cache-[0-9a-z_]+\.arrow")
 _SWEEP_SECONDS = 60
 
 
@@ -51,14 +52,16 @@ class LocalStore:
         return path
 
     def publish(self, address: Address, entry: str, files: dict[str, str]) -> None:
-        """Move finished files into place. The entry goes last, since readers look for it."""
+        """Move finished files into place. The entry goes last, since readers look for it.
+
+        Rows that it replaces stay until it is removed, because a dataset may still use them.
+        """
         os.makedirs(self.path(address.data if files else address.group), exist_ok=True)
         for name, source in files.items():
             with open(source, "rb") as file:
                 os.fsync(file.fileno())  # a hit does not read these again
             os.replace(source, self.path(f"{address.data}/{name}"))
         os.replace(entry, self.path(address.entry))
-        self._drop_data(address, keep=set(files))
         with contextlib.suppress(FileNotFoundError):
             os.remove(self._sent(address))
 
@@ -171,7 +174,7 @@ class LocalStore:
     def _drop_data(self, address: Address, keep: set[str]) -> None:
         for item in self._data_files(address):
             match = ROWS_FILE.match(item.name)
-            if match and match[0] not in keep:
+            if not keep or (match and match[0] not in keep):
                 with contextlib.suppress(FileNotFoundError):
                     os.remove(item.path)
         with contextlib.suppress(OSError):  # still in use, or someone else put a file there

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
-from datasets import Dataset
+from datasets import Dataset, DatasetInfo, NamedSplit
 from datasets.table import InMemoryTable, MemoryMappedTable, concat_tables
+from datasets.utils.py_utils import asdict
 
 from ..hashing.graph import build
 from ..rules.data.datasets import column_digests, remember_digests
@@ -29,15 +30,19 @@ def save(dataset: Any, work: str, attach: Callable[[str], str]) -> dict[str, Any
     return {
         "files": [attach(path) for path in paths],
         "digests": digests,
-        "info": dataset.info,
-        "split": dataset.split,
+        # As plain data, which outlives the library's classes.
+        "info": asdict(dataset.info),
+        "split": dataset.split and str(dataset.split),
+        "named split": isinstance(dataset.split, NamedSplit),
         "format": dataset.format | {"columns": dataset._format_columns},
     }
 
 
 def load(folder: str, key: str, saved: dict[str, Any]) -> Any:
     tables = [MemoryMappedTable.from_file(os.path.join(folder, name)) for name in saved["files"]]
-    dataset = Dataset(concat_tables(tables), saved["info"], saved["split"], fingerprint=key)
+    info = DatasetInfo.from_dict(saved["info"])
+    split = NamedSplit(saved["split"]) if saved["named split"] else saved["split"]
+    dataset = Dataset(concat_tables(tables), info, split, fingerprint=key)
     settings = dict(saved["format"])
     dataset.set_format(**settings.pop("format_kwargs"), **settings)
     # The library names its own cache files after this, so it must follow the rows.

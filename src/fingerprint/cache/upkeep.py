@@ -75,7 +75,7 @@ def explain(now: Snapshot, function: str, parts: dict[str, str], others: Iterabl
     )
 
 
-_NOTES = ("a store keeps text as a digest only, since it may hold secrets",)
+_NOTES = ("a store keeps text and code as digests, since they may hold secrets",)
 
 
 def damage(shelf: Shelf, listed: Listed) -> str | None:

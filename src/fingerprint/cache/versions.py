@@ -9,6 +9,8 @@ from ..hashing.node import Deferred, IfReadable, Ignoring, Node
 from ..hashing.scalars import SCALARS
 from ..hashing.walk import Scope
 from ..rules.code.attributes import is_our_wrapper, project_function
+from ..rules.code.summary import summarise
+from ..rules.state import state_of
 
 _LOOKED_THROUGH = frozenset({"function", "view", "module", "method", "lru_cache", "property"})
 _CODE = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, property)
@@ -27,7 +29,9 @@ def captured_data(root: Any, detail: None, scope: Scope) -> Node:
             ident = (value.rule, id(value.target), value.detail) if cls is Deferred else id(value)
             if ident not in seen:
                 seen[ident] = value
-                todo.append((name, _expand(value, scope)))
+                expanded = _expand(value, scope)
+                found += _held_code(value, expanded)
+                todo.append((name, expanded))
         elif cls is not Node:
             if cls is not IfReadable or not issubclass(type(value.value), _CODE):
                 found.append((name, value))
@@ -45,9 +49,22 @@ def captured_data(root: Any, detail: None, scope: Scope) -> Node:
     # The same variable may be read in many places.
     unique = {(n, (type(v), repr(v)) if type(v) in SCALARS else _identity(v)): v for n, v in found}
     parts = sorted(((n.rpartition(".")[2], v) for (n, _), v in unique.items()), key=lambda p: p[0])
-    mentions = frozenset(name for summary in code for name in summary.mentions)
+    mentions = frozenset(name for item in code for name in summarise(item).mentions)
     labels, values = [name for name, _ in parts], [value for _, value in parts]
     return Node("captured data", values, labels=labels, code=tuple(code), mentions=mentions)
+
+
+def _held_code(value: Any, view: Any) -> list[tuple[str, Any]]:
+    """Functions and classes that are an instance's data, as in `Step(min)`."""
+    if (
+        type(value) is not Deferred
+        or type(view) is not Node
+        or issubclass(type(value.target), _CODE)
+    ):
+        return []
+    state = state_of(value.target)
+    read = [label[1:] for label in view.labels or () if label[1:] in state]
+    return [(name, state[name]) for name in read if issubclass(type(state[name]), _CODE)]
 
 
 def _expand(value: Any, scope: Scope) -> Any:

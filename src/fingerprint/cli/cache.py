@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -156,6 +157,8 @@ def clear(which: str | None, dry_run: bool, store: str | None, as_json: bool) ->
 
 
 def _shelf(location: str | None) -> Shelf:
+    if location and "://" not in location and not os.path.isdir(absolute(location) or ""):
+        raise ValueError(f"{location}: no such folder")
     return open_store(absolute(location)).shelves()[-1]
 
 

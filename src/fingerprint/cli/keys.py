@@ -77,9 +77,9 @@ def snapshot(target: str, output: str, values: bool, as_json: bool) -> None:
     Example:
       fingerprint snapshot prep.py:step -o monday.json
     """
-    source = target if targets.is_path(target) else target.rpartition(":")[0]
-    if os.path.exists(output) and os.path.exists(source) and os.path.samefile(source, output):
-        raise ValueError(f"{output}: saving the snapshot would overwrite its target")
+    same = os.path.exists(output) and os.path.exists(target) and os.path.samefile(target, output)
+    if same or output.endswith(".py") or output == "-":
+        raise ValueError(f"{output}: not a place for a snapshot; name a file such as monday.json")
     saved = from_graph(_graph(target))
     saved.save(output, values=values)
     if as_json:

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import inspect
+from collections.abc import Hashable, Iterable
 from typing import Any
 
-from ..cache.calls import Drift, Slot
-from ..cache.keys import captured_variables, names_from
-from ..hashing.node import Ignoring
+from ..cache.calls import Call, Slot
+from ..cache.drift import Drift
+from ..cache.effects import nodes_below
+from ..cache.keys import captured_variables, identify, innermost, names_from
+from ..hashing.node import Deferred, Ignoring
+from ..hashing.pins import pins
+from ..hashing.walk import Scope
 
 # Any option not named here counts, so one that a later release adds causes at worst a miss.
 _HARMLESS = frozenset(
     "keep_in_memory load_from_cache_file cache_file_name cache_dir writer_batch_size num_proc "
-    "suffix_template new_fingerprint fingerprint desc".split()
+    "suffix_template desc".split()
 )
 _KEYWORDS = ("fn_kwargs", "gen_kwargs")
 
-# A function that remembers rows, to drop duplicates say, must not pass as fresh for other input.
-_drift = Drift(per_call=True)
+_MOST_FUNCTIONS = 64
+_drifts: dict[Hashable, Drift] = {}
 
 
-def slots_for(
+def call_for(
     step: str, function: Any, dataset: Any, options: dict[str, Any], ignore: str | Iterable[str]
-) -> list[Slot]:
+) -> Call:
     ignored = names_from(ignore)
     keywords: dict[str, Any] = next((options[name] for name in _KEYWORDS if options.get(name)), {})
     captured = captured_variables(function, ignored)
@@ -44,10 +49,44 @@ def slots_for(
         parts["features"] = parts["features"].to_dict()
     if "split" in parts:
         parts["split"] = str(parts["split"])
-    parts["num_proc"] = _processes(dataset, options)
-    slots = [Slot("", Ignoring(function, frozenset(captured.values())), _drift)]
-    slots += [Slot("step", step), Slot("dataset", dataset)]
-    return slots + [Slot(name, parts[name]) for name in sorted(parts) if name not in ignored]
+    slots = [Slot("", Ignoring(function, frozenset(captured.values())), _drift(function))]
+    slots += [Slot("step", step), Slot("dataset", Deferred(_rows, dataset))]
+    slots += [Slot(name, parts[name]) for name in sorted(parts) if name not in ignored]
+    name = identify(function)[0] if function else step
+    count = 1 if "num_proc" in ignored else _processes(dataset, options)
+    call = Call(name, [*slots, Slot("num_proc", count)])
+    wanted = options["num_proc"] or 1
+    if (
+        count < wanted
+        and "num_proc" not in ignored
+        and call.effects.carries_state(keywords, nodes_below(call.graph.root))
+    ):
+        # Each process has its own copy of a set of rows seen, or of a random generator.
+        return Call(name, [*slots, Slot("num_proc", wanted)])
+    return call
+
+
+def _rows(dataset: Any, detail: None, scope: Scope) -> Any:
+    """The function sees only rows, so its `text.split()` is no reading of `dataset.split`."""
+    if dataset is None or id(dataset) in pins:
+        return dataset
+    node = scope.pickler.describe(dataset, scope)
+    node.hides = None
+    return node
+
+
+def _drift(function: Any) -> Drift:
+    """One for each function's state. A lambda that is made anew for each step shares its state."""
+    inner = innermost(function)
+    owner = getattr(function, "__self__", None)
+    state = (
+        [inner.__code__, inner.__globals__, *(inner.__closure__ or ())]
+        if inspect.isfunction(inner)
+        else [inner]
+    )
+    if len(_drifts) >= _MOST_FUNCTIONS:
+        _drifts.clear()
+    return _drifts.setdefault((id(owner), *map(id, state)), Drift())
 
 
 def _processes(dataset: Any, options: dict[str, Any]) -> int:

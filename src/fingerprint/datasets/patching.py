@@ -7,10 +7,10 @@ import sys
 from collections.abc import Iterable
 from typing import Any, Self
 
-from datasets import Dataset
+from datasets import Dataset, is_caching_enabled
 
 from ..cache.store import Location, absolute
-from .steps import ORIGINALS, transform
+from .steps import ORIGINALS, Settings, transform
 
 _active: list[Patch] = []
 
@@ -18,8 +18,8 @@ _active: list[Patch] = []
 class Patch:
     """What `patch` returns. Leaving it as a context manager undoes it."""
 
-    def __init__(self, store: str | None, ignore: Iterable[str]) -> None:
-        self._store, self._ignore = store, ignore
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
 
     def undo(self) -> None:
         if self in _active:
@@ -40,7 +40,7 @@ def patch(*, store: Location = None, ignore: Iterable[str] = ()) -> Patch:
 
     `ignore` names options, such as "num_proc", for every step.
     """
-    _active.append(Patch(absolute(store), ignore))
+    _active.append(Patch(Settings(absolute(store), ignore)))
     for step in ORIGINALS:
         setattr(Dataset, step, _routed(step))
     return _active[-1]
@@ -50,8 +50,9 @@ def _routed(step: str) -> Any:
     @functools.wraps(ORIGINALS[step])
     def routed(self: Any, *args: Any, **kwargs: Any) -> Any:
         # The library builds filter, cast and others on map, and expects its own behaviour there.
-        if not _active or sys._getframe(1).f_globals.get("__name__") == Dataset.__module__:
+        internal = sys._getframe(1).f_globals.get("__name__") == Dataset.__module__
+        if internal or not _active or not is_caching_enabled():
             return ORIGINALS[step](self, *args, **kwargs)
-        return transform(step, self, args, kwargs, _active[-1]._store, _active[-1]._ignore)
+        return transform(step, self, args, kwargs, _active[-1]._settings)
 
     return routed

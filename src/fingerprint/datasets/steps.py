@@ -9,7 +9,7 @@ import os
 import secrets
 import tempfile
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from datasets import Dataset, DatasetDict
 from datasets.arrow_dataset import transmit_format
@@ -17,17 +17,23 @@ from datasets.dataset_dict import bind
 
 from ..cache import rows
 from ..cache.attempt import MISS, Attempt
-from ..cache.calls import Call
+from ..cache.effects import Change
 from ..cache.keys import identify
 from ..cache.report import warn
 from ..cache.store import Location, absolute, disabled, open_store
 from ..hasher import announce
-from .options import slots_for
+from .options import call_for
 
 # Taken now, since `patch` replaces them.
 ORIGINALS = {"map": Dataset.map, "filter": Dataset.filter}
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+
+
+class Settings(NamedTuple):
+    store: Location
+    ignore: Iterable[str]
+    last: bool = True  # no other split follows in the same step
 
 
 def map(
@@ -37,14 +43,14 @@ def map(
 
     `store` is as for `cached`. `ignore` names options, `fn_kwargs` or captured variables.
     """
-    return transform("map", dataset, args, kwargs, store, ignore)
+    return transform("map", dataset, args, kwargs, Settings(store, ignore))
 
 
 def filter(
     dataset: Any, /, *args: Any, store: Location = None, ignore: Iterable[str] = (), **kwargs: Any
 ) -> Any:
     """`Dataset.filter` or `DatasetDict.filter`, cached as `map` is."""
-    return transform("filter", dataset, args, kwargs, store, ignore)
+    return transform("filter", dataset, args, kwargs, Settings(store, ignore))
 
 
 def from_generator(
@@ -67,45 +73,31 @@ def from_generator(
             result = Dataset.from_generator(generator, **options | ours)
         return result if work else rows.detached(result)
 
-    result = _cached("from_generator", generator, None, options, store, ignore, run)
+    result = _cached("from_generator", generator, None, options, Settings(store, ignore), run)
     result._fingerprint = options["fingerprint"] or result._fingerprint
     return result
 
 
 def transform(
-    step: str,
-    dataset: Any,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    store: Location,
-    ignore: Iterable[str],
+    step: str, dataset: Any, args: tuple[Any, ...], kwargs: dict[str, Any], settings: Settings
 ) -> Any:
     if isinstance(dataset, DatasetDict):
         options = _options(getattr(DatasetDict, step), (dataset, *args), kwargs)
         function, with_split = options.pop("function"), options.pop("with_split", False)
         del options["cache_file_names"]
-        return DatasetDict(
-            {
-                name: transform(
-                    step,
-                    split,
-                    (bind(function, name) if with_split else function,),
-                    options,
-                    store,
-                    ignore,
-                )
-                for name, split in dataset.items()
-            }
-        )
+        splits = DatasetDict()
+        for name, split in dataset.items():
+            given = bind(function, name) if with_split else function
+            last = len(splits) == len(dataset) - 1
+            splits[name] = transform(step, split, (given,), options, settings._replace(last=last))
+        return splits
     if not isinstance(dataset, Dataset):
         raise TypeError(f"{step} takes a Dataset or a DatasetDict, not {type(dataset).__name__}")
     options = _options(ORIGINALS[step], (dataset, *args), kwargs)
-    return transmit_format(_transform)(dataset, step, options, store, ignore)
+    return transmit_format(_transform)(dataset, step, options, settings)
 
 
-def _transform(
-    dataset: Any, step: str, options: dict[str, Any], store: Location, ignore: Iterable[str]
-) -> Any:
+def _transform(dataset: Any, step: str, options: dict[str, Any], settings: Settings) -> Any:
     function = options.pop("function")
 
     def run(work: str | None, key: str) -> Any:
@@ -122,7 +114,7 @@ def _transform(
     if not len(dataset) or dataset.list_indexes():
         result = run(None, secrets.token_hex(16))
     else:
-        result = _cached(step, function, dataset, options, store, ignore, run)
+        result = _cached(step, function, dataset, options, settings, run)
     if result is MISS:
         return dataset
     # The description and the split's name are not in the key, so they come from this input.
@@ -137,18 +129,19 @@ def _cached(
     function: Any,
     dataset: Any,
     options: dict[str, Any],
-    store: Location,
-    ignore: Iterable[str],
+    settings: Settings,
     run: Callable[[str | None, str], Any],
 ) -> Any:
     """`run` takes a folder to write to, or None, and a key for the library to label rows with."""
     if disabled():
         return run(None, secrets.token_hex(16))
-    name, full_name = identify(function) if function else (step, step)
-    call = Call(name, slots_for(step, function, dataset, options, ignore))
+    call = call_for(step, function, dataset, options, settings.ignore)
     announce(call.graph)
+    name, full_name = identify(function) if function else (step, step)
     refresh = options.get("load_from_cache_file") is False
-    attempt = Attempt(open_store(absolute(store)), call, full_name, refresh)
+    attempt = Attempt(open_store(absolute(settings.store)), call, full_name, refresh)
+    if not settings.last:  # a hit would not leave the rows seen so far for the next split
+        attempt.most_change = Change.CACHE
     computed: Any = None
 
     def compute() -> Any:

@@ -10,26 +10,28 @@ from collections import deque
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from ..hashing.graph import build
 from ..hashing.node import join
 from . import wording
 from .matching import Pair, Part, Side, pairs, reordered
 from .records import Leaf, Record
 from .result import Change, Diff
-from .snapshot import Snapshot, snapshot
+from .snapshot import Snapshot, from_graph
 
-NO_VALUES = "text is saved as a digest only; save with --values or values=True to see it"
+NO_VALUES = "text and code were saved as digests; save with --values or values=True to see more"
 
 # Parts that a class or a tokenizer works out from its other parts.
 _ECHOES = {
     "class": re.compile(
-        r"\.__(init|new|eq|ne|lt|le|gt|ge|hash|repr|setattr|delattr|getstate|setstate|match_args"
-        r"|replace|attrs_props|dataclass_fields|attrs_attrs|pydantic_\w+)__|\._field\w*"
+        r"\.__(match_args|attrs_props|attrs_attrs|dataclass_\w+|pydantic_\w+)__|\._field\w*"
     ),
+    "object": re.compile(r"\.__pydantic_fields_set__"),
     "tokenizer": re.compile(r"\.(tokens_trie|_?added_tokens_encoder|decoder|ids_to_tokens)"),
     "frame": re.compile(r"\.columns"),
     "dataset": re.compile(r"\.features|\.format"),
     "table": re.compile("fields"),
 }
+_GENERATED = ("<string>", "<attrs", "<generated")
 _FIELD_TABLES = (".__dataclass_fields__", ".__attrs_attrs__", ".__pydantic_fields__")
 _SILENT_LABELS = ("pin", "pin now", "library")
 # A change to one of these explains a change to all the values beside it.
@@ -48,12 +50,17 @@ class _Found(NamedTuple):
     change: Change
     step: _Step
     weak: bool  # explained by any other change
+    reader: str  # the code of the function that holds the changed variable
 
 
 def diff(old: Any, new: Any, /, *, dict_order: bool = False) -> Diff:
     """Why two keys differ. Each side is an object or a `Snapshot`."""
+    # Two live objects are compared in more detail than a file has room for.
+    to_save = isinstance(old, Snapshot) or isinstance(new, Snapshot)
     first, second = (
-        side if isinstance(side, Snapshot) else snapshot(side, dict_order=dict_order)
+        side
+        if isinstance(side, Snapshot)
+        else from_graph(build(side, ordered=dict_order), to_save=to_save)
         for side in (old, new)
     )
     if first.key == second.key:
@@ -77,8 +84,8 @@ class _Comparison:
     def run(self) -> list[Change]:
         while self.todo:
             self._records(self.todo.popleft())
-        changes = _root_causes(self.found)
         before, after = self.pythons
+        changes = _root_causes([f for f in self.found if before == after or not f.step.echo])
         if before != after and (not changes or any(c.kind == "code" for c in changes)):
             # All bytecode differs between Pythons, so an edit cannot be told from the upgrade.
             python = Change(self.name, "python", f"Python {before} → {after}", before, after)
@@ -86,7 +93,13 @@ class _Comparison:
         return changes or [Change(self.name, "content", "the same parts are linked differently")]
 
     def _report(self, step: _Step, change: Change, weak: bool = False) -> None:
-        self.found.append(_Found(change, step, weak))
+        record = self.new[step.new]
+        reader = (
+            _resolve(record.parts[0], self.new).digest
+            if record.kind == "function" and record.parts
+            else ""
+        )
+        self.found.append(_Found(change, step, weak, reader))
 
     def _records(self, step: _Step) -> None:
         old, new, path = self.old[step.old], self.new[step.new], step.path
@@ -101,17 +114,40 @@ class _Comparison:
             else:
                 self._report(step, wording.replaced(path, old, new))
         elif old.kind == "code":
+            self.lacks_values |= self.pythons[0] == self.pythons[1] and (old.operands is None) | (
+                new.operands is None
+            )
             self._report(step, wording.code_change(path, old, new))
         elif old.kind == "library":
             self._report(step, wording.library_change(path, old, new))
         elif old.sums or new.sums:
-            self._report(step, wording.bulk_change(path, old, new), weak=old.cyclic)
+            self._summed(step, Side(old, self.old), Side(new, self.new))
         elif old.name != new.name and old.kind != "view" and old.name and new.name:
             self._report(step, wording.replaced(path, old, new))
         else:
             if old.data != new.data and old.kind == new.kind:
                 self._report(step, wording.opaque_change(path, old, new), weak=bool(new.parts))
             self._parts(step, Side(old, self.old), Side(new, self.new))
+
+    def _summed(self, step: _Step, old: Side, new: Side) -> None:
+        """Containers too long to list. Code in them is listed all the same, and may explain it."""
+        code = list(pairs(old, new)) if old.record.sums and new.record.sums else []
+        code = [pair for pair in code if None not in pair[1:] and self._differ(pair)]
+        for pair in code:
+            self._pair(step, pair, new.record, False)
+        weak = bool(code) or old.record.sums == new.record.sums
+        self._report(step, wording.bulk_change(step.path, old.record, new.record), weak)
+
+    def _is_generated(self, pair: Pair) -> bool:
+        """Whether a part is a method that dataclasses, attrs or namedtuple wrote."""
+        record = None if pair.new is None else _resolve(pair.new, self.new)
+        for _ in range(3):  # past a wrapper, to the function's code
+            if not isinstance(record, Record) or not record.parts or record.kind == "code":
+                break
+            record = _resolve(
+                record.parts[-1 if record.kind == "library function" else 0], self.new
+            )
+        return isinstance(record, Record) and record.where.startswith(_GENERATED)
 
     def _unwrap(self, step: _Step, old: Record, new: Record) -> bool:
         """Look through a view that holds all of an object, if the other side has no such view."""
@@ -140,10 +176,15 @@ class _Comparison:
             record.kind == "function" and self._differ(matched[0])
         )
         echoes = _ECHOES.get(record.kind)
-        if echoes:
+        if echoes and not step.echo:
             step = step._replace(owner=(step.old, step.new), echo="")
         for pair in matched:
-            echo = pair.label if echoes and echoes.fullmatch(pair.label) else step.echo
+            generated = (
+                record.kind == "class" and pair.label[:3] == ".__" and self._is_generated(pair)
+            )
+            echo = (
+                pair.label if generated or (echoes and echoes.fullmatch(pair.label)) else step.echo
+            )
             self._pair(step._replace(echo=echo), pair, record, follows)
 
     def _differ(self, pair: Pair) -> bool:
@@ -156,7 +197,9 @@ class _Comparison:
             return
         old = None if pair.old is None else _resolve(pair.old, self.old)
         new = None if pair.new is None else _resolve(pair.new, self.new)
-        path = _extend(step.path, pair.label, new or old)
+        renamed = isinstance(old, Record) and isinstance(new, Record) and old.name != new.name
+        path = _extend(step.path, pair.label, None if renamed else new or old)
+        self.lacks_values |= pair.label.startswith("[#")
         if old is None or new is None:
             part = old or new
             assert part is not None
@@ -200,7 +243,8 @@ def _root_causes(found: list[_Found]) -> list[Change]:
     explained = {item.step.owner for item in strong if not item.step.echo}
     said = {(item.step.owner, _gist(item.change)) for item in strong if not item.step.echo}
     changes: dict[Hashable, Change] = {}
-    for change, step, _ in sorted(
+    readers: set[Hashable] = set()
+    for change, step, _, reader in sorted(
         strong, key=lambda item: item.step.echo not in ("", *_FIELD_TABLES)
     ):
         if step.echo:
@@ -213,7 +257,11 @@ def _root_causes(found: list[_Found]) -> list[Change]:
             said.add((step.owner, _gist(change)))
         # One variable that several functions read, or one library that several objects come from.
         place = "" if change.kind == "library" else change.path.rpartition(" → ")[2]
-        changes.setdefault((place, change.message), change)
+        # Two closures with the same code, though, each have a variable of their own.
+        cause: Hashable = place, change.message
+        twin = reader and (cause, reader) in readers
+        readers.add((cause, reader))
+        changes.setdefault((cause, change.path) if twin else cause, change)
     return list(changes.values())
 
 

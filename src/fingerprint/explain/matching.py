@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import difflib
 import itertools
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .records import Leaf, Record
 from .text import item_label
 
 Part = int | Leaf
+
+_LONGEST_ALIGNED = 4000  # aligning takes quadratic time
 
 
 class Pair(NamedTuple):
@@ -81,9 +84,13 @@ def _by_label(old: Side, new: Side) -> Iterator[Pair]:
 
 def _in_order(old: Side, new: Side) -> Iterator[Pair]:
     before, after = old.marks(), new.marks()
-    blocks = [("replace", 0, len(before), 0, len(after))]
-    if len(before) != len(after):
-        blocks = list(difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes())
+    blocks: list[Any] = [("replace", 0, len(before), 0, len(after))]
+    unequal = sum(map(operator.ne, before, after))
+    if len(before) + len(after) < _LONGEST_ALIGNED and (unequal > 2 or len(before) != len(after)):
+        edits = difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
+        cost = sum(max(i2 - i, j2 - j) for tag, i, i2, j, j2 in edits if tag != "equal")
+        if cost < unequal or len(before) != len(after):
+            blocks = list(edits)
     for _, i, i_end, j, j_end in blocks:
         for m, n in itertools.zip_longest(range(i, i_end), range(j, j_end)):
             first = None if m is None else old.record.parts[m]

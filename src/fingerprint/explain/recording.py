@@ -12,6 +12,7 @@ import sys
 import threading
 import warnings
 from collections import Counter, defaultdict
+from collections.abc import Hashable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -117,24 +118,44 @@ class RunDiff(NamedTuple):
 
 
 def compare_runs(old: Recording, new: Recording) -> RunDiff:
-    """Pair equal keys, then the nearest of those with the same name and place, name, or place."""
+    """Pair equal keys, then the nearest of those with the same arguments, name or place."""
     common = {c.snapshot.key for c in old.calls} & {c.snapshot.key for c in new.calls}
     left = [call for call in old.calls if call.snapshot.key not in common]
     right = [call for call in new.calls if call.snapshot.key not in common]
     moved: list[Diff] = []
-    for by_name, by_site in ((True, True), (True, False), (False, True)):
-        groups: defaultdict[tuple[str, str], tuple[list[Call], list[Call]]]
+    for likeness in (_arguments, _name_and_site, _name, _site):
+        groups: defaultdict[Hashable, tuple[list[Call], list[Call]]]
         groups = defaultdict(lambda: ([], []))
         for side, calls in enumerate((left, right)):
             for call in calls:
-                groups[call.snapshot.name * by_name, call.site * by_site][side].append(call)
+                groups[likeness(call)][side].append(call)
         left, right = [], []
         for before, after in groups.values():
-            if by_name or len(before) == len(after) == 1:
+            if likeness is not _site or len(before) == len(after) == 1:
                 moved += _pair_off(before, after)
             left += before
             right += after
     return RunDiff(len(common), moved, [c.snapshot for c in left], [c.snapshot for c in right])
+
+
+def _arguments(call: Call) -> Hashable:
+    records = call.snapshot._records
+    if records[0].kind != "call":
+        return call.snapshot.key
+    parts = (records[part] if isinstance(part, int) else part for part in records[0].parts[1:])
+    return call.snapshot.name, *(part.digest for part in parts)
+
+
+def _name_and_site(call: Call) -> Hashable:
+    return call.snapshot.name, call.site
+
+
+def _name(call: Call) -> Hashable:
+    return call.snapshot.name
+
+
+def _site(call: Call) -> Hashable:
+    return call.site
 
 
 def _pair_off(before: list[Call], after: list[Call]) -> list[Diff]:
@@ -143,8 +164,10 @@ def _pair_off(before: list[Call], after: list[Call]) -> list[Diff]:
     while before and after:
         window = itertools.product(before[:_CANDIDATES], after[:_CANDIDATES])
         diffs = sorted(((diff(a.snapshot, b.snapshot), a, b) for a, b in window), key=_closeness)
+        # A poorer pair in this window may have its counterpart in a later one.
+        closest = _closeness(diffs[0]) if max(len(before), len(after)) > _CANDIDATES else None
         for result, a, b in diffs:
-            if a in before and b in after:
+            if a in before and b in after and closest in (None, distance(result)):
                 found.append(result)
                 before.remove(a)
                 after.remove(b)

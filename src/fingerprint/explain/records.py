@@ -6,6 +6,7 @@ import heapq
 import itertools
 import os
 import pathlib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import mul
@@ -15,6 +16,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from ..hashing.node import Node
 from ..hashing.scalars import LONGEST_INLINE, TEXT, encode
+from ..rules.code.summary import summarise
 
 CONTAINERS = frozenset({"list", "tuple", "dict", "set", "frozenset", "vocabulary", "folder"})
 PRIME = 2**61 - 1
@@ -24,6 +26,7 @@ _CODE = frozenset({"function", "class", "method", "partial"})
 _BUDGET = 48_000
 _LEAF_COST, _NODE_COST = 36, 150
 _ALWAYS_LISTED = 24
+_NAME = re.compile(r"[a-z]{1,14}(_[a-z]{1,14})*\d{0,2}")
 _MOST_RECORDS = 50_000
 
 
@@ -53,9 +56,9 @@ class Record:
     operands: list[str] | None = None  # of code; private
 
 
-def flatten(root: Node) -> list[Record]:
+def flatten(root: Node, to_save: bool = True) -> list[Record]:
     """The records of a graph. The first is its root."""
-    return _Flattener().run(root)
+    return _Flattener().run(root, _BUDGET if to_save else _BUDGET * 100)
 
 
 class _Flattener:
@@ -64,14 +67,14 @@ class _Flattener:
         self.numbers: dict[Node, int] = {}
         self.waiting: list[tuple[int, int, Node, bool]] = []
 
-    def run(self, root: Node) -> list[Record]:
+    def run(self, root: Node, budget: int) -> list[Record]:
         self._number(root, False, True)
-        budget = _BUDGET
         while self.waiting:
             cost, number, node, public = heapq.heappop(self.waiting)
             record = self.records[number]
             if node.bulk is not None or cost > budget or len(self.records) > _MOST_RECORDS:
                 record.sums = _sums(node)
+                self._list_code(node, record)
             else:
                 budget -= cost
                 self._list(node, record, public)
@@ -84,10 +87,15 @@ class _Flattener:
             record = Record(node.kind, node.digest.hex(), data, node.name, _short(node.where))
             record.cyclic, record.unordered = node.cyclic, node.unordered
             if node.kind == "code":
-                record.operands = list(node.code[0].operands)
+                record.operands = list(summarise(node.code[0]).operands)
             self.records.append(record)
             heapq.heappush(self.waiting, (_cost(node, public, held), number, node, public))
         return self.numbers[node]
+
+    def _list_code(self, node: Node, record: Record) -> None:
+        if found := _code_in(node):
+            record.labels = list(found)
+            record.parts = [self._number(code, False, True) for code in found.values()]
 
     def _list(self, node: Node, record: Record, public: bool) -> None:
         plain = node.kind in CONTAINERS or node.kind in ("entry", "top")
@@ -109,6 +117,18 @@ class _Flattener:
             record.labels = list(labels)
 
 
+def _code_in(node: Node) -> dict[str, Node]:
+    """The functions in a container and the classes of its objects, each under its own name."""
+    found: dict[str, Node] = {}
+    for n in node.children:
+        child = node.values[n]
+        if child.labels and child.labels[0] == "class" and type(child.values[0]) is Node:
+            child = child.values[0]
+        if child.kind in ("function", "class") and len(found) < _ALWAYS_LISTED:
+            found.setdefault(child.name, child)
+    return found
+
+
 def _cost(node: Node, public: bool, held: bool) -> int:
     values, children = node.values, node.children
     if node.kind not in CONTAINERS or (held and len(values) <= _ALWAYS_LISTED):
@@ -123,16 +143,14 @@ def _cost(node: Node, public: bool, held: bool) -> int:
 
 def _leaf(value: Any, public: bool) -> Leaf:
     cls = type(value)
-    huge = cls is int and value.bit_length() > 1024
+    huge = cls is int and value.bit_length() > 128
     text = None if huge else value if cls is str else repr(value)
     return Leaf(cls.__name__, xxh3_64_hexdigest(encode(value)), text, cls in TEXT and not public)
 
 
 def _is_name(key: Any) -> bool:
     """Whether a dict's key reads as the name of a setting, and not as a credential."""
-    if type(key) is not str:
-        return False
-    return key.isidentifier() and len(key) <= 32 and sum(map(str.isdigit, key)) <= 3
+    return type(key) is str and len(key) <= 32 and bool(_NAME.fullmatch(key))
 
 
 def _sums(node: Node) -> tuple[int, int, int]:
@@ -140,7 +158,10 @@ def _sums(node: Node) -> tuple[int, int, int]:
     if node.bulk is None:
         items = node.values
         if node.children:
-            items = [(v.digest,) if type(v) is Node else v for v in node.values]
+            # In a cycle, a change anywhere moves the whole digest.
+            items = [
+                (v.own if v.cyclic else v.digest,) if type(v) is Node else v for v in node.values
+            ]
         if node.keyed:
             items = zip(node.labels or (), items, strict=True)
     elif node.kind in ("str", "bytes"):

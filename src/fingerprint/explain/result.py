@@ -64,12 +64,26 @@ def render(diff: Diff, style: Callable[[str, str], str] = lambda text, role: tex
     if not diff:
         return f"{name}: same key ({new})"
     lines = [f"{name}: {short_key(diff.old_key)} → {new}" if diff.old_key else f"{name}: {new}"]
-    shown = diff.changes[:_MOST_LINES]
-    paths = [printable(change.path) for change in shown]
-    width = min(max(map(len, paths)), _WIDEST_COLUMN)
-    for path, change in zip(paths, shown, strict=True):
-        padding = " " * (width - len(path))
-        lines.append(f"  {style(path, 'path')}{padding}   {printable(change.message)}")
-    if more := len(diff) - len(shown):
+    rows = _folded(diff.changes)
+    shown = [(printable(path), printable(message)) for path, message in rows[:_MOST_LINES]]
+    width = min(max(len(path) for path, _ in shown), _WIDEST_COLUMN)
+    lines += [
+        f"  {style(path, 'path')}{' ' * (width - len(path))}   {text}" for path, text in shown
+    ]
+    if more := len(rows) - len(shown):
         lines.append(f"  … and {more} more")
     return "\n".join([*lines, *(style(f"  ({note})", "note") for note in diff.notes)])
+
+
+def _folded(changes: tuple[Change, ...]) -> list[tuple[str, str]]:
+    """One line for a change that repeats, such as `training` in each layer of a model."""
+    groups: dict[tuple[str, str], list[Change]] = {}
+    for change in changes:
+        groups.setdefault((change.path.rpartition(".")[2], change.message), []).append(change)
+    rows = []
+    for first, *rest in groups.values():
+        if len(rest) < 3:
+            rows += [(change.path, change.message) for change in (first, *rest)]
+        else:
+            rows.append((first.path, f"{first.message} (and in {len(rest)} more places)"))
+    return rows

@@ -58,9 +58,9 @@ def snapshot(obj: Any, *, dict_order: bool = False, values: bool = False) -> Sna
     return from_graph(build(obj, ordered=dict_order), values)
 
 
-def from_graph(graph: Graph, values: bool = False) -> Snapshot:
+def from_graph(graph: Graph, values: bool = False, to_save: bool = True) -> Snapshot:
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
-    return Snapshot(graph.name, python, flatten(graph.root), values)
+    return Snapshot(graph.name, python, flatten(graph.root, to_save), values)
 
 
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:

@@ -80,14 +80,16 @@ def _release(parts: Sequence[int | Leaf]) -> str:
 
 def bulk_change(path: str, old: Record, new: Record) -> Change:
     """Two containers, of which at least one is too long to have been listed."""
+    if new.kind in ("str", "bytes"):
+        return Change(path, "value", f"{_NOUNS.get(new.kind, new.kind)} changed")
     before, after = (r.sums[0] if r.sums else len(r.parts) for r in (old, new))
     if before != after:
         return Change(path, "content", f"length {before:,} → {after:,}", str(before), str(after))
     if old.sums and new.sums and any(new.sums[1:]):
         moved = (new.sums[1] - old.sums[1]) % PRIME
-        if not moved:
+        if not moved and old.sums != new.sums:
             return Change(path, "order", REORDERED)
-        place = (new.sums[2] - old.sums[2]) * pow(moved, -1, PRIME) % PRIME
-        if place < after and new.kind in ("list", "tuple"):
+        place = (new.sums[2] - old.sums[2]) * pow(moved or 1, -1, PRIME) % PRIME
+        if moved and place < after and new.kind in ("list", "tuple"):
             return Change(f"{path}[{place}]", "content", "changed")
     return Change(path, "content", f"items changed (of {after:,})")

@@ -20,7 +20,7 @@ class UnhashableError(TypeError):
         if not self.path:
             return self.reason
         problem = f"cannot hash {self.path} ({self.type}): {self.reason}"
-        return f"{problem}\n{self.fix}" if self.fix else problem
+        return f"{problem}.\n{self.fix}" if self.fix else problem
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.__class__, (self.reason, self.path, self.type, self.fix)

@@ -37,8 +37,8 @@ class Node:
     names: Sequence[str] | None = None  # labels to show in place of `labels`
     public: frozenset[str] = frozenset()  # labels whose strings are settings, never secrets
     bulk: Any = None  # the plain container that `data` is the digest of
-    code: tuple[Any, ...] = ()  # summaries of the code that it stands for
-    source: Any = None  # a file's path and signature, or an unreadable object
+    code: tuple[Any, ...] = ()  # the code objects that it stands for
+    source: Any = None  # an object that could not be read
 
     # A part in `hides` counts after all if any code in the graph `mentions` its name.
     hides: Hidden | None = None

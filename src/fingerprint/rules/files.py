@@ -143,8 +143,7 @@ def file_digest(path: str | os.PathLike[str], remember: bool = False) -> bytes:
 
 
 def _content(path: str | os.PathLike[str], remember: bool) -> Node:
-    source = os.path.abspath(path), file_signature(os.stat(path))
-    return Node("file", data=file_digest(path, remember), source=source)
+    return Node("file", data=file_digest(path, remember))
 
 
 def _content_if_file(path: pathlib.Path) -> Node | None:

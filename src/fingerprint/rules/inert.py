@@ -6,7 +6,6 @@ import _thread
 import contextvars
 import io
 import logging
-import os
 import sys
 import threading
 import types
@@ -55,7 +54,6 @@ _inert(
     "multiprocess.Pool",
     "multiprocessing.Pool",
 )
-_inert("environment", type(os.environ))
 
 
 @rule("tqdm.tqdm")

@@ -9,17 +9,23 @@ from ..hashing.node import Node, record
 from ..hashing.registry import rule
 from ..hashing.walk import Scope
 
-_PUBLIC = frozenset({"pattern", "engine", "named lists"})
+_PUBLIC = frozenset({"pattern", "engine", "flags", "named lists"})
+_FLAGS = {2: "IGNORECASE", 4: "LOCALE", 8: "MULTILINE", 16: "DOTALL", 32: "UNICODE", 64: "VERBOSE"}
+
+
+def _flags(flags: int) -> str:
+    bits = (1 << n for n in range(flags.bit_length()) if flags >> n & 1)
+    return "|".join(_FLAGS.get(bit, str(bit)) for bit in bits)
 
 
 @rule(re.Pattern)
 def re_pattern(pattern: re.Pattern[Any], scope: Scope) -> Node:
-    parts = {"engine": "re", "pattern": pattern.pattern, "flags": pattern.flags}
+    parts = {"engine": "re", "pattern": pattern.pattern, "flags": _flags(pattern.flags)}
     return record("pattern", parts, public=_PUBLIC)
 
 
 @rule("_regex.Pattern", "regex.Pattern")
 def regex_pattern(pattern: Any, scope: Scope) -> Node:
-    parts = {"engine": "regex", "pattern": pattern.pattern, "flags": int(pattern.flags)}
+    parts = {"engine": "regex", "pattern": pattern.pattern, "flags": _flags(int(pattern.flags))}
     parts["named lists"] = dict(sorted(pattern.named_lists.items()))
     return record("pattern", parts, public=_PUBLIC)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import collections
 import gc
+import os
 import sys
 import types
 import typing
@@ -14,7 +15,8 @@ from ..hashing.node import Node, attributes, record
 from ..hashing.registry import rule
 from ..hashing.stream import digest_of
 from ..hashing.walk import Scope
-from .instances import described, with_attributes
+from .code.libraries import library_of_class
+from .instances import described, instance, with_attributes
 from .state import state_of
 
 
@@ -86,6 +88,20 @@ def namespace(value: Any, scope: Scope) -> Node:
     return described(value, state_of(value))
 
 
+@rule("datetime.date", "datetime.time", "datetime.timedelta", "decimal.Decimal")
+def quantity(value: Any, scope: Scope) -> Any:
+    """As text, which a diff can show."""
+    cls = type(value)
+    if cls.__module__ not in ("datetime", "decimal") or library_of_class(cls) is None:
+        return instance(value, scope)
+    parts = {"": str(value)}
+    if cls.__name__ == "Decimal":  # its own text follows the context's choice of "e" or "E"
+        parts[""] = parts[""].upper()
+    elif hasattr(cls, "tzinfo"):
+        parts = {"": str(value.replace(tzinfo=None)), ".tzinfo": value.tzinfo, ".fold": value.fold}
+    return record(cls.__name__, parts, public=frozenset({""}))
+
+
 @rule("fractions.Fraction")
 def fraction(value: Any, scope: Scope) -> Node:
     return described(value, state_of(value))
@@ -94,6 +110,20 @@ def fraction(value: Any, scope: Scope) -> Node:
 @rule("uuid.UUID")
 def uuid(value: Any, scope: Scope) -> Node:
     return described(value, state_of(value), drop={"is_safe"})
+
+
+@rule(BaseException)
+def exception(value: BaseException, scope: Scope) -> Node:
+    # Not through copyreg, where importing Dask puts a reducer that adds the traceback.
+    node = described(value, state_of(value))
+    node.add(".args", value.__reduce__()[1])
+    node.add(".__cause__", value.__cause__)
+    return node
+
+
+@rule(type(os.environ))
+def environment(value: Any, scope: Scope) -> Node:
+    return record("environment", {"": dict(sorted(value.items()))})
 
 
 @rule("json.JSONDecoder")

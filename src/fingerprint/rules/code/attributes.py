@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import os
 import types
 from collections import defaultdict
 from typing import Any
@@ -24,6 +25,7 @@ from .usage import WHOLE, Path, Paths
 # Types whose attributes are looked up in the ordinary way.
 _ORDINARY = (object, types.SimpleNamespace, tuple, list, dict, set, str, int, float, BaseException)
 _FIELD = type(collections.namedtuple("_", "field").field)  # type: ignore[attr-defined]
+_ENVIRONMENT = type(os.environ)
 _LRU = type(functools.lru_cache(len))
 _CLASS_NAMES = ("__doc__", "__annotations__", "__qualname__", "__module__")
 
@@ -35,6 +37,8 @@ class _Escapes(Exception):
 def narrowed(value: Any, paths: Paths, *, as_self: bool = False) -> Any:
     """What stands for a value that is used in these ways. `as_self`: by a method of its own."""
     cls = type(value)
+    if cls is _ENVIRONMENT:  # as with `os.environ`, code that reads it does not depend on all of it
+        return Node("inert", data="environment")
     if cls in PLAIN or paths == WHOLE:
         return value
     return Deferred(view.dispatch(cls), value, (paths, as_self))

@@ -11,6 +11,7 @@ from .instructions import Op
 
 _ENDS = frozenset({"RETURN_VALUE", "RAISE_VARARGS", "RERAISE", "JUMP"})
 _INVERSES = {"POP_JUMP_IF_TRUE": "POP_JUMP_IF_FALSE", "POP_JUMP_IF_NOT_NONE": "POP_JUMP_IF_NONE"}
+_KEEPS_VALUE = {"JUMP_IF_TRUE_OR_POP": True, "JUMP_IF_FALSE_OR_POP": False}
 _CANNOT_RAISE = frozenset({"LOAD_CONST", "POP_TOP", "RETURN_VALUE", "SWAP", "COPY", "STORE_FAST"})
 
 
@@ -25,6 +26,12 @@ def canonical(ops: list[Op]) -> list[Op]:
         op.next, op.target, op.handler = _land(op.next), _land(op.target), _land(op.handler)
         if op.name in _INVERSES:
             op.name, op.next, op.target = _INVERSES[op.name], op.target, op.next
+    for op in reversed(real):
+        _thread_test(op)
+    # In `_, _ = pair`, the first store is dropped only if both share a line.
+    for op in real:
+        if op.name == "STORE_FAST" and op.next and (op.next.name, op.next.arg) == (op.name, op.arg):
+            op.name, op.arg, op.kind = "POP_TOP", None, ""
     first = _merge_copies(real, _land(ops[0]))
     order: dict[Op, None] = {}
     todo = [first]
@@ -45,6 +52,20 @@ def _land(op: Op | None) -> Op | None:
         passed.add(op)
         op = op.target if op.name == "JUMP" else op.next
     return op
+
+
+def _thread_test(op: Op) -> None:
+    """In 3.11, `a or b` jumps with `a` on the stack. A test that it lands on is already decided."""
+    while op.name in _KEEPS_VALUE and op.target and op.target is not op:
+        truth, test = _KEEPS_VALUE[op.name], op.target
+        if _KEEPS_VALUE.get(test.name) is truth:
+            op.target = test.target
+        elif test.name in _KEEPS_VALUE or test.name == "POP_JUMP_IF_FALSE":
+            decided = test.next if truth or test.name in _KEEPS_VALUE else test.target
+            op.next, op.target = (decided, op.next) if truth else (op.next, decided)
+            op.name = "POP_JUMP_IF_FALSE"
+        else:
+            return
 
 
 def _merge_copies(ops: list[Op], first: Op | None) -> Op | None:

@@ -62,7 +62,7 @@ def _source(obj: Any, detail: None, scope: Scope) -> Any:
 
 def _code(code: types.CodeType, summary: Summary) -> Node:
     where = f"{code.co_filename}:{code.co_firstlineno}"
-    return Node("code", data=summary.digest, where=where, code=(summary,))
+    return Node("code", data=summary.digest, where=where, code=(code,))
 
 
 @rule(types.CodeType)
@@ -106,7 +106,10 @@ def _project_function(value: types.FunctionType, scope: Scope) -> Node:
         names=names,
         data=value.__name__,
         name=value.__name__,
-        mentions=summary.mentions,
+        # Each dataclass has a __repr__ that reads it.
+        mentions=summary.mentions - {"__qualname__"}
+        if code.co_name == "__repr__"
+        else summary.mentions,
         hides=DESCRIPTION,
     )
 
@@ -158,7 +161,7 @@ def binding(value: types.FunctionType, name: str) -> Hashable | None:
     for found, cell in _cells(value, summary):
         if found == name:
             return id(cell)
-    if name in summary.globals or name in summary.stores & value.__globals__.keys():
+    if name in summary.globals or name in summary.names & value.__globals__.keys():
         return id(value.__globals__), name
     return None
 
@@ -232,7 +235,7 @@ def _library_function(value: types.FunctionType, library: Library) -> Any:
             parts.update((key, IfReadable(value.__globals__[key])) for key in sorted(known))
     for key, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
         parts[key] = None if (held := _contents(cell)) is ABSENT else held
-    if not settled:
+    if not settled and "<" in code.co_qualname:  # made for its caller, who may have added to it
         parts.update(_own_attributes(value))
     elif "__wrapped__" in state:
         parts[".__wrapped__"] = state["__wrapped__"]

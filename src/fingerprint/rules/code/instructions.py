@@ -33,6 +33,10 @@ _FUSED = {
 }
 # A class body records where it stands.
 _POSITION = frozenset({"__module__", "__qualname__", "__firstlineno__", "__doc__"})
+READS_ANNOTATIONS = frozenset(
+    "__annotations__ signature get_annotations get_type_hints getfullargspec validate_call "
+    "singledispatch singledispatchmethod register".split()
+)
 _ANNOTATIONS, _CLOSURE, _ANNOTATE = 4, 8, 16
 _CONSTANTS, _NAMES = frozenset(dis.hasconst), frozenset(dis.hasname)
 _VARIABLES, _JUMPS = frozenset(dis.haslocal + dis.hasfree), frozenset(dis.hasjrel + dis.hasjabs)
@@ -118,13 +122,15 @@ def _tidy(all_ops: list[Op], code: CodeType) -> None:
     ops = [op for op in all_ops if op.name != "NOP"]
     targets = {op.target for op in all_ops}
     in_class = not code.co_flags & inspect.CO_NEWLOCALS  # or in a module
+    unset = set(_POSITION if in_class else ())  # a second assignment is the user's own
     for n, op in enumerate(ops):
-        if in_class and op.name == "STORE_NAME" and op.arg in _POSITION:
+        if op.name == "STORE_NAME" and op.arg in unset and op not in targets:
+            unset.remove(op.arg)
             loaded = ops[n - 1]
             if (loaded.name, loaded.arg) == ("LOAD_NAME", "__name__") or loaded.kind == "const":
                 op.drop()
                 loaded.drop()
-        elif op.name == "MAKE_FUNCTION":
+        elif op.name == "MAKE_FUNCTION" and READS_ANNOTATIONS.isdisjoint(code.co_names):
             _drop_annotations(all_ops, ops, n, targets)
 
 
@@ -140,8 +146,8 @@ def _drop_annotations(all_ops: list[Op], ops: list[Op], n: int, targets: set[Op 
     # On the stack, from the top: the code, the closure, the annotations.
     end = all_ops.index(ops[n - 1])
     if flags & _CLOSURE:
-        end = _start_of_value(all_ops, end)
-    start = _start_of_value(all_ops, end)
+        end = start_of_value(all_ops, end)
+    start = start_of_value(all_ops, end)
     if any(op.target or op in targets for op in all_ops[start + 1 : end + 1]):
         return
     for op in all_ops[start:end]:
@@ -153,7 +159,8 @@ def _drop_annotations(all_ops: list[Op], ops: list[Op], n: int, targets: set[Op 
             setter.drop()
 
 
-def _start_of_value(ops: list[Op], end: int) -> int:
+def start_of_value(ops: list[Op], end: int) -> int:
+    """Where the straight run of instructions begins that leaves one value before `end`."""
     height = 0
     while height < 1 and end > 0:
         end -= 1

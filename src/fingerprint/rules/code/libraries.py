@@ -53,7 +53,9 @@ def library_node(library: Library, scope: Scope) -> Node:
 @functools.cache
 def _finished(library: Library) -> Node:
     parts = {"version": library.version, "files": library.files, "loaded version": library.loaded}
-    return build(record("library", parts, data=library.name, name=library.name, public=_PUBLIC)).root
+    return build(
+        record("library", parts, data=library.name, name=library.name, public=_PUBLIC)
+    ).root
 
 
 def treat_as(
@@ -157,7 +159,9 @@ def exported(module: str, qualified_name: str) -> Any:
 def global_name(module: str, name: str, library: Library | None) -> str:
     if library is None:
         return name
-    if library.standard:  # its private modules come and go between Pythons
+    if library is OURSELVES:  # so that moving our code between modules changes no key
+        module = OURSELVES.name
+    elif library.standard:  # its private modules come and go between Pythons
         top, *rest = module.split(".")
         module = ".".join([top.lstrip("_"), *(part for part in rest if part[:1] != "_")])
     return f"{module}.{name}"

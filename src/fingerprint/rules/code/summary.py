@@ -43,7 +43,6 @@ class Summary(NamedTuple):
     first: Paths  # how the first parameter is used
     names: frozenset[str]
     mentions: frozenset[str]
-    stores: frozenset[str]
     strings: frozenset[str]
     sees_globals: bool
     sees_locals: bool
@@ -115,7 +114,6 @@ def _summarise(code: CodeType) -> Summary:
         first=variables[first] if first else WHOLE,
         names=frozenset(usage.names),
         mentions=frozenset(usage.mentions),
-        stores=frozenset(usage.stores),
         strings=frozenset(usage.strings),
         sees_globals=usage.sees_globals,
         sees_locals=usage.sees_locals,
@@ -171,7 +169,6 @@ def _merge(usage: Usage, nested: list[Summary]) -> list[BodyImport]:
             usage.globals[name].update(paths)
         usage.names |= inner.names
         usage.mentions |= inner.mentions
-        usage.stores |= inner.stores
         usage.strings |= inner.strings
         usage.sees_globals |= inner.sees_globals
         usage.sees_locals |= inner.sees_locals

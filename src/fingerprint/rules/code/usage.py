@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from .instructions import Op
+from .instructions import READS_ANNOTATIONS, Op
 
 Path = tuple[str, ...]
 Paths = frozenset[Path]
@@ -29,15 +29,16 @@ _NOT_READS = frozenset(
 # Ways for code to reach variables by name, where the bytecode shows nothing.
 _SEES_GLOBALS = frozenset({"globals", "eval", "exec", "breakpoint"})
 _SEES_LOCALS = frozenset({"locals", "eval", "exec", "breakpoint"})
-_SEES_FRAME = frozenset({"_getframe", "currentframe", "f_locals", "f_globals", "getmodule"})
+_SEES_FRAME = frozenset(
+    {"_getframe", "currentframe", "f_locals", "f_globals", "__globals__", "getmodule"}
+)
 _READS_BY_NAME = frozenset({"getattr", "attrgetter", "methodcaller"})
+# Calls that build a schema or a prompt from a function, or choose by its annotations.
+_DESCRIBERS = frozenset({"tool", "tools", "from_function", "get_json_schema"})
 _READS_FOR_YOU = {
-    "getdoc": "__doc__",
-    "signature": "__annotations__",
-    "get_annotations": "__annotations__",
-    "get_type_hints": "__annotations__",
-    "getfullargspec": "__annotations__",
-    "getsource": "__source__",
+    "__doc__": _DESCRIBERS | {"getdoc"},
+    "__annotations__": _DESCRIBERS | READS_ANNOTATIONS,
+    "__source__": {"getsource"},
 }
 
 
@@ -56,7 +57,6 @@ class Usage:
         self.imports: list[Import] = []
         self.names: set[str] = set()  # every global and attribute named
         self.mentions: set[str] = set()  # attributes read from objects that cannot be followed
-        self.stores: set[str] = set()  # what it assigns to outside its frame
         self.strings: set[str] = set()
         self.sees_globals = self.sees_locals = False
         self.imports_by_name = False
@@ -75,8 +75,6 @@ def find_usage(ops: list[Op], written: list[Op], followed: set[str], cells: set[
         if op.kind == "const":
             items = op.arg if type(op.arg) in (tuple, frozenset) else (op.arg,)
             usage.strings.update(item for item in items if type(item) is str)
-        elif op.name in ("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE"):
-            usage.stores.add("[]")
         elif op.kind == "variable" and op.name not in _NOT_READS and op not in cells:
             known = op.name in ("LOAD_FAST", "LOAD_DEREF")
             usage.variables[op.arg].update(_paths(op) if known else WHOLE)
@@ -88,10 +86,6 @@ def find_usage(ops: list[Op], written: list[Op], followed: set[str], cells: set[
                 usage.globals[op.arg].update(_paths(op) if op.name in _GLOBAL_LOADS else WHOLE)
                 accounted.add(op.next)
                 _note_builtin(op, usage)
-        if op.name in ("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_DEREF", *_ATTRIBUTE_WRITES):
-            usage.stores.add(op.arg)
-        elif op.kind in ("name", "variable") and _writes_file(op.next):
-            usage.stores.add(f"file {op.arg}")
     # An instruction that two ways lead to is accounted for only if both start at a variable.
     loose = {op.next for op in ops if op.kind not in ("name", "variable") or op.name in _NOT_READS}
     loose |= {op.next for op in ops if op.kind == "variable" and op.arg not in followed}
@@ -120,15 +114,6 @@ def _paths(load: Op) -> list[Path]:
     if op and (op.name, op.arg) == ("COPY", 1) and op.next and op.next.name == "LOAD_ATTR":
         return [(*path, op.next.arg), (*path, "=" + op.next.arg)]  # x.n += 1
     return [tuple(path)]
-
-
-def _writes_file(op: Op | None) -> bool:
-    """Whether the value before this instruction is opened or written as a file."""
-    if op and (op.name, op.arg) == ("LOAD_ATTR", "open"):
-        op = op.next
-    if op and op.kind == "const":
-        return type(op.arg) is str and bool(re.fullmatch(r"[awx][bt+]*", op.arg))
-    return op is not None and op.arg in ("write_text", "write_bytes", "touch", "unlink")
 
 
 def _names_a_logger(op: Op, written: list[Op]) -> bool:
@@ -160,7 +145,10 @@ def _note_call(load: Op, argument: Op, usage: Usage) -> None:
             usage.imports_by_name = True
     elif load.arg == "sys" and (argument.name, argument.arg) == ("LOAD_ATTR", "modules"):
         after = argument.next
-        usage.imports_by_name |= not after or after.name != "CONTAINS_OP"
+        if after and after.kind == "const" and str(after.arg).isidentifier():
+            usage.imports.append(Import(after.arg, 0, (), (), None))
+        else:
+            usage.imports_by_name |= not after or after.name != "CONTAINS_OP"
     elif load.name == "LOAD_ATTR" and load.arg in ("query", "eval", "sql"):
         usage.runs_queries |= argument.name != "CALL"  # unlike model.eval()
 
@@ -180,7 +168,10 @@ def _note_reflection(usage: Usage) -> None:
     usage.mentions.update(re.findall(r"__\w+__", " ".join(usage.strings)))
     if usage.names & _READS_BY_NAME:
         usage.mentions.update(part for text in usage.strings for part in text.split("."))
-    usage.mentions.update(_READS_FOR_YOU[name] for name in usage.names & _READS_FOR_YOU.keys())
+    named = usage.names | (
+        {"tools"} & usage.strings if "apply_chat_template" in usage.names else set()
+    )
+    usage.mentions.update(part for part, readers in _READS_FOR_YOU.items() if named & readers)
 
 
 def _imports(written: list[Op]) -> list[Import]:

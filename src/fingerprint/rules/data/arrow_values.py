@@ -131,7 +131,9 @@ class Column:
         """The bytes, and where each value ends among all the column's bytes."""
         _, raw_offsets, data = array.buffers()
         width = _TEXT[array.type]
-        offsets = pa.Array.from_buffers(width, len(array) + 1, [None, raw_offsets], offset=array.offset)
+        offsets = pa.Array.from_buffers(
+            width, len(array) + 1, [None, raw_offsets], offset=array.offset
+        )
         start, end = offsets[0].as_py(), offsets[-1].as_py()
         if array.null_count and (pc.sum(pc.binary_length(array)).as_py() or 0) != end - start:
             # There are bytes under the nulls.

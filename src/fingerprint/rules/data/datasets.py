@@ -24,11 +24,20 @@ from .arrow_values import Column, digest_chunks
 
 _READ = ("_data", "_indices", "_info", "_format_type", "_format_columns")
 _VOLATILE = ("_fingerprint", "_split")
+_DESCRIPTION = (
+    "description",
+    "citation",
+    "homepage",
+    "license",
+    "dataset_name",
+    "config_name",
+    "version",
+)
 _HIDDEN = {
     "_fingerprint": reader("_fingerprint"),
     "cache_files": lambda dataset: dataset.cache_files,
     "split": lambda dataset: str(dataset.split),
-    "info": reader("_info"),
+    "info": lambda dataset: [str(getattr(dataset.info, name)) for name in _DESCRIPTION],
 }
 _MEDIA = pa.struct({"bytes": pa.binary(), "path": pa.string()})
 

@@ -32,7 +32,7 @@ def frame(value: Any, scope: Scope) -> Node:
     elif not all(type(name) in SCALARS for name in names):
         names = list(range(len(names)))
     body = Node("columns", columns, labels=names, keyed=True, public=frozenset(names))
-    return _labelled("frame", value, {".columns": header, "": body})
+    return _labelled("frame", value, {".num_rows": len(value), ".columns": header, "": body})
 
 
 @rule(pd.Series)
