@@ -106,7 +106,9 @@ def scaling(options):
 
 def startup(options):
     def fresh(setup, work):
-        code = f"import time\n{setup}\nt = time.perf_counter()\n{work}\nprint(time.perf_counter() - t)"
+        code = (
+            f"import time\n{setup}\nt = time.perf_counter()\n{work}\nprint(time.perf_counter() - t)"
+        )
         return float(subprocess.check_output([sys.executable, "-c", code])) * 1000
 
     cases = {

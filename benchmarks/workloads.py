@@ -55,7 +55,9 @@ def token_ids(scale=1):
 
 
 def records(scale=1):
-    rows = [{"id": n, "text": f"row number {n}", "tags": ["x", "y"]} for n in range(100_000 * scale)]
+    rows = [
+        {"id": n, "text": f"row number {n}", "tags": ["x", "y"]} for n in range(100_000 * scale)
+    ]
     return Workload(rows, lambda n: rows[-9].update(id=-n))
 
 

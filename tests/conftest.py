@@ -1,7 +1,11 @@
+import json
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
+
+from support import FROZEN, Tally
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -44,6 +48,14 @@ def pytest_sessionfinish(session):
 
 @pytest.fixture
 def tally(tmp_path):
-    from support import Tally
-
     return Tally(tmp_path / "tally")
+
+
+@pytest.fixture
+def frozen_keys():
+    return json.loads((FROZEN / "keys.json").read_text())
+
+
+@pytest.fixture
+def frozen_store(store):
+    shutil.copytree(FROZEN / "store-v1", store, dirs_exist_ok=True)

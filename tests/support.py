@@ -14,10 +14,14 @@ import textwrap
 import types
 from pathlib import Path
 
+import pytest
+
 import fingerprint as fp
+from fingerprint.rules.state import instance_dict
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
+FROZEN = TESTS / "frozen"
 
 
 def version_of(program, side):
@@ -47,12 +51,7 @@ def running(program, side=0):
         finally:
             sys.path.remove(folder)
             for name, loaded in list(sys.modules.items()):
-                state = (
-                    object.__getattribute__(loaded, "__dict__")
-                    if isinstance(loaded, types.ModuleType)
-                    else {}
-                )
-                if folder in str(state.get("__file__")):
+                if folder in str(instance_dict(loaded).get("__file__")):
                     del sys.modules[name]
 
 
@@ -114,8 +113,6 @@ def assert_stable_across_processes(programs):
 
 
 def cases(table):
-    import pytest
-
     return pytest.mark.parametrize("program", table.values(), ids=table)
 
 

@@ -1,9 +1,9 @@
 """A captured object counts by the attributes read, until it escapes."""
 
 import pytest
-from support import assert_differ, assert_same
 
 import fingerprint as fp
+from support import assert_differ, assert_same
 
 PROGRAM = """
 import functools

@@ -4,9 +4,9 @@ import time
 from pathlib import Path
 
 import pytest
-from support import cli, start
 
 import fingerprint as fp
+from support import cli, start
 
 
 class Tripwire:

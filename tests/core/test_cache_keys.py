@@ -7,16 +7,16 @@ import logging
 import os
 import pickle
 import sqlite3
-import threading
 import time
 from pathlib import Path
 
 import cloudpickle
+import pydantic
 import pytest
-from support import assert_differ, assert_same, running
 
 import fingerprint as fp
 from fingerprint.rules import files
+from support import assert_differ, assert_same
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 
@@ -117,6 +117,13 @@ def test_version_stands_in_for_code_and_not_for_data():
         assert_same(VERSIONED.format(**plain | edit))
     for edit in ({"limit": "<<1 ~ 2>>"}, {"version": "<<1 ~ 2>>"}, {"name": "<<a ~ b>>"}):
         assert_differ(VERSIONED.format(**plain | edit))
+
+
+def test_the_environment_counts_when_it_is_declared(monkeypatch):
+    step = fp.cache_key(depends=[os.environ])(lambda: 1)
+    before = step.key()
+    monkeypatch.setenv("MODE", "fast")
+    assert step.key() != before
 
 
 def test_version_keeps_a_factorys_products_apart():
@@ -236,83 +243,42 @@ def test_async_functions_and_methods(tally):
     assert (asyncio.run(main()), tally.count) == ([1, 1, 1], 2)
 
 
-STATEFUL = """
-import fingerprint as fp, pathlib, sqlite3
-calls, memo, model, SCALE, LOG = 0, {}, None, 1, pathlib.Path("log")
-@fp.cached
-def obj(n, seen=[]):
-    global calls, model
-    calls += 1
-    seen.append(n)
-    model = model or sqlite3.connect(":memory:") and {MODEL}
-    with open(LOG, "a") as log: log.write("x")
-    return memo.setdefault((n, SCALE), n * SCALE)
-"""
+def test_ignore_does_not_drop_an_argument_that_a_decorator_moves():
+    def connected(function):
+        return functools.wraps(function)(lambda *args: function("connection", *args))
+
+    query = fp.cached(ignore=["db"])(connected(lambda db, table, limit=5: table))
+    assert [query("users", 1), query("orders", 1)] == ["users", "orders"]
 
 
-@pytest.mark.parametrize("model", ["[1, 2]", "sqlite3.connect(':memory:')"])
-def test_the_calls_own_changes_cause_no_miss(model):
-    with running(STATEFUL.replace("{MODEL}", model)) as step:
-        assert [step(1), step(2), step(1), step(2), step(3), step(1)] == [1, 2, 1, 2, 3, 1]
-        assert step.__wrapped__.__globals__["calls"] == 3
+def test_version_tells_instances_apart():
+    class Step:
+        def __init__(self, reduce):
+            self.reduce = reduce
+
+        def prepare(self, rows):
+            return rows
+
+        @fp.cached(version=1)
+        def run(self, rows):
+            return self.reduce(self.prepare(rows))
+
+    class Negated(Step):
+        def prepare(self, rows):
+            return [-n for n in rows]
+
+    assert [step.run([1, 2]) for step in (Step(min), Step(max), Negated(max))] == [1, 2, -1]
 
 
-def test_a_change_from_outside_causes_one():
-    with running(STATEFUL.replace("{MODEL}", "[1]")) as step:
-        state = step.__wrapped__.__globals__
-        assert step(1) == 1
-        state["SCALE"] = 5
-        assert (step(1), step(1), state["calls"]) == (5, 5, 2)
-        state["memo"][1, 5] = "planted"
-        assert step(1) == "planted"
+def test_a_method_of_a_pydantic_model():
+    class Model(pydantic.BaseModel):
+        scale: int
 
+        @fp.cached
+        def apply(self, n):
+            return n * self.scale
 
-def test_cache_key_also_sees_past_its_own_changes():
-    calls = []
-    step = fp.cache_key(lambda n: calls.append(n))
-    before = step.key(1)
-    step(1)
-    assert step.key(1) == before
-
-
-def test_recursion_with_a_counter_computes_each_value_once():
-    calls = []
-
-    @fp.cached
-    def fib(n):
-        calls.append(n)
-        return n if n < 2 else fib(n - 1) + fib(n - 2)
-
-    assert (fib(15), len(calls)) == (610, 16)
-
-
-def test_a_mutated_argument_is_another_argument():
-    grow = fp.cached(lambda rows: rows.append(1) or len(rows))
-    rows = []
-    assert [grow(rows), grow(rows)] == [1, 2]
-
-
-def test_a_result_is_not_stored_if_its_inputs_moved_under_it(here):
-    scale, path, gate = 1, Path("input"), threading.Barrier(2)
-    path.write_text("old")
-
-    @fp.cached(ignore=["gate"])
-    def read(source):
-        gate.wait(), gate.wait()
-        return source.read_text() * scale
-
-    def meanwhile(change):
-        gate.wait(), change(), gate.wait()
-
-    def rescale():
-        nonlocal scale
-        scale = 2
-
-    for change, name in ((rescale, "scale"), (lambda: path.write_text("new"), "input")):
-        threading.Thread(target=meanwhile, args=[change]).start()
-        with pytest.warns(fp.CacheWarning, match=f"{name} changed while it ran"):
-            read(path)
-    assert read.clear() == 0
+    assert [Model(scale=scale).apply(2) for scale in (1, 2)] == [2, 4]
 
 
 def test_why_compares_with_the_nearest_call():

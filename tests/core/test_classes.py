@@ -34,6 +34,13 @@ SAME = {
         class obj(typing.Generic[T]): pass
         <<~ obj[int]>>
     """,
+    "scope of a function beside a dataclass": """
+        import dataclasses
+        @dataclasses.dataclass
+        class Row: n: int
+        def <<make ~ build>>(): return lambda: Row(1)
+        obj = <<make ~ build>>()
+    """,
     "unread member": "class Config:\n    a, b = 1, <<1 ~ 2>>\nobj = lambda: Config.a",
 }
 DIFFER = {

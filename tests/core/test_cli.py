@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import cli, python, write
 
 import fingerprint as fp
 from fingerprint.testing import assert_stable
+from support import cli, python, write
 
 PROJECT = """
 import os, helper
@@ -182,6 +182,19 @@ def test_two_recorded_runs_are_paired():
     assert done.stdout.endswith("2 keys the same, 1 changed, 0 only in monday, 1 only in tuesday\n")
     assert cli("diff", "monday", "monday").returncode == 0
     assert cli("diff", "tuesday", "main.py:clean").returncode == 0
+
+
+def test_calls_are_paired_by_their_arguments():
+    for side, day in enumerate(["monday", "tuesday"]):
+        write(
+            "import fingerprint as fp\nN = <<1 ~ 2>>\nf = fp.cache_key(lambda x: x * N)\nfor x in range(60)<<~ [::-1]>>: f.key(x)",
+            side=side,
+        )
+        python("main.py", FINGERPRINT_RECORD=day)
+    found = json.loads(cli("diff", "monday", "tuesday", "--json").stdout)["changed"]
+    assert [[change["path"] for change in each["changes"]] for each in found] == [
+        ["<lambda> → N"]
+    ] * 60
 
 
 def test_a_hot_loop_is_bounded():

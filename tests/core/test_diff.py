@@ -4,10 +4,10 @@ import json
 
 import pytest
 from hypothesis import given
-from strategies import values
-from support import difference
 
 import fingerprint as fp
+from strategies import values
+from support import difference
 
 EDITS = {
     "constant": ("N = <<1 ~ 2>>\ndef obj(): return N", "obj → N: 1 → 2"),
@@ -92,6 +92,19 @@ EDITS = {
         "import fingerprint as fp\nobj = [fp.File('d')]\n## d/a\n<<1 ~ 2>>\n## d/b\n1",
         "obj[0]['a']: file content changed",
     ),
+    "pattern's flags": (
+        "import re\nobj = [re.compile(b'a', <<re.I ~ re.M>>)]",
+        "obj[0]: flags 'IGNORECASE' → 'MULTILINE'",
+    ),
+    "date": (
+        "import datetime\nobj = [datetime.date(2020, 1, <<1 ~ 2>>)]",
+        "obj[0]: '2020-01-01' → '2020-01-02'",
+    ),
+    "base": ("class A: pass\nclass B: pass\nclass obj(<<A ~ B>>): pass", "obj → base: A → B"),
+    "method of many objects": (
+        "class Row:\n    def f(self): return <<1 ~ 2>>\nobj = [Row() for _ in range(900)]",
+        "obj → Row.f: code changed (main.py:2): 1 → 2",
+    ),
     "rule": (
         "class A:\n    def __fingerprint__(self): return self.n\nobj = A()\nobj.n = <<1 ~ 2>>",
         "A: 1 → 2",
@@ -116,6 +129,28 @@ def test_two_edits_give_two_lines():
         == repr(found)
         == f"obj: {old} → {new}\n  obj → A     1 → 2\n  obj → BEE   'x' → 'y'"
     )
+
+
+@pytest.mark.parametrize(
+    ("program", "paths"),
+    [
+        (
+            "class obj:\n    def __init__(s): s.n = <<1 ~ 2>>\n    def run(s): return <<3 ~ 4>>",
+            ["obj.__init__", "obj.run"],
+        ),
+        (
+            "def make(n): return lambda: n\nf, g = make(<<1 ~ 2>>), make(<<1 ~ 2>>)\ndef obj(): f, g",
+            ["obj → f → n", "obj → g → n"],
+        ),
+        (
+            "class N: pass\nobj = N()\nobj.v, obj.k = <<0 ~ 1>>, [N() for _ in range(900)]\n"
+            "for k in obj.k: k.up = obj\nobj.k[77].v = <<0 ~ 1>>",
+            ["N.k[77]", "N.v"],
+        ),
+    ],
+)
+def test_one_edit_does_not_hide_another(program, paths):
+    assert sorted(change.path for change in difference(program)) == paths
 
 
 def test_another_python_is_one_cause(tmp_path):

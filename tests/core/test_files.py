@@ -3,9 +3,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import write
 
 import fingerprint as fp
+from support import write
 
 
 def key(path):

@@ -3,6 +3,9 @@ import sys
 
 import cloudpickle
 import pytest
+
+import fingerprint as fp
+from fingerprint.rules.code import instructions
 from support import (
     assert_differ,
     assert_same,
@@ -12,9 +15,6 @@ from support import (
     running,
     write,
 )
-
-import fingerprint as fp
-from fingerprint.rules.code import instructions
 
 SAME = {
     "comment, docstring and position": '''
@@ -33,6 +33,8 @@ SAME = {
                         if row[2]
                         else None)>>
     """,
+    "layout of and and or": "obj = lambda a, b, c, d: (a or<< ~ \n>> b and<< ~ \n>> c or<< ~ \n>> d)",
+    "layout of unpacking": "def obj(row):\n    (_,<< ~ \n>> _, last) = row\n    return last",
     "annotations": "def obj(<<n=1) ~ n: int = 1) -> str>>: return n",
     "nested annotations": """
         def obj(limit):
@@ -116,6 +118,10 @@ DIFFER = {
     "nested closure order": "def obj(a, b): return lambda: <<a - b ~ b - a>>",
     "keyword name": "obj = lambda f: f(<<a ~ b>>=1)",
     "test inverted": "def obj(x):\n    if <<x ~ not x>>: return 1\n    return 2",
+    "grouping of and and or": "obj = lambda a, b, c: <<(a or b) and c ~ a or (b and c)>>",
+    "global through __globals__": "N = <<1 ~ 2>>\nobj = lambda f: f.__globals__['N']",
+    "annotation that picks an overload": "def obj(f):\n    def g(n: <<int ~ str>>): pass\n    f.register(g)",
+    "docstring of a chat tool": 'def f(): "<<a ~ b>>"\nobj = lambda t: t.apply_chat_template([], tools=[f])',
     "async": "<<~ async >>def obj(): return 1",
     "module name that is returned": """
         from <<a ~ b>> import obj

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import python
 
 import fingerprint as fp
+from support import python
 
 
 class Link:

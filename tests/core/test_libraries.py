@@ -4,9 +4,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support import cli, python, write
 
 import fingerprint as fp
+from support import cli, python, write
 
 USER = """
 import sys, fingerprint as fp

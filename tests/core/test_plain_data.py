@@ -6,10 +6,10 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from strategies import values
-from support import assert_differ, assert_same, assert_stable_across_processes, cases
 
 import fingerprint as fp
+from strategies import values
+from support import assert_differ, assert_same, assert_stable_across_processes, cases
 
 SAME = {
     "bare dict order": "obj = [{<<1: 'a', 'b': 2 ~ 'b': 2, 1: 'a'>>}]",
@@ -74,6 +74,9 @@ DIFFER = {
         obj = types.MappingProxyType(collections.defaultdict(<<int ~ str>>))
     """,
     "position in a buffer": "import io\nobj = io.StringIO('ab')\nobj.read(<<0 ~ 1>>)",
+    "exception": "obj = OSError(1, 'a', '<<b ~ c>>')",
+    "time zone": "import datetime as d\nobj = d.datetime(1, 1, 1, tzinfo=<<None ~ d.UTC>>)",
+    "decimal places": "import decimal\nobj = decimal.Decimal('<<1.0 ~ 1.00>>')",
     "struct format": "import struct\nobj = struct.Struct('<<i ~ q>>')",
     "pattern flags": "import re\nobj = re.compile('a', <<0 ~ re.I>>)",
     "pattern engine": "import re, regex\nobj = <<re ~ regex>>.compile('a')",

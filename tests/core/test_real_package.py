@@ -6,6 +6,7 @@ import json
 import shutil
 
 import pytest
+
 from support import python
 
 HASH_ALL = """

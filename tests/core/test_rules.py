@@ -12,9 +12,9 @@ import threading
 import weakref
 
 import pytest
-from support import assert_differ, assert_same, cases
 
 import fingerprint as fp
+from support import assert_differ, assert_same, cases
 
 SAME = {
     "attribute that a rule leaves out": """

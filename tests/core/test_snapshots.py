@@ -3,9 +3,9 @@ import re
 
 import pytest
 from hypothesis import given
-from strategies import values
 
 import fingerprint as fp
+from strategies import values
 
 
 @pytest.fixture(scope="module")

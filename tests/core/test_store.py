@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import cli, python, start, write
 
 import fingerprint as fp
+from support import cli, python, start, write
 
 JOB = """
 import os, sys, time, fingerprint as fp

@@ -4,9 +4,9 @@ import io
 
 import pytest
 from PIL import Image
-from support import assert_differ, assert_same, assert_stable_across_processes, cases
 
 import fingerprint as fp
+from support import assert_differ, assert_same, assert_stable_across_processes, cases
 
 
 def each(prelude, **programs):

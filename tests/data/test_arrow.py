@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import assert_differ, assert_same, cases
 
 import fingerprint as fp
+from support import assert_differ, assert_same, cases
 
 KINDS = [
     (pa.bool_(), [True, False]),

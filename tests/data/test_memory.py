@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+
 from support import python
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

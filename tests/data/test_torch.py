@@ -1,7 +1,7 @@
 import pytest
-from support import assert_differ, assert_same, assert_stable_across_processes, cases
 
 import fingerprint as fp
+from support import assert_differ, assert_same, assert_stable_across_processes, cases
 
 torch = pytest.importorskip("torch")
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import datasets
 import pytest
 from datasets import Dataset, DatasetDict
-from support import cli, python, write
 
 import fingerprint as fp
 import fingerprint.datasets
 from fingerprint.cache import entry
 from fingerprint.rules.data import arrow_values
+from support import cli, python, write
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 
@@ -91,6 +91,7 @@ def test_a_dataset_dict_is_cached_split_by_split(events):
     [
         (square, {}, {"num_proc": 2, "desc": "x", "batch_size": 5, "keep_in_memory": True}, "hit"),
         (square, {}, {"remove_columns": ["text"]}, "miss"),
+        (square, {"new_fingerprint": "v1"}, {"new_fingerprint": "v2"}, "miss"),
         (square, {}, {"load_from_cache_file": False}, "miss"),
         (lambda row, rank: {"r": rank or 0}, {"with_rank": True}, {"num_proc": 2}, "miss"),
         (total, {"batched": True, "batch_size": 2}, {"num_proc": 2}, "hit"),
@@ -128,6 +129,25 @@ def test_remembered_rows_do_not_leak_into_another_inputs_key():
 
     assert deduplicate(numbers(2), numbers(5)) == [2, 3]
     assert deduplicate(numbers(5)) == [5]
+
+
+def deduplicator():
+    seen = set()
+    return lambda row: row["text"] not in seen and not seen.add(row["text"])
+
+
+def test_rows_seen_in_one_split_reach_the_next_on_every_run():
+    for _ in range(2):
+        with pytest.warns(fp.CacheWarning, match="what it leaves in seen"):
+            result = fp.datasets.filter(
+                DatasetDict(train=numbers(), test=numbers(3)), deduplicator()
+            )
+        assert result.num_rows == {"train": 1, "test": 0}
+
+
+def test_num_proc_counts_for_a_function_that_remembers_rows():
+    counts = [len(fp.datasets.filter(numbers(), deduplicator(), num_proc=n)) for n in (2, None)]
+    assert counts == [2, 1]
 
 
 def test_a_generator_follows_the_content_of_its_file(here, events):
@@ -172,6 +192,7 @@ def test_rows_are_written_once_and_the_commands_cover_them(store, here):
     assert cli("cache", "verify").returncode == 1
     with pytest.warns(fp.CacheWarning, match="its rows"):
         result = fp.datasets.map(rows, square)
+    result.map(square)  # the library writes its own cache beside our file
     cli("cache", "prune", "--max-size", "0")
     assert [path for path in store.rglob("*") if path.is_file()] == []
     assert result["square"][-1] == 49

@@ -6,6 +6,7 @@ import types
 from pathlib import Path
 
 import pytest
+
 from support import ROOT, python
 
 TEXT = "The Quick  brown fox, see <url>.\n\nIt jumps over the lazy dog again and again.\n" * 20

@@ -1,6 +1,7 @@
 import sys
 
 from jupyter_client.manager import KernelManager
+
 from support import python
 
 CELLS = [

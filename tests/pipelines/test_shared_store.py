@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 from datasets import Dataset
 from distributed import Client
-from support import cli, python, start, write
 
 import fingerprint as fp
 import fingerprint.datasets
+from support import cli, python, start, write
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 

@@ -1,9 +1,9 @@
 import pickle
 
 import pytest
-from support import assert_differ, assert_stable_across_processes, cases, running
 
 import fingerprint as fp
+from support import assert_differ, assert_stable_across_processes, cases, running
 
 pytest.importorskip("torchtext")
 
@@ -25,7 +25,10 @@ sentencepiece.SentencePieceTrainer.train(
     input="text", model_prefix="m", vocab_size=<<31 ~ 32>>, model_type="bpe", minloglevel=2)
 obj = torchtext.transforms.SentencePieceTokenizer("m.model")""",
 }
-PROGRAMS = {name: "import torch, torchtext.transforms, torchtext.vocab\n" + text for name, text in PROGRAMS.items()}
+PROGRAMS = {
+    name: "import torch, torchtext.transforms, torchtext.vocab\n" + text
+    for name, text in PROGRAMS.items()
+}
 SCRIPTED = {
     f"scripted {name}": text + "\nobj = torch.jit.script(obj)"
     for name, text in PROGRAMS.items()

@@ -9,11 +9,11 @@ import shutil
 import pytest
 import transformers
 from huggingface_hub import hf_hub_download
-from support import cli
 from tokenizers import AddedToken
 from transformers import AutoTokenizer
 
 import fingerprint as fp
+from support import cli
 
 GPT2, BERT, T5 = "openai-community/gpt2", "google-bert/bert-base-uncased", "google-t5/t5-small"
 OLDEST = transformers.__version__.startswith("4.33")
