@@ -87,7 +87,8 @@ class Attempt:
         with self.local.open(self.address.entry) as file:
             header = read_header(file, self.address.key, key)
             _, pickled, *buffers = read_sections(file, header, bool(key))
-        self.local.check_files(self.address, header, fresh)
+        if header["files"]:
+            self.local.check_files(self.address, header, fresh)
         return results.load(pickled, buffers, self._load_dataset)
 
     def _load_dataset(self, saved: dict[str, Any]) -> Any:

@@ -46,12 +46,9 @@ class Call:
         self._settle([n for n in given if n in drifts], b"", bases, earlier)
         arguments = xxh3_128_digest(b"".join([found.root.own, *(bases[n].digest for n in given)]))
         self._settle([n for n in found.root.children if n not in given], arguments, bases, earlier)
-        root = copy.copy(found.root)
-        root.values = bases
-        root.digest = combine(root, [root.values[n].digest for n in root.children])
-        if found.errors and any(node.source is not None for node in nodes_below(root)):
+        self.graph = found if bases == values else found._replace(root=_with(found.root, bases))
+        if found.errors and any(n.source is not None for n in nodes_below(self.graph.root)):
             raise found.errors[0]
-        self.graph = found._replace(root=root)
         self.key = self.graph.key
 
     def _settle(
@@ -102,6 +99,13 @@ class Call:
     def _build(self, revealed: frozenset[str], lenient: bool) -> Graph:
         root = Deferred(_call, self.slots)
         return build(root, ordered=True, name=self.name, revealed=revealed, lenient=lenient)
+
+
+def _with(root: Node, values: list[Any]) -> Node:
+    twin = copy.copy(root)
+    twin.values = values
+    twin.digest = combine(twin, [values[n].digest for n in twin.children])
+    return twin
 
 
 def _call(slots: list[Slot], detail: None, scope: Scope) -> Node:

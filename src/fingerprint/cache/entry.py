@@ -27,7 +27,8 @@ class DamagedError(Exception):
 
 
 def secret() -> bytes | None:
-    return os.fsencode(os.environ.get("FINGERPRINT_SECRET", "")) or None
+    text = os.environ.get("FINGERPRINT_SECRET")
+    return os.fsencode(text) if text else None
 
 
 def sign(message: bytes, key: bytes | None) -> bytes:
@@ -104,11 +105,11 @@ def read_header(file: BinaryIO, key: str, signed_with: bytes | None = None) -> H
             "it is not signed" if signature == _UNSIGNED else "its signature is wrong"
         )
     try:
-        header: Header = json.loads(text)
+        header: Header = json.loads(text.decode())
         whole = len(MAGIC) + sum(header["sections"]) + length == size
         valid = whole and min(header["sections"]) >= 0 and len(header["sections"]) >= 2
         valid = valid and (signature != _UNSIGNED) == ("sha256" in header["body"])
-        valid = valid and all(ROWS_FILE.fullmatch(name) for name in header["files"])
+        valid = valid and all(map(ROWS_FILE.fullmatch, header["files"]))
         valid = valid and type(header["function"]) is str and type(header["parts"]) is dict
         if not valid or type(header["created"]) is not float:
             raise DamagedError("its header does not describe it")

@@ -14,6 +14,7 @@ from typing import Any
 
 from ..hasher import announce
 from ..hashing.node import Deferred, Ignoring, record
+from ..hashing.scalars import SCALARS
 from ..rules.code.attributes import narrowed, project_function
 from ..rules.code.functions import binding
 from ..rules.code.summary import summarise
@@ -80,7 +81,7 @@ class Keyer:
             )
 
     def __getstate__(self) -> dict[str, Any]:
-        here = ("_signature", "_ignored")  # these hold the addresses of this process
+        here = ("_signature", "_positional", "_ignored")  # these hold the addresses of this process
         return {k: v for k, v in vars(self).items() if k not in here} | {"_instances": {}}
 
     @functools.cached_property
@@ -89,6 +90,18 @@ class Keyer:
             return inspect.signature(self.function)
         except ValueError:  # some builtins have none
             return inspect.signature(lambda *args, **kwargs: None)
+
+    @functools.cached_property
+    def _positional(self) -> dict[str, Any] | None:
+        """Each parameter's default, if a call can give them all by position."""
+        found = self._signature.parameters.values()
+        simple = all(p.kind <= p.POSITIONAL_OR_KEYWORD for p in found)
+        return {p.name: p.default for p in found} if simple else None
+
+    @functools.cached_property
+    def _decorated(self) -> bool:
+        """A decorator in between may supply arguments, and tell whether one was given."""
+        return hasattr(project_function(self.function) or self.function, "__wrapped__")
 
     @functools.cached_property
     def _shifted(self) -> bool:
@@ -157,34 +170,50 @@ class Keyer:
         return Ignoring(value, self._ignored) if self.ignore else value
 
     def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Slot]:
-        # A decorator in between may supply or change arguments, and tell whether one was given.
-        decorated = hasattr(project_function(self.function) or self.function, "__wrapped__")
         try:
-            bound = None if self._shifted else self._signature.bind(*args, **kwargs)
+            given, values = (None, {}) if self._shifted else self._bind(args, kwargs)
         except TypeError as error:
-            if not decorated:
+            if not self._decorated:
                 raise TypeError(f"{self.name}(): {error}") from None
-            bound = None
-        if bound is None:
+            given = None
+        if given is None:
             named = {name: kwargs[name] for name in kwargs if name not in self.ignore}
             return [Slot("*", args), Slot("**", named)]
-        given = [name for name in bound.arguments if name not in self.ignore]
-        bound.apply_defaults()
-        slots = [Slot("arguments given", given)] if decorated else []
-        for name, value in bound.arguments.items():
-            if name == self._self and name not in self.ignore:
-                slots.append(Slot(name, self._code(self._narrowed(value)), self._instance(value)))
-                if self.version is not None:  # a subclass's own code is not read
-                    cls = value if isinstance(value, type) else type(value)
-                    slots.append(Slot(f"class of {name}", cls.__qualname__))
-            elif name not in self.ignore:
+        slots = []
+        if self._decorated:
+            slots.append(Slot("arguments given", [n for n in given if n not in self.ignore]))
+        for name, value in values.items():
+            if name in self.ignore:
+                continue
+            if name != self._self:
                 slots.append(Slot(name, value, self._argument_drift(name, value)))
+                continue
+            slots.append(Slot(name, self._code(self._narrowed(value)), self._instance(value)))
+            if self.version is not None:  # a subclass's own code is not read
+                cls = value if isinstance(value, type) else type(value)
+                slots.append(Slot(f"class of {name}", cls.__qualname__))
         return slots
 
+    def _bind(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[list[str], dict[str, Any]]:
+        """The parameters that were given, and the value of every one."""
+        if not kwargs and self._positional and len(args) <= len(self._positional):
+            first = dict(zip(self._positional, args, strict=False))
+            values = self._positional | first
+            if not any(value is inspect.Parameter.empty for value in values.values()):
+                return list(first), values
+        bound = self._signature.bind(*args, **kwargs)
+        given = list(bound.arguments)
+        bound.apply_defaults()
+        return given, bound.arguments
+
     def _argument_drift(self, name: str, value: Any) -> Drift | None:
+        cls = type(value)
+        if cls in SCALARS:
+            return None
         if value is self._signature.parameters[name].default:
             return self._drift(name)
-        cls = type(value)
         has_state = cls.__dictoffset__ and cls.__weakrefoffset__
         return self._instance(value, name) if has_state else None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -28,6 +29,7 @@ class Address(NamedTuple):
         return f"{self.group}/{self.key}.data"
 
 
+@functools.lru_cache(maxsize=1024)
 def group_of(name: str) -> str:
     return "fn-" + (re.sub(r"[^a-z0-9_]", "", name.lower())[:64] or "_")
 

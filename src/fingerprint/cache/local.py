@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import os
 import re
@@ -22,6 +23,7 @@ _WORK = re.compile(rf"({GROUP})\.({KEY})\.(lock|[0-9a-f]{{16}})")
 # datasets puts its own cache files beside the rows that they come from. They go with those.
 _OWN_DATA = re.compile(rf"{KEY}\.arrow(\.checked)?|cache-[0-9a-z_]+\.arrow")
 _SWEEP_SECONDS = 60
+_SMALL_FILE = 1 << 15
 
 
 class LocalStore:
@@ -35,7 +37,16 @@ class LocalStore:
         return f"{self.root}/{name}"
 
     def open(self, name: str) -> BinaryIO:
-        return open(self.path(name), "rb")
+        """A small file takes three system calls, which makes a hit quick."""
+        descriptor = os.open(self.path(name), os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        try:
+            start = os.read(descriptor, _SMALL_FILE)
+            if len(start) < _SMALL_FILE:
+                return io.BytesIO(start)
+            os.lseek(descriptor, 0, os.SEEK_SET)
+            return open(os.dup(descriptor), "rb")
+        finally:
+            os.close(descriptor)
 
     def lock(self, address: Address) -> KeyLock:
         if self.private:

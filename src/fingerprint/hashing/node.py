@@ -45,10 +45,9 @@ class Node:
     mentions: frozenset[str] = frozenset()
 
     def __init__(self, kind: str, values: Iterable[Any] = (), **fields: Any) -> None:
+        self.__dict__ = fields
         self.kind = kind
         self.values = list(values)
-        if fields:
-            self.__dict__.update(fields)
 
     def add(self, label: str, value: Any) -> None:
         if self.names is not None:

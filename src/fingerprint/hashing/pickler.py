@@ -40,8 +40,7 @@ class KeyPickler(dill.Pickler):
     """
 
     def __init__(self) -> None:
-        self._written = io.BytesIO()
-        super().__init__(self._written, 4)
+        # dill is set up in `take_apart`, since most keys need none of its state.
         self._rules: dict[type, Rule] = {}
         self._subject: Any = None
         self._parts: list[Any] = []
@@ -56,9 +55,8 @@ class KeyPickler(dill.Pickler):
 
     def take_apart(self, obj: Any) -> Reduced | str | Node:
         """What dill would store: a recipe, a global's name, or opcodes with holes for parts."""
-        self._written.seek(0)
-        self._written.truncate()
-        self.clear_memo()
+        written = io.BytesIO()
+        super().__init__(written, 4)
         self._subject, self._parts = obj, []
         self._result: Reduced | str | None = None
         self._entered = False
@@ -66,7 +64,7 @@ class KeyPickler(dill.Pickler):
         if self._result is not None and not self._parts:
             return self._result
         parts: list[Any] = [*self._parts, tuple(self._result or ())]
-        return Node("pickle", parts, data=self._written.getvalue())
+        return Node("pickle", parts, data=written.getvalue())
 
     def persistent_id(self, obj: Any) -> int | None:
         if not self._entered:  # the subject itself
@@ -76,7 +74,7 @@ class KeyPickler(dill.Pickler):
         return len(self._parts)
 
     def save_pers(self, pid: int) -> None:
-        self._written.write(b"P%d\n" % pid)
+        self.write(b"P%d\n" % pid)
 
     def save_global(self, obj: Any, name: str | None = None) -> None:
         self._result = name or obj.__qualname__

@@ -6,7 +6,7 @@ import abc
 import functools
 import importlib
 from collections.abc import Callable
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .errors import UnhashableError
@@ -99,7 +99,7 @@ def built_in_rule(cls: type) -> Rule:
 
 
 def find_rule(cls: type) -> Rule:
-    if cls in PLAIN:
+    if cls in PLAIN or (cls is FunctionType and not _users):
         return _built_in[cls]
     function = users_rule(cls)
     if function is None:

@@ -88,3 +88,12 @@ def begin(node: Node) -> None:
 def combine(node: Node, digests: Iterable[bytes]) -> bytes:
     """The digest of a node whose children have these digests."""
     return xxh3_128_digest(b"".join([node.own, *(sorted(digests) if node.unordered else digests)]))
+
+
+def leaf(kind: str, data: Any, **fields: Any) -> Node:
+    """A finished node with no parts, as `begin` would digest it."""
+    digest = xxh3_128_digest(encode((kind, data, None, 0)) + _NO_VALUES)
+    return Node(kind, data=data, own=digest, digest=digest, **fields)
+
+
+_NO_VALUES = encode([])

@@ -15,7 +15,7 @@ from .limits import EndlessError, Limits
 from .node import Deferred, IfReadable, Ignoring, Node, record
 from .pickler import KeyPickler
 from .pins import Pin, pins
-from .scalars import begin, combine
+from .scalars import begin, combine, leaf
 
 _BARE = frozenset({list, tuple, dict})
 
@@ -76,15 +76,14 @@ class Walk:
 
     def run(self, obj: Any, ordered: bool) -> Node:
         top = Node("top", [obj], labels=[""])
-        begin(top)
-        if not top.children:
-            top.digest = top.own
-            return top
+        top.children = [0]
         frames = self._frames
-        self._push(top, self._scope(ordered, frozenset()), False)
-        while frames:
+        frames.append(_Frame(top, self._scope(ordered, frozenset()), -1, False))
+        while True:
             frame = frames[-1]
             if frame.next == len(frame.node.children):
+                if frame.node is top:
+                    break
                 self._pop()
                 continue
             position = frame.node.children[frame.next]
@@ -208,9 +207,7 @@ class Walk:
         optional = frame.optional or (node, position) in self._optional
         if isinstance(error, EndlessError) or not (optional or self.lenient):
             raise blame(error, culprit, self.name, [frame.edge() for frame in self._frames])
-        mark = Node("unreadable", data=None if optional else id(culprit))
-        begin(mark)
-        mark.digest = mark.own
+        mark = leaf("unreadable", None if optional else id(culprit))
         node.values[position] = mark
         self._failures[mark] = error, culprit
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import Any
 
+from ..hashing.graph import build
 from ..hashing.node import Node, record
 from ..hashing.registry import rule
 from ..hashing.walk import Scope
@@ -20,8 +22,13 @@ def _flags(flags: int) -> str:
 
 @rule(re.Pattern)
 def re_pattern(pattern: re.Pattern[Any], scope: Scope) -> Node:
+    return _finished(pattern)
+
+
+@functools.lru_cache(maxsize=1024)
+def _finished(pattern: re.Pattern[Any]) -> Node:
     parts = {"engine": "re", "pattern": pattern.pattern, "flags": _flags(pattern.flags)}
-    return record("pattern", parts, public=_PUBLIC)
+    return build(record("pattern", parts, public=_PUBLIC)).root
 
 
 @rule("_regex.Pattern", "regex.Pattern")

@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import functools
 import os
+import re
 import types
 from collections import defaultdict
 from typing import Any
@@ -39,7 +40,7 @@ def narrowed(value: Any, paths: Paths, *, as_self: bool = False) -> Any:
     cls = type(value)
     if cls is _ENVIRONMENT:  # as with `os.environ`, code that reads it does not depend on all of it
         return Node("inert", data="environment")
-    if cls in PLAIN or paths == WHOLE:
+    if cls in PLAIN or cls is re.Pattern or paths == WHOLE:
         return value
     return Deferred(view.dispatch(cls), value, (paths, as_self))
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from ...hashing.node import Deferred, Hidden, IfReadable, Node, attributes, record
 from ...hashing.registry import rule
+from ...hashing.scalars import leaf
 from ...hashing.walk import Scope
 from ..files import File
 from ..state import ABSENT, instance_dict
@@ -62,7 +63,7 @@ def _source(obj: Any, detail: None, scope: Scope) -> Any:
 
 def _code(code: types.CodeType, summary: Summary) -> Node:
     where = f"{code.co_filename}:{code.co_firstlineno}"
-    return Node("code", data=summary.digest, where=where, code=(code,))
+    return leaf("code", summary.digest, where=where, code=(code,))
 
 
 @rule(types.CodeType)
@@ -120,8 +121,9 @@ def _captured(
     """Defaults, the closure and globals, each by the attributes that the code reads."""
     namespace, ignored = value.__globals__, scope.ignored
     held: Any
-    seen = [default for _, default in _defaults(value)]
+    seen = []
     for name, default in _defaults(value):
+        seen.append(default)
         if (id(value), name) not in ignored:
             label = f"default of {name}"
             yield label, label, narrowed(default, summary.variables.get(name, frozenset({()})))
