@@ -116,6 +116,24 @@ def cases(table):
     return pytest.mark.parametrize("program", table.values(), ids=table)
 
 
+def edit_tests(same, differ, prelude=""):
+    """Three tests: edits that keep the key, edits that change it, and keys across processes."""
+
+    @cases(same)
+    def test_same(program):
+        assert_same(prelude + program)
+
+    @cases(differ)
+    def test_differ(program):
+        assert_differ(prelude + program)
+
+    def test_processes():
+        programs = {name: prelude + text for name, text in (same | differ).items()}
+        assert_stable_across_processes(programs)
+
+    return test_same, test_differ, test_processes
+
+
 class Tally:
     """Counts calls, across processes too, without being part of any key."""
 

@@ -1,4 +1,4 @@
-from support import assert_differ, assert_same, assert_stable_across_processes, cases
+from support import edit_tests
 
 SAME = {
     "member order and docstring": """
@@ -91,16 +91,4 @@ DIFFER = {
     "class made by a library": "import dataclasses\nobj = dataclasses.make_dataclass('Row', ['<<a ~ b>>'])",
 }
 
-
-@cases(SAME)
-def test_same(program):
-    assert_same(program)
-
-
-@cases(DIFFER)
-def test_differ(program):
-    assert_differ(program)
-
-
-def test_keys_do_not_depend_on_the_process():
-    assert_stable_across_processes(SAME | DIFFER)
+test_same, test_differ, test_one_key_in_every_process = edit_tests(SAME, DIFFER)

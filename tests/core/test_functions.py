@@ -8,9 +8,7 @@ import fingerprint as fp
 from fingerprint.rules.code import instructions
 from support import (
     assert_differ,
-    assert_same,
-    assert_stable_across_processes,
-    cases,
+    edit_tests,
     python,
     running,
     write,
@@ -191,19 +189,7 @@ DIFFER = {
     """,
 }
 
-
-@cases(SAME)
-def test_same(program):
-    assert_same(program)
-
-
-@cases(DIFFER)
-def test_differ(program):
-    assert_differ(program)
-
-
-def test_keys_do_not_depend_on_the_process():
-    assert_stable_across_processes(SAME | DIFFER)
+test_same, test_differ, test_one_key_in_every_process = edit_tests(SAME, DIFFER)
 
 
 def test_thousands_of_functions_that_call_each_other():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import fingerprint as fp
 from strategies import values
-from support import assert_differ, assert_same, assert_stable_across_processes, cases
+from support import edit_tests
 
 SAME = {
     "bare dict order": "obj = [{<<1: 'a', 'b': 2 ~ 'b': 2, 1: 'a'>>}]",
@@ -83,19 +83,7 @@ DIFFER = {
     "named list": "import regex\nobj = regex.compile(r'\\L<w> ', w=['a', '<<b ~ c>>'])",
 }
 
-
-@cases(SAME)
-def test_same(program):
-    assert_same(program)
-
-
-@cases(DIFFER)
-def test_differ(program):
-    assert_differ(program)
-
-
-def test_keys_do_not_depend_on_the_process():
-    assert_stable_across_processes(SAME | DIFFER)
+test_same, test_differ, test_one_key_in_every_process = edit_tests(SAME, DIFFER)
 
 
 def test_a_key_is_32_hex_digits():

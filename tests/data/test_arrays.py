@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import fingerprint as fp
-from support import assert_differ, assert_same, assert_stable_across_processes, cases
+from support import edit_tests
 
 
 def each(prelude, **programs):
@@ -110,19 +110,7 @@ DIFFER = (
     | each(SKLEARN, fitted="obj = linear_model.Ridge().fit(X, y<<~ [::-1]>>)")
 )
 
-
-@cases(SAME)
-def test_same(program):
-    assert_same(program)
-
-
-@cases(DIFFER)
-def test_differ(program):
-    assert_differ(program)
-
-
-def test_keys_do_not_depend_on_the_process():
-    assert_stable_across_processes(SAME | DIFFER)
+test_same, test_differ, test_one_key_in_every_process = edit_tests(SAME, DIFFER)
 
 
 def test_an_image_stays_unloaded():

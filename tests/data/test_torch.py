@@ -1,7 +1,7 @@
 import pytest
 
 import fingerprint as fp
-from support import assert_differ, assert_same, assert_stable_across_processes, cases
+from support import edit_tests
 
 torch = pytest.importorskip("torch")
 
@@ -43,19 +43,7 @@ DIFFER = {
     "bare config's dtype": "obj = transformers.BertConfig(dtype='float<<16 ~ 32>>')",
 }
 
-
-@cases(SAME)
-def test_same(program):
-    assert_same(PRELUDE + program)
-
-
-@cases(DIFFER)
-def test_differ(program):
-    assert_differ(PRELUDE + program)
-
-
-def test_keys_do_not_depend_on_the_process():
-    assert_stable_across_processes({name: PRELUDE + text for name, text in (SAME | DIFFER).items()})
+test_same, test_differ, test_one_key_in_every_process = edit_tests(SAME, DIFFER, PRELUDE)
 
 
 def test_every_dtype_counts_by_type_and_bytes():

@@ -1,4 +1,4 @@
-from support import assert_differ, assert_same, assert_stable_across_processes, cases
+from support import edit_tests
 
 TIKTOKEN = """
 import tiktoken
@@ -45,16 +45,4 @@ DIFFER = {
     + "nlp, obj = obj, lambda text: nlp(text)._.n",
 }
 
-
-@cases(SAME)
-def test_same(program):
-    assert_same(program)
-
-
-@cases(DIFFER)
-def test_differ(program):
-    assert_differ(program)
-
-
-def test_keys_do_not_depend_on_the_process():
-    assert_stable_across_processes(SAME)
+test_same, test_differ, test_one_key_in_every_process = edit_tests(SAME, DIFFER)
