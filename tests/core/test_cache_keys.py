@@ -126,6 +126,28 @@ def test_the_environment_counts_when_it_is_declared(monkeypatch):
     assert step.key() != before
 
 
+@pytest.mark.parametrize("decorator", ["passing", "contextlib.contextmanager(lambda: (yield))()"])
+def test_version_looks_under_a_decorator(decorator):
+    program = f"""
+        import contextlib, functools, fingerprint as fp
+        passing = lambda f: functools.wraps(f)(lambda: f())
+        LIMIT = {{}}
+        @fp.cache_key(version=1)
+        @{decorator}
+        def step(): return LIMIT + {{}}
+        obj = step.key()
+    """
+    assert_same(program.format(1, "<<1 ~ 2>>"))
+    assert_differ(program.format("<<1 ~ 2>>", 1))
+
+
+def test_a_default_that_is_replaced_in_place_is_seen():
+    step = fp.cached(lambda n=1: n)
+    assert step() == 1
+    step.__wrapped__.__defaults__ = (2,)
+    assert (step(), step(1)) == (2, 1)
+
+
 def test_version_keeps_a_factorys_products_apart():
     def make(transform):
         @fp.cached(version=1)

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 from xxhash import xxh3_128, xxh3_128_digest
 
 from ..hashing.stream import WINDOW
-from .layout import ROWS_FILE
+from .layout import ROWS_FILE, Address, Shelf
 
 MAGIC = b"fingerprint entry 1\n"
 _TRAILER = struct.Struct("<Q16s32s")  # the header's length, checksum and signature
@@ -130,3 +130,24 @@ def read_sections(file: BinaryIO, header: Header, signed: bool) -> list[bytearra
         sections.append(section)
     body.check(header["body"], "its content")
     return sections
+
+
+def check_body(file: BinaryIO, key: str) -> Header:
+    """Check a whole entry without keeping any of it."""
+    signed_with = secret()
+    header = read_header(file, key, signed_with)
+    body = Checksums(bool(signed_with)).read(file, sum(header["sections"]))
+    body.check(header["body"], "its content")
+    return header
+
+
+def check_rows(file: BinaryIO, expected: dict[str, Any]) -> None:
+    Checksums(bool(secret())).read(file).check(expected, "a file of its rows")
+
+
+def files_in_use(shelf: Shelf, address: Address) -> set[str]:
+    try:
+        with shelf.open(address.entry) as file:
+            return set(read_header(file, address.key)["files"])
+    except (FileNotFoundError, DamagedError):
+        return set()

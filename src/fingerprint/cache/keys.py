@@ -20,7 +20,7 @@ from ..rules.code.functions import binding
 from ..rules.code.summary import summarise
 from .calls import Call, Slot
 from .drift import Drift
-from .touches import shifts_arguments
+from .parameters import Parameters
 from .versions import captured_data
 
 _MOST_INSTANCES = 1024
@@ -73,7 +73,8 @@ class Keyer:
         self.asked = False
         self.drifts: dict[str, Drift] = {}
         self._instances: dict[tuple[int, str], tuple[Any, Drift]] = {}
-        known = self._signature.parameters.keys() | captured_variables(function, self.ignore).keys()
+        self._known: Parameters | None = None
+        known = self._parameters.defaults.keys() | captured_variables(function, self.ignore).keys()
         if unknown := sorted(self.ignore - known, key=str):
             raise ValueError(
                 f"ignore= names {unknown[0]!r}, which is neither a parameter of {self.name} "
@@ -81,44 +82,22 @@ class Keyer:
             )
 
     def __getstate__(self) -> dict[str, Any]:
-        here = ("_signature", "_positional", "_ignored")  # these hold the addresses of this process
-        return {k: v for k, v in vars(self).items() if k not in here} | {"_instances": {}}
+        """Without what holds the addresses of this process."""
+        state: dict[str, Any] = vars(self) | {"_instances": {}, "_known": None}
+        state.pop("_ignored", None)
+        return state
 
-    @functools.cached_property
-    def _signature(self) -> inspect.Signature:
-        try:
-            return inspect.signature(self.function)
-        except ValueError:  # some builtins have none
-            return inspect.signature(lambda *args, **kwargs: None)
-
-    @functools.cached_property
-    def _positional(self) -> dict[str, Any] | None:
-        """Each parameter's default, if a call can give them all by position."""
-        found = self._signature.parameters.values()
-        simple = all(p.kind <= p.POSITIONAL_OR_KEYWORD for p in found)
-        return {p.name: p.default for p in found} if simple else None
-
-    @functools.cached_property
-    def _decorated(self) -> bool:
-        """A decorator in between may supply arguments, and tell whether one was given."""
-        return hasattr(project_function(self.function) or self.function, "__wrapped__")
-
-    @functools.cached_property
-    def _shifted(self) -> bool:
-        """Whether a decorator in between may move positional arguments to other parameters."""
-        layers: list[Any] = []
-        inspect.unwrap(self.function, stop=layers.append)
-        return any(type(f) is types.FunctionType and shifts_arguments(f.__code__) for f in layers)
+    @property
+    def _parameters(self) -> Parameters:
+        """Read again if the function was changed in place, as a notebook's autoreload does."""
+        if self._known is None or not self._known.is_current():
+            self._known = Parameters(self.function, innermost(self.function))
+        return self._known
 
     @functools.cached_property
     def _ignored(self) -> frozenset[Hashable]:
         defaults = [(id(innermost(self.function)), name) for name in self.ignore]
         return frozenset([*defaults, *captured_variables(self.function, self.ignore).values()])
-
-    @functools.cached_property
-    def _self(self) -> str | None:
-        first = next(iter(self._signature.parameters), None)
-        return first if first in ("self", "cls") else None
 
     def stands_for(self) -> Any:
         """What another key sees of the decorated function."""
@@ -170,23 +149,19 @@ class Keyer:
         return Ignoring(value, self._ignored) if self.ignore else value
 
     def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Slot]:
-        try:
-            given, values = (None, {}) if self._shifted else self._bind(args, kwargs)
-        except TypeError as error:
-            if not self._decorated:
-                raise TypeError(f"{self.name}(): {error}") from None
-            given = None
-        if given is None:
+        parameters = self._parameters
+        bound = parameters.bind(args, kwargs)
+        if bound is None:
             named = {name: kwargs[name] for name in kwargs if name not in self.ignore}
             return [Slot("*", args), Slot("**", named)]
         slots = []
-        if self._decorated:
-            slots.append(Slot("arguments given", [n for n in given if n not in self.ignore]))
-        for name, value in values.items():
+        if parameters.decorated:
+            slots.append(Slot("arguments given", [n for n in bound.given if n not in self.ignore]))
+        for name, value in bound.values.items():
             if name in self.ignore:
                 continue
-            if name != self._self:
-                slots.append(Slot(name, value, self._argument_drift(name, value)))
+            if name != parameters.own:
+                slots.append(Slot(name, value, self._argument_drift(name, value, parameters)))
                 continue
             slots.append(Slot(name, self._code(self._narrowed(value)), self._instance(value)))
             if self.version is not None:  # a subclass's own code is not read
@@ -194,25 +169,11 @@ class Keyer:
                 slots.append(Slot(f"class of {name}", cls.__qualname__))
         return slots
 
-    def _bind(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[list[str], dict[str, Any]]:
-        """The parameters that were given, and the value of every one."""
-        if not kwargs and self._positional and len(args) <= len(self._positional):
-            first = dict(zip(self._positional, args, strict=False))
-            values = self._positional | first
-            if not any(value is inspect.Parameter.empty for value in values.values()):
-                return list(first), values
-        bound = self._signature.bind(*args, **kwargs)
-        given = list(bound.arguments)
-        bound.apply_defaults()
-        return given, bound.arguments
-
-    def _argument_drift(self, name: str, value: Any) -> Drift | None:
+    def _argument_drift(self, name: str, value: Any, parameters: Parameters) -> Drift | None:
         cls = type(value)
         if cls in SCALARS:
             return None
-        if value is self._signature.parameters[name].default:
+        if value is parameters.defaults[name]:
             return self._drift(name)
         has_state = cls.__dictoffset__ and cls.__weakrefoffset__
         return self._instance(value, name) if has_state else None

@@ -14,7 +14,14 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from ..rules.files import file_signature, settled
-from .entry import Checksums, DamagedError, Header, read_header, secret, sign
+from .entry import (
+    DamagedError,
+    Header,
+    check_rows,
+    files_in_use,
+    secret,
+    sign,
+)
 from .layout import FOLDER, GROUP, KEY, ROWS_FILE, Address, Listed
 from .locks import KeyLock
 
@@ -100,7 +107,7 @@ class LocalStore:
             lasting = settled(status)
             if not fresh:
                 with open(path, "rb") as file:
-                    Checksums(bool(key)).read(file).check(expected, "a file of its rows")
+                    check_rows(file, expected)
             if lasting:
                 with contextlib.suppress(OSError), open(f"{path}.checked", "wb") as note:
                     note.write(stamp)
@@ -167,15 +174,8 @@ class LocalStore:
         for item in _listing(self._work):
             match = _WORK.fullmatch(item.name)
             if match and match.groups()[:2] == address and match[3] != "lock":
-                self._drop_data(address, keep=self._files_in_use(address))
+                self._drop_data(address, keep=files_in_use(self, address))
                 shutil.rmtree(item.path, ignore_errors=True)
-
-    def _files_in_use(self, address: Address) -> set[str]:
-        try:
-            with self.open(address.entry) as file:
-                return set(read_header(file, address.key)["files"])
-        except (FileNotFoundError, DamagedError):
-            return set()
 
     def _data_files(self, address: Address) -> list[os.DirEntry[str]]:
         folder = self.path(address.data)

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 from xxhash import xxh3_64_hexdigest
 
-from .entry import DamagedError, read_header
+from .entry import files_in_use
 from .layout import FOLDER, GROUP, KEY, Address, Listed
 
 T = TypeVar("T")
@@ -126,18 +126,10 @@ class RemoteStore:
         for match, facts in list(self._objects()):
             if match[0].endswith(".entry") or time.time() - _modified(facts) < _ABANDONED_AFTER:
                 continue
-            if match[4] or match[3].removeprefix("data/") not in self._files(
-                Address(match[1], match[2])
-            ):
+            address, name = Address(match[1], match[2]), match[3].removeprefix("data/")
+            if match[4] or name not in files_in_use(self, address):
                 fs, root = self._connect()
                 fs.rm_file(f"{root}/{match[0]}")
-
-    def _files(self, address: Address) -> set[str]:
-        try:
-            with self.open(address.entry) as file:
-                return set(read_header(file, address.key)["files"])
-        except (FileNotFoundError, DamagedError):
-            return set()
 
 
 def _modified(facts: dict[str, Any]) -> float:

@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Iterator
 
-from .entry import Checksums, DamagedError, read_header, secret
+from .entry import DamagedError, check_body, check_rows, read_header
 from .layout import Address, Shelf
 from .local import LocalStore
 from .remote import RemoteStore
@@ -68,20 +68,16 @@ class Store:
         with self._guard("reach"):
             if not remote.has(address):
                 return False
-            entry, key = os.path.join(work, "download"), secret()
+            entry = os.path.join(work, "download")
             try:
                 remote.download(address.entry, entry)
                 with open(entry, "rb") as file:
-                    header = read_header(file, address.key, key)
-                    body = Checksums(bool(key)).read(file, sum(header["sections"]))
-                    body.check(header["body"], "its content")
+                    header = check_body(file, address.key)
                 files = {name: os.path.join(work, name) for name in header["files"]}
                 for name, path in files.items():
                     remote.download(f"{address.data}/{name}", path)
                     with open(path, "rb") as file:
-                        Checksums(bool(key)).read(file).check(
-                            header["files"][name], "a file of its rows"
-                        )
+                        check_rows(file, header["files"][name])
             except FileNotFoundError:  # pruned meanwhile
                 return False
             except DamagedError as error:

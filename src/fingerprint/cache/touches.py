@@ -8,7 +8,6 @@ from __future__ import annotations
 import enum
 import functools
 import inspect
-import itertools
 import re
 from collections import defaultdict
 from types import CodeType
@@ -142,17 +141,3 @@ def _is_sum(op: Op) -> bool:
 
 def _real(ops: list[Op]) -> list[Op]:
     return [op for op in ops if op.name != "NOP"]
-
-
-def shifts_arguments(code: CodeType) -> bool:
-    """Whether a decorator's wrapper may put an argument of its own before the caller's."""
-    if not code.co_flags & inspect.CO_VARARGS:
-        return False
-    starred = code.co_varnames[code.co_argcount + code.co_kwonlyargcount]
-    ops = _real(decode(code))
-    return any(
-        op.name.startswith("STORE_")
-        or (after.name in ("LIST_EXTEND", "BINARY_OP") and code.co_argcount == 0)
-        for op, after in itertools.pairwise(ops)
-        if op.kind == "variable" and op.arg == starred
-    )

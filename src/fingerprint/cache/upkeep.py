@@ -12,7 +12,7 @@ from ..explain.diff import diff
 from ..explain.recording import distance
 from ..explain.result import Change, Diff
 from ..explain.snapshot import LARGEST_FILE, Snapshot, SnapshotError, loads
-from .entry import Checksums, DamagedError, Header, read_header, secret
+from .entry import DamagedError, Header, check_body, check_rows, read_header
 from .layout import Listed, Shelf
 
 # How many of the likeliest stored calls are compared in full.
@@ -80,15 +80,13 @@ _NOTES = ("a store keeps text and code as digests, since they may hold secrets",
 
 def damage(shelf: Shelf, listed: Listed) -> str | None:
     """Read all of an entry. Returns what is wrong with it, if anything."""
-    address, key = listed.address, secret()
+    address = listed.address
     try:
         with shelf.open(address.entry) as file:
-            header = read_header(file, address.key, key)
-            body = Checksums(bool(key)).read(file, sum(header["sections"]))
-            body.check(header["body"], "its content")
+            header = check_body(file, address.key)
         for name, expected in header["files"].items():
             with shelf.open(f"{address.data}/{name}") as file:
-                Checksums(bool(key)).read(file).check(expected, "a file of its rows")
+                check_rows(file, expected)
     except FileNotFoundError:  # no damage if it was pruned meanwhile
         return "its rows are missing" if any(described(shelf, [listed])) else None
     except DamagedError as error:

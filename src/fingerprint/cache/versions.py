@@ -10,7 +10,7 @@ from ..hashing.scalars import SCALARS
 from ..hashing.walk import Scope
 from ..rules.code.attributes import is_our_wrapper, project_function
 from ..rules.code.summary import summarise
-from ..rules.state import state_of
+from ..rules.state import instance_dict, state_of
 
 _LOOKED_THROUGH = frozenset({"function", "view", "module", "method", "lru_cache", "property"})
 _CODE = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, property)
@@ -21,6 +21,7 @@ def captured_data(root: Any, detail: None, scope: Scope) -> Node:
     found: list[tuple[str, Any]] = []
     code: list[Any] = []
     seen: dict[Any, Any] = {}
+    wrapped: set[int] = set()
     todo: list[tuple[str, Any]] = [("", root)]
     while todo:
         name, value = todo.pop()
@@ -32,12 +33,22 @@ def captured_data(root: Any, detail: None, scope: Scope) -> Node:
                 expanded = _expand(value, scope)
                 found += _held_code(value, expanded)
                 todo.append((name, expanded))
+                if (
+                    cls is not Deferred
+                    and not isinstance(value, type)
+                    and not is_our_wrapper(value)
+                ):
+                    if inner := instance_dict(value).get("__wrapped__"):  # under a decorator
+                        wrapped.add(id(inner))
+                        todo.append((name, inner))
         elif cls is not Node:
             if cls is not IfReadable or not issubclass(type(value.value), _CODE):
                 found.append((name, value))
         elif value.kind in _LOOKED_THROUGH:
             names = value.names or value.labels or ()
             for label, part_name, part in zip(value.labels or (), names, value.values, strict=True):
+                if id(part.target if type(part) is Deferred else part) in wrapped:
+                    continue
                 if label == "closure" and value.kind == "function" and not name:
                     found.append((part_name, part))  # what a factory was given is never its code
                 elif not label.startswith("default of "):

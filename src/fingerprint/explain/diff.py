@@ -173,7 +173,7 @@ class _Comparison:
             matched = reshaped
         # What code reads follows from the code.
         follows = "view" in (old.record.kind, record.kind) or (
-            record.kind == "function" and self._differ(matched[0])
+            record.kind == "function" and any(map(self._differ, matched[:1]))
         )
         echoes = _ECHOES.get(record.kind)
         if echoes and not step.echo:

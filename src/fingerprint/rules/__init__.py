@@ -2,7 +2,7 @@
 
 from ..hashing.registry import load_on_sight
 from . import containers, files, inert, instances, patterns, standard
-from .code import classes, functions, modules, wrappers
+from .code import classes, functions, methods, modules, wrappers
 
 __all__ = [
     "classes",
@@ -11,6 +11,7 @@ __all__ = [
     "functions",
     "inert",
     "instances",
+    "methods",
     "modules",
     "patterns",
     "standard",

@@ -15,8 +15,9 @@ from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..state import state_of
 from .annotations import annotations_of
-from .functions import DESCRIPTION, compiled
+from .functions import DESCRIPTION
 from .libraries import Library, global_name, is_native, library_of_class
+from .methods import compiled
 from .patches import patches
 
 _BOOKKEEPING = frozenset(

@@ -1,4 +1,4 @@
-"""Functions, methods and code objects."""
+"""Python functions and code objects."""
 
 from __future__ import annotations
 
@@ -13,14 +13,12 @@ from ...hashing.node import Deferred, Hidden, IfReadable, Node, attributes, reco
 from ...hashing.registry import rule
 from ...hashing.scalars import leaf
 from ...hashing.walk import Scope
-from ..files import File
 from ..state import ABSENT, instance_dict
 from .annotations import annotations_of
-from .attributes import is_our_wrapper, narrowed, project_function
+from .attributes import is_our_wrapper, narrowed
 from .imports import imported
 from .libraries import (
     Library,
-    compiled_file,
     exported,
     global_name,
     library_of_module,
@@ -244,53 +242,6 @@ def _library_function(value: types.FunctionType, library: Library) -> Any:
     if settled:
         parts = {key: IfReadable(part) if key != "library" else part for key, part in parts.items()}
     return record("library function", parts, data=(name, value.__name__), name=name)
-
-
-@rule(types.MethodType)
-def method(value: types.MethodType, scope: Scope) -> Any:
-    owner, inner = value.__self__, value.__func__
-    if found := project_function(inner):
-        owner = narrowed(owner, summarise(found.__code__).first, as_self=True)
-    return record("method", {"": inner, "self": owner})
-
-
-@rule(types.BuiltinFunctionType, types.MethodWrapperType)
-def builtin(value: Any, scope: Scope) -> Node:
-    owner = value.__self__
-    module = getattr(value, "__module__", None)
-    # pybind11 binds each function to a capsule.
-    capsule = type(owner).__name__.startswith(("PyCapsule", "pybind11_detail_function_record"))
-    if owner is None or capsule or isinstance(owner, types.ModuleType):
-        if module is None and not capsule:  # a static method, or one of torch's functions
-            module = getattr(owner, "__name__", "builtins")
-        return compiled(module, value.__name__ if capsule else value.__qualname__)
-    return record("builtin method", {"": owner}, data=value.__name__, name=value.__name__)
-
-
-def compiled(module: Any, name: str) -> Node:
-    """Code that has no bytecode: by its library, or else by the bytes of its file."""
-    library = library_of_module(module)
-    source = {"library": library} if library else {"file": File(compiled_file(module))}
-    name = global_name(module, name, library)
-    return record("compiled", source, data=name, name=name)
-
-
-@rule("cython_function_or_method")
-def cython_function(value: Any, scope: Scope) -> Node:
-    if "<" in value.__qualname__:
-        compiled_file(None)  # raises: its closure cannot be read
-    return compiled(value.__module__, value.__qualname__)
-
-
-@rule(
-    types.MethodDescriptorType,
-    types.WrapperDescriptorType,
-    types.ClassMethodDescriptorType,
-    types.GetSetDescriptorType,
-    types.MemberDescriptorType,
-)
-def descriptor(value: Any, scope: Scope) -> Node:
-    return record("descriptor", {"class": value.__objclass__}, data=value.__name__)
 
 
 @rule(types.CellType)

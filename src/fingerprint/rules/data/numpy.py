@@ -13,8 +13,8 @@ from ...hashing.registry import rule
 from ...hashing.scalars import encode
 from ...hashing.stream import Stream
 from ...hashing.walk import Scope
-from ..code.functions import compiled
 from ..code.libraries import library_of_class
+from ..code.methods import compiled
 from ..columns import digest_columns
 from ..instances import described, instance, with_attributes
 from ..state import instance_dict, required, state_of
