@@ -3,6 +3,7 @@
 import collections
 import random
 import threading
+import types
 from pathlib import Path
 from unittest import mock
 
@@ -132,7 +133,8 @@ def test_two_functions_may_share_a_counter_or_a_mock():
 
 def test_an_argument_may_count_its_calls_and_load_lazily():
     class Model:
-        calls, weights = 0, None
+        def __init__(self):
+            self.calls, self.weights = 0, None
 
         def embed(self, n):
             self.calls += 1
@@ -159,6 +161,53 @@ def test_state_that_decides_results_is_never_passed_off_as_fresh():
         used = make()
         first, second = used("a"), used("b")
         assert make()("b") == first != second
+
+
+def test_a_first_time_flag_and_grouped_rows_are_no_memos():
+    def with_header():
+        done = False
+
+        @fp.cached
+        def step(text):
+            nonlocal done
+            if not done:
+                done = True
+                return "header"
+            return text
+
+        return step
+
+    def grouper():
+        groups = {}
+        return fp.cached(lambda text: groups.setdefault(0, []).append(text) or list(groups[0]))
+
+    for make, alone in ((with_header, "header"), (grouper, ["b"])):
+        used = make()
+        used("a"), used("b")
+        assert make()("b") == alone
+
+
+def test_an_attribute_copied_under_its_own_name_is_no_counter():
+    class Prompter:
+        prompt, calls = "a", 0
+
+        @fp.cached
+        def ask(self, text):
+            self.calls += 1
+            request = types.SimpleNamespace()
+            request.prompt = self.prompt + text
+            return request.prompt
+
+    prompter = Prompter()
+    assert prompter.ask("1") == "a1"
+    prompter.prompt = "b"
+    assert prompter.ask("1") == "b1"
+
+
+def test_looking_up_a_defaultdict_is_the_calls_own_change(tally):
+    ids = collections.defaultdict(int, a=1)
+    encode = fp.cached(lambda text: tally() or [ids[word] for word in text])
+    assert ([encode(text) for text in ("ab", "c", "ab")], tally.count) == ([[1, 0], [0], [1, 0]], 2)
 
 
 def test_a_fitted_instance_is_keyed_by_what_it_learnt():

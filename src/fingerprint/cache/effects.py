@@ -36,6 +36,7 @@ _FIXED = frozenset(
 )
 _TABLES = frozenset({"dict", "vocabulary", "defaultdict", "OrderedDict"})
 _BY_NAME = ("setattr", "delattr", "__dict__", "vars", "globals", "exec", "__setattr__")
+_READ_WHOLE = ("vars", "__dict__", "asdict", "astuple", "repr")
 _COUNTERS = ("Mock", "MagicMock", "AsyncMock")
 _RANDOM = ("Random", "RandomState", "Generator")
 _WRITES = Touch.ASSIGNED | Touch.FILLED | Touch.TALLIED | Touch.ITEM_SET | Touch.SHRUNK
@@ -87,15 +88,19 @@ class Effects:
 
     def judge(self, before: Any, after: Any, name: str = "") -> Verdict:
         """The least harmless of the changes between two graphs."""
-        worst = Verdict(Change.UNREAD)
         todo: list[tuple[str, Any, Any]] = [(name or getattr(before, "name", ""), before, after)]
-        seen = set()
-        while todo and worst.change is not Change.OUTSIDE:
+        verdicts, flags, seen = [Verdict(Change.UNREAD)], list[Verdict](), set()
+        while todo and verdicts[-1].change is not Change.OUTSIDE:
             name, old, new = todo.pop()
             if not _same(old, new) and (name, id(old), id(new)) not in seen:
                 seen.add((name, id(old), id(new)))
-                worst = max(worst, Verdict(self._compare(name, old, new, todo), name))
-        return worst
+                verdict = Verdict(self._compare(name, old, new, todo), name)
+                is_flag = verdict.change is Change.CACHE and new is True
+                (flags if is_flag else verdicts).append(verdict)
+        # A flag is harmless beside the thing that it says is loaded. Alone, it may mean anything.
+        if flags and max(verdicts).change is Change.UNREAD:
+            return Verdict(Change.GROWN, flags[0].name)
+        return max(verdicts)
 
     def _compare(self, name: str, old: Any, new: Any, todo: list[tuple[str, Any, Any]]) -> Change:
         touch = self._touch(name)
@@ -120,10 +125,14 @@ class Effects:
             ]
             for label in (first.keys() | second.keys()) - set(filled):
                 todo.append((_variable(label) or name, first.get(label), second.get(label)))
+            if kind == "object" and (
+                old.name.endswith("Namespace") or any(map(self._touch, _READ_WHOLE))
+            ):
+                return Change.GROWN  # something reads its attributes without naming them
             return Change.CACHE if filled else Change.UNREAD
         # Any other object has methods of its own, which the call may have used.
         if old.name in _COUNTERS:
-            return Change.CACHE
+            return Change.CACHE if _scripts(old) == _scripts(new) else Change.GROWN
         return Change.GROWN if old.name == "count" else Change.REPLACED
 
     def _rebound(self, touch: Touch, old: Any, new: Any) -> Change:
@@ -157,11 +166,16 @@ class Effects:
         )
         first, second = _items(old), _items(new)
         worst = Change.UNREAD
+        fills = old.kind == "defaultdict"  # reading a key that is missing adds it
+        if fills:
+            todo.append((f"{name}.default_factory", old.values[0], new.values[0]))
         for key in first.keys() | second.keys():
             before, after = first.get(key, _MISSING), second.get(key, _MISSING)
             if key in first and key in second and _same(before, after):
                 continue
             item = touch | self._touch(f"{name}[{key}]")
+            if fills and before is _MISSING and item & Touch.ITEM_READ:
+                item |= Touch.ITEM_SET
             if not item and self._touch(f"{name}[]"):  # the code names other items only
                 continue
             if type(before) is Node and type(after) is Node and not item & (_WRITES | Touch.USED):
@@ -173,7 +187,9 @@ class Effects:
             elif item & Touch.SHRUNK or after is _MISSING:
                 worst = max(worst, Change.REPLACED)
             elif before is _MISSING or before is None:
-                worst = max(worst, Change.CACHE if _is_memo(item) else Change.GROWN)
+                worst = max(
+                    worst, Change.CACHE if _is_memo(item) and after is not True else Change.GROWN
+                )
             else:
                 counted = item & Touch.TALLIED or (
                     type(before) is type(after) is int and after == before + 1
@@ -183,6 +199,12 @@ class Effects:
 
 
 _MISSING: Any = object()
+
+
+def _scripts(mock: Node) -> set[bytes]:
+    """The answers that a mock has left to give."""
+    effects = (_parts(node).get("._mock_side_effect") for node in nodes_below(mock))
+    return {effect.digest for effect in effects if type(effect) is Node}
 
 
 def _is_memo(touch: Touch) -> bool:

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import enum
 import functools
-import inspect
 import re
 from collections import defaultdict
 from types import CodeType
 
 from ..rules.code.instructions import Op, decode, start_of_value
+from ..rules.code.summary import parameters
 
 
 class Touch(enum.Flag):
@@ -44,6 +44,8 @@ _METHODS = {
     }.items()
     for name in names.split()
 }
+_CONSTRUCTORS = ("__init__", "__post_init__")
+_COMPARISONS = ("__repr__", "__eq__", "__hash__", "__lt__", "__le__", "__gt__", "__ge__")
 _ADDERS = ("append", "add", "extend", "update")
 _SAVERS = re.compile(r"save|dump|write|to_|copy")
 
@@ -52,47 +54,78 @@ _SAVERS = re.compile(r"save|dump|write|to_|copy")
 def touches(code: CodeType) -> dict[str, Touch]:
     """An item under a constant key, as in `stats["calls"]`, has the name "stats[calls]"."""
     found: defaultdict[str, Touch] = defaultdict(lambda: Touch.NONE)
+    if code.co_name in _COMPARISONS and code.co_filename.startswith(("<string>", "<attrs")):
+        return {}  # every dataclass has these, and they name all its fields
     ops = decode(code)
     loaded = {op.arg for op in ops if op.name in _LOADS}
+    tallies: set[Op] = set()  # the stores that end a statement like `calls += 1`
     for n, op in enumerate(ops):
         if type(op.arg) is CodeType:
             for name, touch in touches(op.arg).items():
                 found[name] |= touch
+        elif op.name == "LOAD_FAST" and code.co_name in _CONSTRUCTORS:
+            continue  # as in `self.calls = calls`
         elif op.name in _LOADS:
-            name, touch = _use(ops, n)
-            found[name] |= touch
-        elif op.name in _STORES:
-            found[op.arg] |= _assignment(code, ops, n, op.arg in loaded)
+            rest = _real(ops[n + 1 : n + 80])
+            end = next((m for m, other in enumerate(rest) if other.name.startswith(_ENDS)), 0)
+            if _adds_to_itself(_real(ops[max(n - 8, 0) : n + 1]), rest[: end + 1]):
+                tallies.add(rest[end])
+                found[op.arg] |= Touch.TALLIED
+            else:
+                name, touch = _use(ops, n, rest, rest[: end + 1])
+                found[name] |= touch
+                if Touch.ITEM_SET in touch and "[" in name and not _is_fixed(code, ops, n):
+                    found[name] |= Touch.USED  # `models["main"] = load(name)` is no memo
+        elif op.name in _STORES and op not in tallies:
+            # A constructor sets up a new object, and changes none that is in a key.
+            if op.name != "STORE_ATTR" or code.co_name not in _CONSTRUCTORS:
+                found[op.arg] |= _assignment(code, ops, n, op.arg in loaded)
     return dict(found)
 
 
-def _assignment(code: CodeType, ops: list[Op], n: int, guarded: bool) -> Touch:
-    name = ops[n].arg
-    before = _real(ops[max(n - 24, 0) : n])
-    if any(_is_sum(op) for op in before[-3:]) and any(op.arg == name for op in before):
-        return Touch.TALLIED
-    end = start_of_value(ops, n) if ops[n].name == "STORE_ATTR" else n
-    value = ops[start_of_value(ops, end) : end]
-    starred = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
-    arguments = set(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]) - {"self", "cls"}
-    local = {*code.co_varnames, *code.co_cellvars} - {"self", "cls"}
-    fixed = not (arguments or starred) or not any(
-        o.kind == "variable" and o.arg in local for o in value
+def _adds_to_itself(before: list[Op], statement: list[Op]) -> bool:
+    """`x += 1`, `a.x += 1` or `a.x = a.x + 1`. `before` ends with the load of x."""
+    load, store = before[-1], statement[-1]
+    if store.name not in _STORES or store.arg != load.arg or not any(map(_is_sum, statement[-4:])):
+        return False
+    if "ATTR" not in load.name or "ATTR" not in store.name:
+        return "ATTR" not in load.name + store.name
+    read_from, written_to = before[-2], statement[-2]
+    if read_from.name == "COPY":
+        return True
+    return read_from.name != "LOAD_ATTR" and (read_from.name, read_from.arg) == (
+        written_to.name,
+        written_to.arg,
     )
-    return Touch.FILLED if fixed and (guarded or name in code.co_consts) else Touch.ASSIGNED
 
 
-def _use(ops: list[Op], n: int) -> tuple[str, Touch]:
-    name = ops[n].arg
-    rest = _real(ops[n + 1 : n + 80])
-    statement = rest[: next((m for m, op in enumerate(rest) if op.name.startswith(_ENDS)), 0) + 1]
-    first, last = statement[0], statement[-1]
-    if last.name in _STORES and last.arg == name and any(map(_is_sum, statement[-4:])):
-        return name, Touch.TALLIED
+def _assignment(code: CodeType, ops: list[Op], n: int, guarded: bool) -> Touch:
+    end = start_of_value(ops, n) if ops[n].name == "STORE_ATTR" else n
+    on_first_use = guarded or ops[n].arg in code.co_consts or not _takes_arguments(code)
+    return Touch.FILLED if on_first_use and _is_fixed(code, ops, end) else Touch.ASSIGNED
+
+
+def _takes_arguments(code: CodeType) -> bool:
+    return bool(set(parameters(code)) - {"self", "cls"})
+
+
+def _is_fixed(code: CodeType, ops: list[Op], end: int) -> bool:
+    """Whether the value that is made before `end` cannot come from the arguments."""
+    local = {*code.co_varnames, *code.co_cellvars} - {"self", "cls"}
+    value = ops[start_of_value(ops, end) : end]
+    from_locals = any(op.kind == "variable" and op.arg in local for op in value)
+    return not (from_locals and _takes_arguments(code))
+
+
+def _use(ops: list[Op], n: int, rest: list[Op], statement: list[Op]) -> tuple[str, Touch]:
+    name, first, last = ops[n].arg, statement[0], statement[-1]
     if first.name == "LOAD_ATTR" and first.arg in _ADDERS:
         return name, Touch.TALLIED if last.name == "POP_TOP" else Touch.TALLIED | Touch.USED
+    # `groups[key].append(row)` is no look-up in a memo.
+    adds = any(op.name == "LOAD_ATTR" and op.arg in _ADDERS for op in statement)
+    more = Touch.USED if adds else Touch.NONE
     if first.name == "LOAD_ATTR" and first.arg in _METHODS:
-        return name, _METHODS[first.arg]
+        return name, _METHODS[first.arg] | more
     if first.name == "CONTAINS_OP":
         return name, Touch.SEARCHED
     if _opens_to_write(rest) or _is_saved_to(ops, n):
@@ -101,7 +134,7 @@ def _use(ops: list[Op], n: int) -> tuple[str, Touch]:
         constant = (
             first.kind == "const" and rest[1].kind != "const" and type(first.arg) in (str, int)
         )
-        return f"{name}[{first.arg}]" if constant else name, touch
+        return f"{name}[{first.arg}]" if constant else name, touch | more
     return name, Touch.USED
 
 
