@@ -16,7 +16,7 @@ import pytest
 
 import fingerprint as fp
 from fingerprint.rules import files
-from support import assert_differ, assert_same
+from support import assert_differ, assert_same, python
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 
@@ -316,6 +316,21 @@ def test_refresh_and_clear(tally):
     step, other = fp.cached(lambda: tally() or tally.count), fp.cached(lambda: tally())
     assert [step(), step(), step.refresh(), step(), other()] == [1, 1, 2, 2, None]
     assert (step.clear(), step(), other(), tally.count) == (1, 4, None, 4)
+
+
+def test_a_class_with_a_cached_method_travels_with_its_key():
+    class Scaler:
+        factor = 2
+
+        @fp.cached
+        def apply(self, n):
+            return super().__sizeof__() and n * self.factor
+
+    code = (
+        "import pickle; apply = pickle.loads(bytes.fromhex(input())); print(apply.key(1), apply(1))"
+    )
+    sent = cloudpickle.dumps(Scaler().apply).hex()
+    assert python("-c", code, input=sent).stdout == f"{Scaler().apply.key(1)} 2\n"
 
 
 def test_a_cached_closure_travels_with_its_key():

@@ -88,7 +88,7 @@ def _decorate(target: Any, wrap: Callable[[Any], Any]) -> Any:
     wrapper = wrap(function)
     scope = getattr(function, "__qualname__", "").rpartition(".")[0]
     in_class = inspect.isfunction(function) and scope and not scope.endswith(">")
-    return _Method(wrapper, target) if in_class or target is not function else wrapper
+    return _Method.around(wrapper, target) if in_class or target is not function else wrapper
 
 
 # The wrappers are plain functions, so that pickle, cloudpickle and inspect know what to do.
@@ -138,15 +138,17 @@ class _Method(staticmethod):  # type: ignore[type-arg]
     Its base keeps pydantic and the like from taking it for a field.
     """
 
-    def __init__(self, wrapper: Any, original: Any) -> None:
-        super().__init__(original)
-        vars(self).update(vars(wrapper), wrapper=wrapper, __wrapped__=original)
+    @classmethod
+    def around(cls, wrapper: Any, original: Any) -> _Method:
+        method = cls(original)
+        vars(method).update(vars(wrapper), wrapper=wrapper, __wrapped__=original)
+        return method
 
     def __reduce__(self) -> Any:
         wrapper, original = vars(self)["wrapper"], vars(self)["__wrapped__"]
         member = exported(wrapper.__module__, wrapper.__qualname__)
         by_name = type(member) is staticmethod and wrapper.__module__ != "__main__"
-        return wrapper.__qualname__ if by_name else (_Method, (wrapper, original))
+        return wrapper.__qualname__ if by_name else (_Method.around, (wrapper, original))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return vars(self)["wrapper"](*args, **kwargs)
