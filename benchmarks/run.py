@@ -4,6 +4,7 @@ python benchmarks/run.py [hashing] [scaling] [startup] [hits] [datasets] [--char
 """
 
 import argparse
+import itertools
 import logging
 import math
 import os
@@ -16,8 +17,11 @@ import tracemalloc
 import warnings
 from functools import partial
 
-import datasets
+# Before anything imports dill, which patches the pickler that joblib copies as it loads.
 import joblib
+
+# isort: split
+import datasets
 from dask.base import tokenize
 from datasets.fingerprint import Hasher
 from transformers import AutoTokenizer
@@ -130,7 +134,7 @@ def add_one(n):
 
 
 def hits(options):
-    table("Milliseconds for a hit", "fingerprint", "joblib.Memory")
+    table("Milliseconds for a call", "fingerprint", "joblib.Memory")
     with tempfile.TemporaryDirectory() as folder:
         both = [fp.cached(store=folder)(add_one), joblib.Memory(folder, verbose=0).cache(add_one)]
         stored = 0
@@ -140,7 +144,10 @@ def hits(options):
                     function(n)
             stored, sample = count, [n * 7919 % count for n in range(500)]
             times = best([lambda f=f, s=sample: list(map(f, s)) for f in both])
-            row(f"{count:,} entries", *(total / len(sample) for total in times))
+            row(f"A hit among {count:,} entries", *(total / len(sample) for total in times))
+        unseen = itertools.count(stored)
+        times = best([lambda f=f: list(map(f, itertools.islice(unseen, 500))) for f in both])
+        row("A miss, with the write", *(total / 500 for total in times))
 
 
 def warm_map(options):
