@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 import fingerprint as fp
-from fingerprint.rules.state import instance_dict
+from fingerprint.rules.reading import instance_dict
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent

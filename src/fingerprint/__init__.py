@@ -8,7 +8,7 @@ from .hasher import RECORD, Hasher, hash_object
 from .hashing.errors import UnhashableError
 from .hashing.graph import pin, unpin
 from .hashing.registry import register
-from .rules.code.libraries import treat_as
+from .origins.libraries import treat_as
 from .rules.files import File
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .rules.code.libraries import library_of_module
+from .origins.libraries import library_of_module
 from .rules.files import File
 
 _NAMED = re.compile(r"(?P<source>.+):(?P<name>[^\W\d]\w*(\.[^\W\d]\w*)*)(?P<call>\(\))?", re.DOTALL)

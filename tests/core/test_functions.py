@@ -5,7 +5,7 @@ import cloudpickle
 import pytest
 
 import fingerprint as fp
-from fingerprint.rules.code import instructions
+from fingerprint.bytecode import instructions
 from support import (
     assert_differ,
     edit_tests,

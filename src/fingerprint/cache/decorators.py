@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar, overload
 
 from ..hashing.registry import rule
 from ..hashing.walk import Scope
-from ..rules.code.libraries import exported
+from ..origins.libraries import exported
 from .engine import Engine
 from .keys import Keyer
 from .protocols import Cached, Keyed

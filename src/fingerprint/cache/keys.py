@@ -12,12 +12,12 @@ from collections.abc import Callable, Hashable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
+from ..bytecode.summary import summarise
 from ..hasher import announce
 from ..hashing.node import Deferred, Ignoring, record
 from ..hashing.scalars import SCALARS
 from ..rules.code.attributes import narrowed, project_function
 from ..rules.code.functions import binding
-from ..rules.code.summary import summarise
 from .calls import Call, Slot
 from .drift import Drift
 from .parameters import Parameters

@@ -14,14 +14,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from ..rules.files import file_signature, settled
-from .entry import (
-    DamagedError,
-    Header,
-    check_rows,
-    files_in_use,
-    secret,
-    sign,
-)
+from .entry import DamagedError, Header, check_rows, files_in_use, secret, sign
 from .layout import FOLDER, GROUP, KEY, ROWS_FILE, Address, Listed
 from .locks import KeyLock
 

@@ -8,8 +8,8 @@ import operator
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
+from ..bytecode.instructions import decode
 from ..rules.code.attributes import project_function
-from ..rules.code.instructions import decode
 
 _EMPTY = inspect.Parameter.empty
 

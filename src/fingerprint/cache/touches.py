@@ -11,8 +11,8 @@ import re
 from collections import defaultdict
 from types import CodeType
 
-from ..rules.code.instructions import Op, decode, start_of_value
-from ..rules.code.summary import parameters
+from ..bytecode.instructions import Op, decode, start_of_value
+from ..bytecode.summary import parameters
 
 
 class Touch(enum.Flag):

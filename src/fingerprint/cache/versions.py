@@ -5,12 +5,12 @@ from __future__ import annotations
 import types
 from typing import Any
 
+from ..bytecode.summary import summarise
 from ..hashing.node import Deferred, IfReadable, Ignoring, Node
 from ..hashing.scalars import SCALARS
 from ..hashing.walk import Scope
 from ..rules.code.attributes import is_our_wrapper, project_function
-from ..rules.code.summary import summarise
-from ..rules.state import instance_dict, state_of
+from ..rules.reading import instance_dict, state_of
 
 _LOOKED_THROUGH = frozenset({"function", "view", "module", "method", "lru_cache", "property"})
 _CODE = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, property)

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
+from ..bytecode.summary import summarise
 from ..hashing.node import Node
 from ..hashing.scalars import LONGEST_INLINE, TEXT, encode
-from ..rules.code.summary import summarise
 
 CONTAINERS = frozenset({"list", "tuple", "dict", "set", "frozenset", "vocabulary", "folder"})
 PRIME = 2**61 - 1

@@ -1,7 +1,8 @@
 """The built-in rules, a module per family. Importing this package registers them."""
 
 from ..hashing.registry import load_on_sight
-from . import containers, files, inert, instances, patterns, standard
+from . import files, instances
+from .builtin import containers, inert, patterns, standard
 from .code import classes, functions, methods, modules, wrappers
 
 __all__ = [

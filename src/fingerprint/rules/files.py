@@ -15,9 +15,9 @@ from ..hashing.node import Node, record
 from ..hashing.registry import rule
 from ..hashing.stream import BLOCK, Stream
 from ..hashing.walk import Scope
-from .code.libraries import library_of_class
+from ..origins.libraries import library_of_class
 from .instances import described
-from .state import instance_dict, state_of
+from .reading import instance_dict, state_of
 
 # The hidden part of a `Path`. Cached calls reveal it.
 CONTENT = "file content"

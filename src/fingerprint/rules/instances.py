@@ -14,9 +14,9 @@ from ..hashing.node import Hidden, IfReadable, Node, attributes, record
 from ..hashing.pickler import KeyPickler, Reduced
 from ..hashing.registry import rule
 from ..hashing.walk import Scope
-from .code.libraries import global_name, library_of_module
-from .code.own_reads import read_by_own_methods
-from .state import COPIED, is_tokenizer, own_tokenizer_state, reader, slots_of, state_of
+from ..origins.libraries import global_name, library_of_module
+from .own_reads import read_by_own_methods
+from .reading import COPIED, is_tokenizer, own_tokenizer_state, reader, slots_of, state_of
 
 _PICKLE_HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs__")
 _ANY_ATTRIBUTE = ("__dict__", "vars", "getattr")

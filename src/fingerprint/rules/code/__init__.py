@@ -1,1 +1,1 @@
-"""Rules for code: functions, classes and modules, and the line between project and library."""
+"""Rules for code: functions, classes and modules."""

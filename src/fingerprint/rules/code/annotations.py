@@ -12,8 +12,8 @@ from typing import Any
 
 from ...hashing.node import IfReadable, record
 from ...hashing.walk import Scope
-from ..state import ABSENT, instance_dict
-from .libraries import library_of_class, namespace_of
+from ...origins.libraries import library_of_class, namespace_of
+from ..reading import ABSENT, instance_dict
 
 _DOTTED_NAME = re.compile(r"[^\W\d]\w*(?:\.\w+)*")
 

@@ -14,14 +14,14 @@ import types
 from collections import defaultdict
 from typing import Any
 
+from ...bytecode.summary import summarise
+from ...bytecode.usage import WHOLE, Path, Paths
 from ...hashing.node import Deferred, IfReadable, Node, record
 from ...hashing.pins import has_stand_in
 from ...hashing.registry import PLAIN, users_rule
 from ...hashing.walk import Scope
-from ..state import ABSENT, class_attribute, instance_dict, is_tokenizer, own_tokenizer_state
-from .libraries import library_of_class, library_of_namespace
-from .summary import summarise
-from .usage import WHOLE, Path, Paths
+from ...origins.libraries import library_of_class, library_of_namespace
+from ..reading import ABSENT, class_attribute, instance_dict, is_tokenizer, own_tokenizer_state
 
 # Types whose attributes are looked up in the ordinary way.
 _ORDINARY = (object, types.SimpleNamespace, tuple, list, dict, set, str, int, float, BaseException)

@@ -13,10 +13,10 @@ from ...hashing.graph import build
 from ...hashing.node import Deferred, Node, attributes, record
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
-from ..state import state_of
+from ...origins.libraries import Library, global_name, is_native, library_of_class
+from ..reading import state_of
 from .annotations import annotations_of
 from .functions import DESCRIPTION
-from .libraries import Library, global_name, is_native, library_of_class
 from .methods import compiled
 from .patches import patches
 

@@ -9,23 +9,23 @@ import types
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+from ...bytecode.summary import Summary, parameters, summarise
 from ...hashing.node import Deferred, Hidden, IfReadable, Node, attributes, record
 from ...hashing.registry import rule
 from ...hashing.scalars import leaf
 from ...hashing.walk import Scope
-from ..state import ABSENT, instance_dict
-from .annotations import annotations_of
-from .attributes import is_our_wrapper, narrowed
-from .imports import imported
-from .libraries import (
+from ...origins.libraries import (
     Library,
     exported,
     global_name,
     library_of_module,
     library_of_namespace,
 )
+from ..reading import ABSENT, instance_dict
+from .annotations import annotations_of
+from .attributes import is_our_wrapper, narrowed
+from .imports import imported
 from .modules import variable, whole_namespace
-from .summary import Summary, parameters, summarise
 
 _REFLECTIVE = frozenset(map(id, (eval, exec, globals, locals)))
 _DISPATCH = ("register", "dispatch", "registry", "_clear_cache", "__wrapped__")

@@ -8,16 +8,16 @@ import types
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...bytecode.summary import BodyImport, Summary
+from ...bytecode.usage import CHANGES_PATH
 from ...hashing.errors import UnhashableError
 from ...hashing.node import Deferred, IfReadable, Node, record
 from ...hashing.pins import has_stand_in
 from ...hashing.walk import Scope
+from ...origins.libraries import locate, namespace_of
 from .attributes import narrowed
-from .libraries import locate, namespace_of
 from .modules import library_module, set_by_project
 from .sources import all_sources
-from .summary import BodyImport, Summary
-from .usage import CHANGES_PATH
 
 
 def imported(

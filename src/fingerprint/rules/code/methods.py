@@ -5,13 +5,13 @@ from __future__ import annotations
 import types
 from typing import Any
 
+from ...bytecode.summary import summarise
 from ...hashing.node import Node, record
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
+from ...origins.libraries import compiled_file, global_name, library_of_module
 from ..files import File
 from .attributes import narrowed, project_function
-from .libraries import compiled_file, global_name, library_of_module
-from .summary import summarise
 
 
 @rule(types.MethodType)

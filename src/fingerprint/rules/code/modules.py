@@ -9,21 +9,21 @@ import types
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...bytecode.usage import Paths
 from ...hashing.node import Deferred, IfReadable, Node, attributes, record
 from ...hashing.pins import has_stand_in
 from ...hashing.registry import PLAIN, rule
 from ...hashing.walk import Scope
-from ..files import File
-from .attributes import grouped, narrowed, view
-from .libraries import (
+from ...origins.libraries import (
     Library,
     global_name,
     library_of_class,
     library_of_namespace,
     namespace_of,
 )
+from ..files import File
+from .attributes import grouped, narrowed, view
 from .patches import is_patch, patches
-from .usage import Paths
 
 _BOOKKEEPING = frozenset(
     "__name__ __doc__ __file__ __cached__ __loader__ __spec__ __package__ __path__ __builtins__ "

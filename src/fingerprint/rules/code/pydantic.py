@@ -8,7 +8,7 @@ from ...hashing.node import Deferred, Node, record
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..instances import described
-from ..state import required, state_of
+from ..reading import required, state_of
 from .annotations import annotations_of, globals_of, with_referents
 
 

@@ -8,10 +8,10 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...bytecode.summary import summarise
 from ...hashing.errors import UnhashableError
 from ...hashing.node import Node, record
 from ...hashing.walk import Scope
-from .summary import summarise
 
 _MOST_FILES = 2000
 _NOT_SOURCE = ("__pycache__", "site-packages", "node_modules")

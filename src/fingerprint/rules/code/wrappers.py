@@ -10,7 +10,7 @@ from ...hashing.node import Node, attributes, record
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..instances import described, with_attributes
-from ..state import COPIED, state_of
+from ..reading import COPIED, state_of
 
 
 def _own(wrapper: Any) -> dict[str, Any]:

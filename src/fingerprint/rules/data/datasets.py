@@ -18,7 +18,7 @@ from ...hashing.stream import WINDOW, Stream
 from ...hashing.walk import Scope
 from ..files import CONTENT, file_digest, file_signature, settled
 from ..instances import with_attributes
-from ..state import reader, required, state_of
+from ..reading import reader, required, state_of
 from .arrow import column_node, columns_node
 from .arrow_values import Column, digest_chunks
 

@@ -13,11 +13,11 @@ from ...hashing.registry import rule
 from ...hashing.scalars import encode
 from ...hashing.stream import Stream
 from ...hashing.walk import Scope
-from ..code.libraries import library_of_class
+from ...origins.libraries import library_of_class
+from ..builtin.columns import digest_columns
 from ..code.methods import compiled
-from ..columns import digest_columns
 from ..instances import described, instance, with_attributes
-from ..state import instance_dict, required, state_of
+from ..reading import instance_dict, required, state_of
 from .windows import windows
 
 _PUBLIC = frozenset({".dtype", ".shape"})

@@ -11,9 +11,9 @@ from ...hashing.node import Node, attributes, record
 from ...hashing.registry import rule
 from ...hashing.scalars import SCALARS
 from ...hashing.walk import Scope
-from ..code.libraries import library_of_class
+from ...origins.libraries import library_of_class
 from ..instances import described, instance
-from ..state import required, state_of
+from ..reading import required, state_of
 from .numpy import array_node, integers
 from .windows import windows
 

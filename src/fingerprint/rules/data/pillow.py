@@ -12,9 +12,9 @@ from ...hashing.node import Node, record
 from ...hashing.registry import rule
 from ...hashing.stream import WINDOW, Stream, digest_of
 from ...hashing.walk import Scope
-from ..code.libraries import library_of_class
+from ...origins.libraries import library_of_class
 from ..instances import with_attributes
-from ..state import state_of
+from ..reading import state_of
 
 _SOURCE = {
     "format": lambda image: image.format,

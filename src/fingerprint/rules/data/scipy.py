@@ -8,9 +8,9 @@ from typing import Any
 from ...hashing.node import Node, record
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
-from ..code.libraries import library_of_class
+from ...origins.libraries import library_of_class
 from ..instances import described
-from ..state import reader, state_of
+from ..reading import reader, state_of
 from .numpy import array_node, integers
 
 _STORAGE = {name: reader(name) for name in ("data", "indices", "indptr", "coords")}

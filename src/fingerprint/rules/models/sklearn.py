@@ -9,7 +9,7 @@ from ...hashing.node import Node, record
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..instances import described
-from ..state import state_of
+from ..reading import state_of
 
 
 @rule("sklearn.BaseEstimator")

@@ -13,7 +13,7 @@ from ...hashing.registry import rule
 from ...hashing.stream import Stream
 from ...hashing.walk import Scope
 from ..data.windows import windows
-from ..state import instance_dict
+from ..reading import instance_dict
 
 _PUBLIC = frozenset({".dtype", ".shape", ".layout", "class"})
 _HIDDEN = {"grad": lambda tensor: tensor.grad if tensor.is_leaf else None}

@@ -12,7 +12,7 @@ from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..code.patches import is_patch
 from ..instances import described
-from ..state import required, state_of
+from ..reading import required, state_of
 from . import tensors, torchscript
 
 __all__ = ["tensors", "torchscript"]

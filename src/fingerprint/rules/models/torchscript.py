@@ -11,7 +11,7 @@ from ...hashing.errors import UnhashableError
 from ...hashing.node import Node, attributes, record
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
-from ..code.libraries import library_of_module
+from ...origins.libraries import library_of_module
 
 # torchtext keeps where its vocabulary came from, beside the vocabulary itself.
 LOAD_PATHS = frozenset({"_vocab_path"})

@@ -9,7 +9,7 @@ from ...hashing.node import Node
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..instances import described
-from ..state import class_attribute, state_of
+from ..reading import class_attribute, state_of
 
 _LOADING = frozenset(
     "name_or_path _name_or_path _commit_hash transformers_version _weight_conversions "

@@ -16,8 +16,8 @@ from ...hashing.registry import rule
 from ...hashing.scalars import encode
 from ...hashing.stream import digest_of
 from ...hashing.walk import Scope
-from ..containers import dict_node
-from ..state import instance_dict
+from ..builtin.containers import dict_node
+from ..reading import instance_dict
 
 _COMPONENTS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
 _FLAGS = ("special", "single_word", "lstrip", "rstrip", "normalized")

@@ -9,7 +9,7 @@ from ...hashing.registry import rule
 from ...hashing.stream import digest_of
 from ...hashing.walk import Scope
 from ..instances import described
-from ..state import required, state_of
+from ..reading import required, state_of
 
 _HANDLES = ("this", "_processor", "_num_threads")
 _OPTIONS = ("_add_bos", "_add_eos", "_reverse", "_enable_sampling", "_nbest_size", "_alpha")

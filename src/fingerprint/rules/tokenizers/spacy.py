@@ -8,9 +8,9 @@ from typing import Any
 from ...hashing.node import Deferred, Node, attributes, record
 from ...hashing.registry import rule, users_rule
 from ...hashing.walk import Scope
-from ..containers import dict_node
+from ..builtin.containers import dict_node
 from ..instances import described
-from ..state import required, state_of
+from ..reading import required, state_of
 
 _MATCHERS = ("prefix_search", "suffix_search", "infix_finditer", "token_match", "url_match")
 # Records of how the pipeline was built. The components themselves are read.

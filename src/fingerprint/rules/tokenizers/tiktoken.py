@@ -7,9 +7,9 @@ from typing import Any
 from ...hashing.node import Node
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
-from ..containers import dict_node
+from ..builtin.containers import dict_node
 from ..instances import described
-from ..state import required, state_of
+from ..reading import required, state_of
 
 _PUBLIC = frozenset({"._pat_str", "._special_tokens", ".name"})
 

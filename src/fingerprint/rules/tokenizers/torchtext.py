@@ -7,7 +7,7 @@ from typing import Any
 from ...hashing.node import Node, record
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
-from ..containers import dict_node
+from ..builtin.containers import dict_node
 from ..instances import instance
 from ..models.torch import module_node
 

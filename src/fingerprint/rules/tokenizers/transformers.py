@@ -7,10 +7,10 @@ from typing import Any
 from ...hashing.node import Node, record
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
-from ..containers import dict_node
+from ..builtin.containers import dict_node
 from ..instances import described
 from ..models import transformers as models
-from ..state import reader, required, state_of
+from ..reading import reader, required, state_of
 
 __all__ = ["models"]
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..hashing.node import Node
-from ..hashing.registry import rule
-from ..hashing.scalars import NUMBERS, SCALARS, all_inline, encode, encode_column, types_of
-from ..hashing.stream import WINDOW, Stream, digest_of
-from ..hashing.walk import Scope
+from ...hashing.node import Node
+from ...hashing.registry import rule
+from ...hashing.scalars import NUMBERS, SCALARS, all_inline, encode, encode_column, types_of
+from ...hashing.stream import WINDOW, Stream, digest_of
+from ...hashing.walk import Scope
+from ..instances import instance, with_attributes
 from .columns import SHORTEST, digest_columns
-from .instances import instance, with_attributes
 
 SMALLEST_VOCABULARY = 1000
 

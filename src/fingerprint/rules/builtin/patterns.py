@@ -6,10 +6,10 @@ import functools
 import re
 from typing import Any
 
-from ..hashing.graph import build
-from ..hashing.node import Node, record
-from ..hashing.registry import rule
-from ..hashing.walk import Scope
+from ...hashing.graph import build
+from ...hashing.node import Node, record
+from ...hashing.registry import rule
+from ...hashing.walk import Scope
 
 _PUBLIC = frozenset({"pattern", "engine", "flags", "named lists"})
 _FLAGS = {2: "IGNORECASE", 4: "LOCALE", 8: "MULTILINE", 16: "DOTALL", 32: "UNICODE", 64: "VERBOSE"}

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest
 
-from ...hashing.errors import UnhashableError
-from ...hashing.scalars import SCALARS, encode
+from ..hashing.errors import UnhashableError
+from ..hashing.scalars import SCALARS, encode
 from .flow import canonical
 from .instructions import Op, decode
 from .usage import WHOLE, Path, Paths, Usage, find_usage

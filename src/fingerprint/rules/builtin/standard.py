@@ -11,13 +11,13 @@ import types
 import typing
 from typing import Any
 
-from ..hashing.node import Node, attributes, record
-from ..hashing.registry import rule
-from ..hashing.stream import digest_of
-from ..hashing.walk import Scope
-from .code.libraries import library_of_class
-from .instances import described, instance, with_attributes
-from .state import state_of
+from ...hashing.node import Node, attributes, record
+from ...hashing.registry import rule
+from ...hashing.stream import digest_of
+from ...hashing.walk import Scope
+from ...origins.libraries import library_of_class
+from ..instances import described, instance, with_attributes
+from ..reading import state_of
 
 
 @rule(types.EllipsisType, types.NotImplementedType)

@@ -12,13 +12,13 @@ import types
 import weakref
 from typing import Any, NoReturn
 
-from ..hashing.errors import UnhashableError
-from ..hashing.node import Node, record
-from ..hashing.registry import rule
-from ..hashing.walk import Scope
-from .code.libraries import library_of_class
-from .instances import described, with_attributes
-from .state import instance_dict, state_of
+from ...hashing.errors import UnhashableError
+from ...hashing.node import Node, record
+from ...hashing.registry import rule
+from ...hashing.walk import Scope
+from ...origins.libraries import library_of_class
+from ..instances import described, with_attributes
+from ..reading import instance_dict, state_of
 
 
 def _inert(kind: str, *classes: type | str) -> None:

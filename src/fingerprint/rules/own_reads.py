@@ -7,8 +7,8 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from .libraries import library_of_class, library_of_namespace
-from .summary import Summary, summarise
+from ..bytecode.summary import Summary, summarise
+from ..origins.libraries import library_of_class, library_of_namespace
 
 # These build, save or show the object, and do not show that an attribute decides a result.
 _LIFE_CYCLE = frozenset(

@@ -11,11 +11,11 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from ...hashing.errors import UnhashableError
-from ...hashing.graph import build
-from ...hashing.node import Node, record
-from ...hashing.registry import rule
-from ...hashing.walk import Scope
+from ..hashing.errors import UnhashableError
+from ..hashing.graph import build
+from ..hashing.node import Node, record
+from ..hashing.registry import rule
+from ..hashing.walk import Scope
 from .distributions import owner
 
 _HEAP_TYPE = 1 << 9

@@ -11,8 +11,8 @@ from typing import Any
 
 from xxhash import xxh3_128
 
-from ..hashing.pins import replaced_containers
-from ..hashing.scalars import RUN, SCALARS, all_inline, encode, encode_column, types_of
+from ...hashing.pins import replaced_containers
+from ...hashing.scalars import RUN, SCALARS, all_inline, encode, encode_column, types_of
 
 # Shorter containers keep a node for each item, so that a diff can name the item.
 SHORTEST = 257

@@ -1,0 +1,1 @@
+"""What a code object does, read from its instructions alone."""

@@ -1,0 +1,1 @@
+"""Rules for built-in data and the standard library."""
