@@ -12,11 +12,11 @@ from .origins.libraries import treat_as
 from .rules.files import File
 
 if TYPE_CHECKING:
-    from .cache.decorators import cache_key, cached
-    from .cache.report import CacheWarning
+    from .calls.decorators import cache_key, cached
     from .explain.diff import diff
     from .explain.result import Change, Diff
     from .explain.snapshot import Snapshot, snapshot
+    from .report import CacheWarning
 
 __all__ = [
     "CacheWarning",
@@ -39,9 +39,9 @@ __all__ = [
 
 # Imported on first use, so that a program that only hashes starts quickly.
 _LAZY = {
-    "cache_key": ".cache.decorators",
-    "cached": ".cache.decorators",
-    "CacheWarning": ".cache.report",
+    "cache_key": ".calls.decorators",
+    "cached": ".calls.decorators",
+    "CacheWarning": ".report",
     "diff": ".explain.diff",
     "Change": ".explain.result",
     "Diff": ".explain.result",

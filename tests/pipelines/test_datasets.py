@@ -10,8 +10,8 @@ from datasets import Dataset, DatasetDict
 
 import fingerprint as fp
 import fingerprint.datasets
-from fingerprint.cache import entry
 from fingerprint.rules.data import arrow_values
+from fingerprint.store import entry
 from support import cli, python, write
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")

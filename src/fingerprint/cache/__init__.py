@@ -1,1 +1,1 @@
-"""The decorators, and the stores that keep their results."""
+"""Names that stored entries refer to."""

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 import click
 
-from ..cache import upkeep
-from ..cache.layout import Listed, Shelf
-from ..cache.store import absolute, open_store
+from ..store import upkeep
+from ..store.layout import Listed, Shelf
+from ..store.stores import absolute, open_store
 from .output import DIFFERENT, SAME, count, json_option, print_diff, print_json, print_line
 
 T = TypeVar("T")

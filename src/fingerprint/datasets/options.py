@@ -6,10 +6,10 @@ import inspect
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from ..cache.calls import Call, Slot
-from ..cache.drift import Drift
-from ..cache.effects import nodes_below
-from ..cache.keys import captured_variables, identify, innermost, names_from
+from ..calls.call import Call, Slot
+from ..calls.drift import Drift
+from ..calls.effects import nodes_below
+from ..calls.keys import captured_variables, identify, innermost, names_from
 from ..hashing.node import Deferred, Ignoring
 from ..hashing.pins import pins
 from ..hashing.walk import Scope

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from datasets import Dataset, is_caching_enabled
 
-from ..cache.store import Location, absolute
+from ..store.stores import Location, absolute
 from .steps import ORIGINALS, Settings, transform
 
 _active: list[Patch] = []

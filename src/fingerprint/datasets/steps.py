@@ -15,13 +15,13 @@ from datasets import Dataset, DatasetDict
 from datasets.arrow_dataset import transmit_format
 from datasets.dataset_dict import bind
 
-from ..cache import rows
-from ..cache.attempt import MISS, Attempt
-from ..cache.effects import Change
-from ..cache.keys import identify
-from ..cache.report import warn
-from ..cache.store import Location, absolute, disabled, open_store
+from ..calls.attempt import MISS, Attempt
+from ..calls.effects import Change
+from ..calls.keys import identify
 from ..hasher import announce
+from ..report import warn
+from ..store import rows
+from ..store.stores import Location, absolute, disabled, open_store
 from .options import call_for
 
 # Taken now, since `patch` replaces them.

@@ -8,11 +8,11 @@ import os
 import time
 from collections.abc import Iterator
 
+from ..report import log, warn
 from .entry import DamagedError, check_body, check_rows, read_header
 from .layout import Address, Shelf
 from .local import LocalStore
 from .remote import RemoteStore
-from .report import log, warn
 
 Location = str | os.PathLike[str] | None
 

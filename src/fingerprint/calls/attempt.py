@@ -13,14 +13,14 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from ..explain.snapshot import dumps, from_graph
-from . import results
-from .calls import Call
+from ..report import log, warn
+from ..store import results
+from ..store.entry import Checksums, DamagedError, Writer, read_header, read_sections, secret
+from ..store.layout import Address, group_of
+from ..store.locks import KeyLock
+from ..store.stores import Store
+from .call import Call
 from .effects import Change
-from .entry import Checksums, DamagedError, Writer, read_header, read_sections, secret
-from .layout import Address, group_of
-from .locks import KeyLock
-from .report import log, warn
-from .store import Store
 
 MISS: Any = object()
 
@@ -92,7 +92,7 @@ class Attempt:
         return results.load(pickled, buffers, self._load_dataset)
 
     def _load_dataset(self, saved: dict[str, Any]) -> Any:
-        from . import rows
+        from ..store import rows
 
         return rows.load(self.local.path(self.address.data), self.address.key, saved)
 
@@ -184,7 +184,7 @@ class Attempt:
             return name
 
         def save_dataset(dataset: Any) -> Any:
-            from . import rows
+            from ..store import rows
 
             return rows.save(dataset, work, attach)
 

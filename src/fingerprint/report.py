@@ -11,7 +11,7 @@ import warnings
 log = logging.getLogger("fingerprint")
 
 _NOT_THE_CALLER = (
-    os.path.join(os.path.dirname(os.path.dirname(__file__)), ""),
+    os.path.join(os.path.dirname(__file__), ""),
     contextlib.__file__,
 )
 

@@ -10,12 +10,12 @@ from typing import Any
 from ..explain.result import Change, Diff
 from ..explain.snapshot import from_graph
 from ..hashing.errors import UnhashableError
+from ..report import warn
+from ..store.layout import group_of
+from ..store.stores import Store, disabled, open_store
+from ..store.upkeep import Stored, damage, described, explain
 from .attempt import Attempt
 from .keys import Keyer
-from .layout import group_of
-from .report import warn
-from .store import Store, disabled, open_store
-from .upkeep import Stored, damage, described, explain
 
 
 class Engine:

@@ -11,10 +11,10 @@ from typing import Any, ParamSpec, TypeVar, overload
 from ..hashing.registry import rule
 from ..hashing.walk import Scope
 from ..origins.libraries import exported
+from ..store.stores import Location, absolute
 from .engine import Engine
 from .keys import Keyer
 from .protocols import Cached, Keyed
-from .store import Location, absolute
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -18,7 +18,7 @@ from ..hashing.node import Deferred, Ignoring, record
 from ..hashing.scalars import SCALARS
 from ..rules.code.attributes import narrowed, project_function
 from ..rules.code.functions import binding
-from .calls import Call, Slot
+from .call import Call, Slot
 from .drift import Drift
 from .parameters import Parameters
 from .versions import captured_data
