@@ -26,9 +26,9 @@ def hash_object(obj: Any, *, dict_order: bool = False) -> str:
 def announce(graph: Graph) -> str:
     """The key of a graph that a program asked for, recorded if a recording is on."""
     if folder := os.environ.get(RECORD):
-        from .explain.recording import record
+        from .explain.recording import add_to_recording
 
-        record(folder, graph)
+        add_to_recording(folder, graph)
     return graph.key
 
 

@@ -13,7 +13,7 @@ from ..hashing.errors import UnhashableError
 from ..report import warn
 from ..store.layout import group_of
 from ..store.stores import Store, disabled, open_store
-from ..store.upkeep import Stored, damage, described, explain
+from ..store.upkeep import Stored, damage, explain, with_headers
 from .attempt import Attempt
 from .keys import Keyer
 
@@ -80,6 +80,6 @@ class Engine:
     def _stored(self, store: Store) -> Iterator[Stored]:
         for shelf in store.shelves():
             try:
-                yield from described(shelf, shelf.entries(group_of(self.keyer.name)))
+                yield from with_headers(shelf, shelf.entries(group_of(self.keyer.name)))
             except OSError as error:
                 warn(f"cannot list the stored calls of {self.keyer.name}: {error}")

@@ -14,7 +14,7 @@ from typing import Any
 
 from ..bytecode.summary import summarise
 from ..hasher import announce
-from ..hashing.node import Deferred, Ignoring, record
+from ..hashing.node import Deferred, Ignoring, labelled
 from ..hashing.scalars import SCALARS
 from ..rules.code.attributes import narrowed, project_function
 from ..rules.code.functions import binding
@@ -104,7 +104,7 @@ class Keyer:
         code = self._code(self.function)
         if not self.depends and self.version is None:
             return code
-        return record("cached", {"": code, **dict(self._options())}, name=self.name)
+        return labelled("cached", {"": code, **dict(self._options())}, name=self.name)
 
     def key(self, /, *args: Any, **kwargs: Any) -> str:
         """The key of a call with these arguments. The function does not run."""

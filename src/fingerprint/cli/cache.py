@@ -163,7 +163,7 @@ def _shelf(location: str | None) -> Shelf:
 
 
 def _stored(shelf: Shelf, which: str | None) -> list[upkeep.Stored]:
-    found = upkeep.described(shelf, _progress(list(shelf.entries()), "Reading"))
+    found = upkeep.with_headers(shelf, _progress(list(shelf.entries()), "Reading"))
     return [entry for entry in found if _matches(entry, which)]
 
 

@@ -9,7 +9,7 @@ import click
 
 from .. import stability, targets
 from ..explain.diff import diff as compare
-from ..explain.recording import Call, Recording, compare_runs, is_recording, load_recording
+from ..explain.recording import Recording, Sighting, compare_runs, is_recording, load_recording
 from ..explain.snapshot import Snapshot, from_graph
 from ..explain.text import short_key
 from ..hashing.errors import UnhashableError
@@ -108,7 +108,7 @@ def diff(old: str, new: str, as_json: bool) -> None:
     first, second = _side(old), _side(new)
     if isinstance(first, Recording) or isinstance(second, Recording):
         sys.exit(_diff_runs(first, second, (old, new), as_json))
-    kinds = [side._records[0].kind in ("file", "folder") for side in (first, second)]
+    kinds = [side._nodes[0].kind in ("file", "folder") for side in (first, second)]
     for side, other, is_file in ((old, new, kinds[0]), (new, old, kinds[1])):
         if is_file and not all(kinds) and os.path.exists(side) and not _is_snapshot(side):
             raise ValueError(f"{side}: not a snapshot or a recording to compare with {other}")
@@ -138,7 +138,7 @@ def _diff_runs(
     first: Snapshot | Recording, second: Snapshot | Recording, names: tuple[str, str], as_json: bool
 ) -> int:
     old, new = (
-        s if isinstance(s, Recording) else Recording([Call("", s)]) for s in (first, second)
+        s if isinstance(s, Recording) else Recording([Sighting("", s)]) for s in (first, second)
     )
     same, moved, only_old, only_new = compare_runs(old, new)
     if (same or moved) and (isinstance(first, Snapshot) or isinstance(second, Snapshot)):

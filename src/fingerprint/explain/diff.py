@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from ..hashing.graph import build
 from ..hashing.node import join
 from . import wording
+from .flat import FlatNode, Leaf
 from .matching import Pair, Part, Side, pairs, reordered
-from .records import Leaf, Record
 from .result import Change, Diff
 from .snapshot import Snapshot, from_graph
 
@@ -42,7 +42,7 @@ class _Step(NamedTuple):
     path: str
     old: int
     new: int
-    owner: Hashable = None  # the nearest record above that has echoes
+    owner: Hashable = None  # the nearest node above that has echoes
     echo: str = ""  # the label of the echo that this lies in
 
 
@@ -73,7 +73,7 @@ def diff(old: Any, new: Any, /, *, dict_order: bool = False) -> Diff:
 
 class _Comparison:
     def __init__(self, old: Snapshot, new: Snapshot) -> None:
-        self.old, self.new = old._records, new._records
+        self.old, self.new = old._nodes, new._nodes
         self.pythons = old._python, new._python
         self.name = new.name
         self.todo = deque([_Step(new.name, 0, 0)])
@@ -83,7 +83,7 @@ class _Comparison:
 
     def run(self) -> list[Change]:
         while self.todo:
-            self._records(self.todo.popleft())
+            self._compare(self.todo.popleft())
         before, after = self.pythons
         changes = _root_causes([f for f in self.found if before == after or not f.step.echo])
         if before != after and (not changes or any(c.kind == "code" for c in changes)):
@@ -93,15 +93,15 @@ class _Comparison:
         return changes or [Change(self.name, "content", "the same parts are linked differently")]
 
     def _report(self, step: _Step, change: Change, weak: bool = False) -> None:
-        record = self.new[step.new]
+        flat = self.new[step.new]
         reader = (
-            _resolve(record.parts[0], self.new).digest
-            if record.kind == "function" and record.parts
+            _resolve(flat.parts[0], self.new).digest
+            if flat.kind == "function" and flat.parts
             else ""
         )
         self.found.append(_Found(change, step, weak, reader))
 
-    def _records(self, step: _Step) -> None:
+    def _compare(self, step: _Step) -> None:
         old, new, path = self.old[step.old], self.new[step.new], step.path
         if old.digest == new.digest:
             return
@@ -131,25 +131,23 @@ class _Comparison:
 
     def _summed(self, step: _Step, old: Side, new: Side) -> None:
         """Containers too long to list. Code in them is listed all the same, and may explain it."""
-        code = list(pairs(old, new)) if old.record.sums and new.record.sums else []
+        code = list(pairs(old, new)) if old.flat.sums and new.flat.sums else []
         code = [pair for pair in code if None not in pair[1:] and self._differ(pair)]
         for pair in code:
-            self._pair(step, pair, new.record, False)
-        weak = bool(code) or old.record.sums == new.record.sums
-        self._report(step, wording.bulk_change(step.path, old.record, new.record), weak)
+            self._pair(step, pair, new.flat, False)
+        weak = bool(code) or old.flat.sums == new.flat.sums
+        self._report(step, wording.bulk_change(step.path, old.flat, new.flat), weak)
 
     def _is_generated(self, pair: Pair) -> bool:
         """Whether a part is a method that dataclasses, attrs or namedtuple wrote."""
-        record = None if pair.new is None else _resolve(pair.new, self.new)
+        flat = None if pair.new is None else _resolve(pair.new, self.new)
         for _ in range(3):  # past a wrapper, to the function's code
-            if not isinstance(record, Record) or not record.parts or record.kind == "code":
+            if not isinstance(flat, FlatNode) or not flat.parts or flat.kind == "code":
                 break
-            record = _resolve(
-                record.parts[-1 if record.kind == "library function" else 0], self.new
-            )
-        return isinstance(record, Record) and record.where.startswith(_GENERATED)
+            flat = _resolve(flat.parts[-1 if flat.kind == "library function" else 0], self.new)
+        return isinstance(flat, FlatNode) and flat.where.startswith(_GENERATED)
 
-    def _unwrap(self, step: _Step, old: Record, new: Record) -> bool:
+    def _unwrap(self, step: _Step, old: FlatNode, new: FlatNode) -> bool:
         """Look through a view that holds all of an object, if the other side has no such view."""
         inner = [
             r.parts[0] if r.kind == "view" and r.labels and r.labels[0] == "" else None
@@ -162,42 +160,42 @@ class _Comparison:
         return True
 
     def _parts(self, step: _Step, old: Side, new: Side) -> None:
-        record = new.record
-        if reordered(old, new) and record.kind not in ("function", "view"):
+        flat = new.flat
+        if reordered(old, new) and flat.kind not in ("function", "view"):
             self._report(step, Change(step.path, "order", wording.REORDERED))
-            if record.labels is None:
+            if flat.labels is None:
                 return
         matched = list(pairs(old, new))
         reshaped = [p for p in matched if p.label in _SHAPES and self._differ(p)]
-        if reshaped and record.kind not in ("object", "view", "class", "module", "reduced"):
+        if reshaped and flat.kind not in ("object", "view", "class", "module", "reduced"):
             matched = reshaped
         # What code reads follows from the code.
-        follows = "view" in (old.record.kind, record.kind) or (
-            record.kind == "function" and any(map(self._differ, matched[:1]))
+        follows = "view" in (old.flat.kind, flat.kind) or (
+            flat.kind == "function" and any(map(self._differ, matched[:1]))
         )
-        echoes = _ECHOES.get(record.kind)
+        echoes = _ECHOES.get(flat.kind)
         if echoes and not step.echo:
             step = step._replace(owner=(step.old, step.new), echo="")
         for pair in matched:
             generated = (
-                record.kind == "class" and pair.label[:3] == ".__" and self._is_generated(pair)
+                flat.kind == "class" and pair.label[:3] == ".__" and self._is_generated(pair)
             )
             echo = (
                 pair.label if generated or (echoes and echoes.fullmatch(pair.label)) else step.echo
             )
-            self._pair(step._replace(echo=echo), pair, record, follows)
+            self._pair(step._replace(echo=echo), pair, flat, follows)
 
     def _differ(self, pair: Pair) -> bool:
         if pair.old is None or pair.new is None:
             return True
         return _resolve(pair.old, self.old).digest != _resolve(pair.new, self.new).digest
 
-    def _pair(self, step: _Step, pair: Pair, parent: Record, follows: bool) -> None:
+    def _pair(self, step: _Step, pair: Pair, parent: FlatNode, follows: bool) -> None:
         if not self._differ(pair):
             return
         old = None if pair.old is None else _resolve(pair.old, self.old)
         new = None if pair.new is None else _resolve(pair.new, self.new)
-        renamed = isinstance(old, Record) and isinstance(new, Record) and old.name != new.name
+        renamed = isinstance(old, FlatNode) and isinstance(new, FlatNode) and old.name != new.name
         path = _extend(step.path, pair.label, None if renamed else new or old)
         self.lacks_values |= pair.label.startswith("[#")
         if old is None or new is None:
@@ -222,15 +220,15 @@ class _Comparison:
             (self.todo.append if pair.label else self.todo.appendleft)(following)
 
 
-def _resolve(part: Part, records: list[Record]) -> Leaf | Record:
-    return part if isinstance(part, Leaf) else records[part]
+def _resolve(part: Part, nodes: list[FlatNode]) -> Leaf | FlatNode:
+    return part if isinstance(part, Leaf) else nodes[part]
 
 
-def _extend(path: str, label: str, part: Leaf | Record | None) -> str:
+def _extend(path: str, label: str, part: Leaf | FlatNode | None) -> str:
     if len(path) > 400:
         path = f"{path[:100]}…{path[-100:]}"
     if (
-        isinstance(part, Record)
+        isinstance(part, FlatNode)
         and part.kind == "class"
         and label in ("class", "metaclass", "base")
     ):

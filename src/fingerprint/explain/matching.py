@@ -1,4 +1,4 @@
-"""Which part of one record corresponds to which part of another."""
+"""Which part of one node corresponds to which part of another."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .records import Leaf, Record
+from .flat import FlatNode, Leaf
 from .text import item_label
 
 Part = int | Leaf
@@ -24,30 +24,30 @@ class Pair(NamedTuple):
 
 
 class Side(NamedTuple):
-    """A record, with the list that its parts refer to."""
+    """A node, with the list that its parts refer to."""
 
-    record: Record
-    records: Sequence[Record]
+    flat: FlatNode
+    nodes: Sequence[FlatNode]
 
     def marks(self) -> list[str]:
         """For each part, something that is equal if the parts probably are."""
-        return [self._mark(part) for part in self.record.parts]
+        return [self._mark(part) for part in self.flat.parts]
 
     def _mark(self, part: Part) -> str:
         if isinstance(part, Leaf):
             return part.digest
-        record = self.records[part]
-        if not record.cyclic:
-            return record.digest
+        flat = self.nodes[part]
+        if not flat.cyclic:
+            return flat.digest
         # In a cycle one change moves every digest, so go by what the node holds itself.
-        leaves = [inner.digest for inner in record.parts if isinstance(inner, Leaf)]
-        return " ".join([record.kind, record.data, *leaves])
+        leaves = [inner.digest for inner in flat.parts if isinstance(inner, Leaf)]
+        return " ".join([flat.kind, flat.data, *leaves])
 
     def names(self) -> list[tuple[str, int]]:
         """Each label, and how many like it came before."""
         seen: Counter[str] = Counter()
         found = []
-        for label in self.record.labels or ():
+        for label in self.flat.labels or ():
             name = label if isinstance(label, str) else label.digest
             found.append((name, seen[name]))
             seen[name] += 1
@@ -55,9 +55,9 @@ class Side(NamedTuple):
 
 
 def reordered(old: Side, new: Side) -> bool:
-    if old.record.unordered:
+    if old.flat.unordered:
         return False
-    if old.record.labels is None:
+    if old.flat.labels is None:
         before, after = old.marks(), new.marks()
         return before != after and sorted(before) == sorted(after)
     first, second = old.names(), new.names()
@@ -65,14 +65,14 @@ def reordered(old: Side, new: Side) -> bool:
 
 
 def pairs(old: Side, new: Side) -> Iterator[Pair]:
-    if old.record.labels is not None or new.record.labels is not None:
+    if old.flat.labels is not None or new.flat.labels is not None:
         return _by_label(old, new)
-    return _as_sets(old, new) if old.record.unordered else _in_order(old, new)
+    return _as_sets(old, new) if old.flat.unordered else _in_order(old, new)
 
 
 def _by_label(old: Side, new: Side) -> Iterator[Pair]:
     before, after = (
-        dict(zip(s.names(), zip(s.record.labels or (), s.record.parts, strict=False), strict=True))
+        dict(zip(s.names(), zip(s.flat.labels or (), s.flat.parts, strict=False), strict=True))
         for s in (old, new)
     )
     for name in after | before:
@@ -93,18 +93,18 @@ def _in_order(old: Side, new: Side) -> Iterator[Pair]:
             blocks = list(edits)
     for _, i, i_end, j, j_end in blocks:
         for m, n in itertools.zip_longest(range(i, i_end), range(j, j_end)):
-            first = None if m is None else old.record.parts[m]
+            first = None if m is None else old.flat.parts[m]
             yield Pair(
-                f"[{m if n is None else n}]", first, None if n is None else new.record.parts[n]
+                f"[{m if n is None else n}]", first, None if n is None else new.flat.parts[n]
             )
 
 
 def _as_sets(old: Side, new: Side) -> Iterator[Pair]:
     waiting: defaultdict[str, list[Part]] = defaultdict(list)
-    for mark, part in zip(old.marks(), old.record.parts, strict=True):
+    for mark, part in zip(old.marks(), old.flat.parts, strict=True):
         waiting[mark].append(part)
     added = []
-    for mark, part in zip(new.marks(), new.record.parts, strict=True):
+    for mark, part in zip(new.marks(), new.flat.parts, strict=True):
         if waiting[mark]:
             yield Pair("{…}", waiting[mark].pop(), part)
         else:

@@ -62,7 +62,7 @@ class _Recorder:
 _recorders: dict[tuple[int, str], _Recorder] = {}
 
 
-def record(folder: str, graph: Graph) -> None:
+def add_to_recording(folder: str, graph: Graph) -> None:
     owner = os.getpid(), folder
     (_recorders.get(owner) or _recorders.setdefault(owner, _Recorder(folder))).add(graph)
 
@@ -75,13 +75,13 @@ def _call_site() -> tuple[str, int]:
     return f"{os.path.basename(code.co_filename)}:{code.co_name}", frame.f_lineno
 
 
-class Call(NamedTuple):
+class Sighting(NamedTuple):
     site: str
     snapshot: Snapshot
 
 
 class Recording(NamedTuple):
-    calls: list[Call]
+    calls: list[Sighting]
     complete: bool = True
 
 
@@ -89,7 +89,7 @@ def load_recording(folder: str) -> Recording:
     files = sorted(Path(folder).glob(f"*{_SUFFIX}"), key=lambda file: file.stat().st_mtime_ns)
     if not files:
         raise SnapshotError(f"{folder}: not a recording: the folder holds no recorded keys")
-    calls: dict[str, Call] = {}
+    calls: dict[str, Sighting] = {}
     complete = True
     for file in files:
         if file.stat().st_size > _MOST_BYTES + LARGEST_FILE:
@@ -101,7 +101,7 @@ def load_recording(folder: str) -> Recording:
             elif line.strip():
                 document = parse(line, str(file))
                 saved = from_document(document, str(file))
-                calls.setdefault(saved.key, Call(str(document.get("site", "")), saved))
+                calls.setdefault(saved.key, Sighting(str(document.get("site", "")), saved))
                 complete &= not document.get("last")
     return Recording(list(calls.values()), complete)
 
@@ -124,7 +124,7 @@ def compare_runs(old: Recording, new: Recording) -> RunDiff:
     right = [call for call in new.calls if call.snapshot.key not in common]
     moved: list[Diff] = []
     for likeness in (_arguments, _name_and_site, _name, _site):
-        groups: defaultdict[Hashable, tuple[list[Call], list[Call]]]
+        groups: defaultdict[Hashable, tuple[list[Sighting], list[Sighting]]]
         groups = defaultdict(lambda: ([], []))
         for side, calls in enumerate((left, right)):
             for call in calls:
@@ -138,27 +138,27 @@ def compare_runs(old: Recording, new: Recording) -> RunDiff:
     return RunDiff(len(common), moved, [c.snapshot for c in left], [c.snapshot for c in right])
 
 
-def _arguments(call: Call) -> Hashable:
-    records = call.snapshot._records
-    if records[0].kind != "call":
+def _arguments(call: Sighting) -> Hashable:
+    nodes = call.snapshot._nodes
+    if nodes[0].kind != "call":
         return call.snapshot.key
-    parts = (records[part] if isinstance(part, int) else part for part in records[0].parts[1:])
+    parts = (nodes[part] if isinstance(part, int) else part for part in nodes[0].parts[1:])
     return call.snapshot.name, *(part.digest for part in parts)
 
 
-def _name_and_site(call: Call) -> Hashable:
+def _name_and_site(call: Sighting) -> Hashable:
     return call.snapshot.name, call.site
 
 
-def _name(call: Call) -> Hashable:
+def _name(call: Sighting) -> Hashable:
     return call.snapshot.name
 
 
-def _site(call: Call) -> Hashable:
+def _site(call: Sighting) -> Hashable:
     return call.site
 
 
-def _pair_off(before: list[Call], after: list[Call]) -> list[Diff]:
+def _pair_off(before: list[Sighting], after: list[Sighting]) -> list[Diff]:
     """Take the closest pairs out of both lists."""
     found: list[Diff] = []
     while before and after:
@@ -174,7 +174,7 @@ def _pair_off(before: list[Call], after: list[Call]) -> list[Diff]:
     return found
 
 
-def _closeness(candidate: tuple[Diff, Call, Call]) -> int:
+def _closeness(candidate: tuple[Diff, Sighting, Sighting]) -> int:
     return distance(candidate[0])
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..hashing.graph import Graph, build, key_of
-from .records import Leaf, Record, flatten
+from .flat import FlatNode, Leaf, flatten
 
 FORMAT = "fingerprint-snapshot"
 VERSION = 1
@@ -25,16 +25,16 @@ class SnapshotError(ValueError):
 class Snapshot:
     """The parts that make up an object's key, as they were when it was hashed."""
 
-    def __init__(self, name: str, python: str, records: list[Record], values: bool = False) -> None:
+    def __init__(self, name: str, python: str, nodes: list[FlatNode], values: bool = False) -> None:
         self.name = name
         self._python = python
-        self._records = records
+        self._nodes = nodes
         self._values = values
 
     @property
     def key(self) -> str:
         """What `hash_object` returned."""
-        return key_of(bytes.fromhex(self._records[0].digest))
+        return key_of(bytes.fromhex(self._nodes[0].digest))
 
     def __repr__(self) -> str:
         return f"<Snapshot of {self.name!r}: {self.key}>"
@@ -89,12 +89,12 @@ def dumps(saved: Snapshot, values: bool = False, **extra: Any) -> bytes:
         "name": saved.name,
         "python": saved._python,
         **extra,
-        "nodes": [_write_record(record, values) for record in saved._records],
+        "nodes": [_write_record(flat, values) for flat in saved._nodes],
     }
     return json.dumps(document, separators=(",", ":")).encode()
 
 
-def _write_record(record: Record, values: bool) -> dict[str, Any]:
+def _write_record(flat: FlatNode, values: bool) -> dict[str, Any]:
     def write(item: Any) -> Any:
         if type(item) is not Leaf:
             return item
@@ -102,9 +102,9 @@ def _write_record(record: Record, values: bool) -> dict[str, Any]:
             return item[:2]
         return item if item.private else item[:3]
 
-    fields = vars(record) | {"parts": [write(part) for part in record.parts]}
-    fields["labels"] = record.labels and [write(label) for label in record.labels]
-    fields["operands"] = record.operands if values else None
+    fields = vars(flat) | {"parts": [write(part) for part in flat.parts]}
+    fields["labels"] = flat.labels and [write(label) for label in flat.labels]
+    fields["operands"] = flat.operands if values else None
     return {name: value for name, value in fields.items() if value}
 
 
@@ -136,15 +136,15 @@ def from_document(document: dict[str, Any], source: str) -> Snapshot:
     try:
         _expect(document["version"] == VERSION)
         nodes = _typed(document["nodes"], list)
-        records = [_read_record(_typed(node, dict), len(nodes)) for node in nodes]
-        saved = Snapshot(_typed(document["name"], str), _typed(document["python"], str), records)
+        read = [_read_node(_typed(node, dict), len(nodes)) for node in nodes]
+        saved = Snapshot(_typed(document["name"], str), _typed(document["python"], str), read)
         _expect(saved.key == document["key"])
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise SnapshotError(f"{source}: the snapshot is damaged") from error
     return saved
 
 
-def _read_record(node: dict[str, Any], count: int) -> Record:
+def _read_node(node: dict[str, Any], count: int) -> FlatNode:
     def part(item: Any) -> int | Leaf:
         if type(item) is int:
             _expect(0 <= item < count)
@@ -155,17 +155,17 @@ def _read_record(node: dict[str, Any], count: int) -> Record:
         return [read(item) for item in _typed(node[name], list)] if name in node else None
 
     texts = (_typed(node.get(name, ""), str) for name in ("data", "name", "where"))
-    record = Record(_typed(node["kind"], str), node["digest"], *texts)
-    _expect(bool(re.fullmatch("[0-9a-f]{32}", record.digest)))
-    record.cyclic, record.unordered = bool(node.get("cyclic")), bool(node.get("unordered"))
-    record.parts = each("parts", part) or []
-    record.labels = each("labels", lambda item: item if type(item) is str else _read_leaf(item))
-    record.operands = each("operands", lambda item: _typed(item, str))
-    _expect(record.labels is None or len(record.labels) == len(record.parts))
+    flat = FlatNode(_typed(node["kind"], str), node["digest"], *texts)
+    _expect(bool(re.fullmatch("[0-9a-f]{32}", flat.digest)))
+    flat.cyclic, flat.unordered = bool(node.get("cyclic")), bool(node.get("unordered"))
+    flat.parts = each("parts", part) or []
+    flat.labels = each("labels", lambda item: item if type(item) is str else _read_leaf(item))
+    flat.operands = each("operands", lambda item: _typed(item, str))
+    _expect(flat.labels is None or len(flat.labels) == len(flat.parts))
     if "sums" in node:
         length, plain, weighted = each("sums", lambda item: _typed(item, int))
-        record.sums = length, plain, weighted
-    return record
+        flat.sums = length, plain, weighted
+    return flat
 
 
 def _read_leaf(item: Any) -> Leaf:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 
-from .records import Leaf
+from .flat import Leaf
 
 _WIDTH = 60
 _CONTEXT = 20

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Sequence
 
-from .records import PRIME, Leaf, Record
+from .flat import PRIME, FlatNode, Leaf
 from .result import Change
 from .text import show, show_pair
 
@@ -14,7 +14,7 @@ _NOUNS = {"str": "text", "NoneType": "None", "absent": "undefined", "values": "d
 _OPAQUE = {"file": "file content changed", "values": "values changed"}
 
 
-def noun(part: Leaf | Record) -> str:
+def noun(part: Leaf | FlatNode) -> str:
     if isinstance(part, Leaf):
         return show(part) or _NOUNS.get(part.type, part.type)
     return part.name or _NOUNS.get(part.kind, part.kind)
@@ -29,29 +29,29 @@ def leaf_change(path: str, old: Leaf, new: Leaf, prefix: str = "") -> Change:
     return Change(path, "value", f"{prefix}{_NOUNS.get(new.type, new.type)} changed")
 
 
-def replaced(path: str, old: Leaf | Record, new: Leaf | Record) -> Change:
+def replaced(path: str, old: Leaf | FlatNode, new: Leaf | FlatNode) -> Change:
     before, after = noun(old), noun(new)
     if before == after:
         return Change(path, "content", f"{after} changed")
     return Change(path, "type", f"{before} → {after}", before, after)
 
 
-def presence(path: str, kind: str, part: Leaf | Record) -> Change:
+def presence(path: str, kind: str, part: Leaf | FlatNode) -> Change:
     """A part that was "added" or "removed"."""
     text = show(part) if isinstance(part, Leaf) else None
     old, new = (None, text) if kind == "added" else (text, None)
     return Change(path, kind, f"{kind} {text}" if text else kind, old, new)
 
 
-def opaque_change(path: str, old: Record, new: Record) -> Change:
-    """Two records of one kind that hold different bytes of their own."""
+def opaque_change(path: str, old: FlatNode, new: FlatNode) -> Change:
+    """Two nodes of one kind that hold different bytes of their own."""
     if new.kind in _OPAQUE:
         named = path.endswith(("vocabulary", "merges", "model"))
         return Change(path, "content", "changed" if named else _OPAQUE[new.kind])
     return replaced(path, old, new)
 
 
-def code_change(path: str, old: Record, new: Record) -> Change:
+def code_change(path: str, old: FlatNode, new: FlatNode) -> Change:
     before = after = None
     if old.operands and new.operands and len(old.operands) + len(new.operands) < 4000:
         matcher = difflib.SequenceMatcher(None, old.operands, new.operands, autojunk=False)
@@ -64,7 +64,7 @@ def code_change(path: str, old: Record, new: Record) -> Change:
     return Change(path, "code", f"code changed ({new.where}){detail}", before, after)
 
 
-def library_change(path: str, old: Record, new: Record) -> Change:
+def library_change(path: str, old: FlatNode, new: FlatNode) -> Change:
     before, after = _release(old.parts), _release(new.parts)
     if old.name != new.name:
         return Change(path, "library", f"{old.name} → {new.name}", old.name, new.name)
@@ -78,7 +78,7 @@ def _release(parts: Sequence[int | Leaf]) -> str:
     return " running as ".join(versions) or "(no version)"
 
 
-def bulk_change(path: str, old: Record, new: Record) -> Change:
+def bulk_change(path: str, old: FlatNode, new: FlatNode) -> Change:
     """Two containers, of which at least one is too long to have been listed."""
     if new.kind in ("str", "bytes"):
         return Change(path, "value", f"{_NOUNS.get(new.kind, new.kind)} changed")

@@ -24,7 +24,7 @@ class EndlessError(UnhashableError):
 class Limits:
     def __init__(self) -> None:
         self._levels = 0
-        self._record = _FREE_LEVELS
+        self._deepest = _FREE_LEVELS
         self._recent = self._spent = 0
 
     def read(self, node: Node, subject: Any) -> None:
@@ -39,8 +39,8 @@ class Limits:
         if depth > DEEPEST:
             raise EndlessError(f"it is nested more than {DEEPEST:,} levels deep")
         self._levels += node.kind in _RECIPES
-        if self._levels > self._record:
-            self._record = self._levels
+        if self._levels > self._deepest:
+            self._deepest = self._levels
             self._spent += min(self._recent, _MOST_PER_LEVEL)
             self._recent = 0
             if self._spent > _ALLOWANCE:

@@ -65,7 +65,7 @@ class Node:
         return f"[{label!r}]" if self.keyed else str(label)
 
 
-def record(kind: str, parts: Mapping[str, Any], **fields: Any) -> Node:
+def labelled(kind: str, parts: Mapping[str, Any], **fields: Any) -> Node:
     """A node whose parts have names."""
     return Node(kind, parts.values(), labels=list(parts), **fields)
 

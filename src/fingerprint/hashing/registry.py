@@ -10,7 +10,7 @@ from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .errors import UnhashableError
-from .node import Node, record
+from .node import Node, labelled
 from .scalars import SCALARS
 
 if TYPE_CHECKING:
@@ -118,6 +118,6 @@ def find_rule(cls: type) -> Rule:
             item is obj or (type(item) is MethodType and item.__self__ is obj) for item in items
         ):
             raise UnhashableError("its rule returns the object itself, which says nothing about it")
-        return record("ruled", {"class": cls, "": value}, name=cls.__name__)
+        return labelled("ruled", {"class": cls, "": value}, name=cls.__name__)
 
     return apply

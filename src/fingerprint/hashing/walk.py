@@ -12,7 +12,7 @@ from . import cycles
 from .blame import blame
 from .errors import UnhashableError
 from .limits import EndlessError, Limits
-from .node import Deferred, IfReadable, Ignoring, Node, record
+from .node import Deferred, IfReadable, Ignoring, Node, labelled
 from .pickler import KeyPickler
 from .pins import Pin, pins
 from .scalars import begin, combine, leaf
@@ -160,7 +160,7 @@ class Walk:
             # The object was built from the stand-in as it was then. It may also follow the
             # stand-in as it is now, so both count.
             parts = {"class": type(obj), "pin": pin.held, "pin now": IfReadable(pin.stand_in[0])}
-            return record("pinned", parts, name=type(obj).__name__)
+            return labelled("pinned", parts, name=type(obj).__name__)
         self.hidden |= pin.hidden
         return pin.held if scope.ordered else pin.bare
 

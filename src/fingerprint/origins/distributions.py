@@ -68,15 +68,15 @@ def _read(folder: str, name: str) -> bytes:
 
 
 @functools.lru_cache(maxsize=512)
-def _record(folder: str, stamp: int) -> bytes:
+def _file_list(folder: str, stamp: int) -> bytes:
     return _read(folder, "RECORD")
 
 
 def _lists(folder: str, relative: str) -> bool:
-    if record := _record(folder, _stamp(folder)):
+    if listing := _file_list(folder, _stamp(folder)):
         # A folder's name ends in a slash, and stands for any file in it.
         line = os.fsencode(relative if relative.endswith("/") else relative + ",")
-        return record.startswith(line) or b"\n" + line in record
+        return listing.startswith(line) or b"\n" + line in listing
     # Debian and conda often ship no file list.
     top = re.split(r"[/.]", relative)[0]
     listed = _read(folder, "top_level.txt").split()
@@ -101,7 +101,7 @@ def _describe(folder: str, stamp: int) -> Distribution | None:
     if source:
         # Scripts and metadata hold the paths of the machine; compiled files have no hash.
         volatile = re.compile(rb"\.\./|bin/|[^/]*\.dist-info/|.*\.pyc,")
-        lines = _record(folder, stamp).splitlines()
+        lines = _file_list(folder, stamp).splitlines()
         files = xxh3_128_digest(b"\n".join(sorted(x for x in lines if not volatile.match(x))))
     return Distribution(
         re.sub(r"[-_.]+", "-", name[1].decode()).lower(), version[1].decode(), files

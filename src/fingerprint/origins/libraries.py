@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..hashing.errors import UnhashableError
 from ..hashing.graph import build
-from ..hashing.node import Node, record
+from ..hashing.node import Node, labelled
 from ..hashing.registry import rule
 from ..hashing.walk import Scope
 from .distributions import owner
@@ -54,7 +54,7 @@ def library_node(library: Library, scope: Scope) -> Node:
 def _finished(library: Library) -> Node:
     parts = {"version": library.version, "files": library.files, "loaded version": library.loaded}
     return build(
-        record("library", parts, data=library.name, name=library.name, public=_PUBLIC)
+        labelled("library", parts, data=library.name, name=library.name, public=_PUBLIC)
     ).root
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..hashing.errors import MissingFileError, UnhashableError
-from ..hashing.node import Node, record
+from ..hashing.node import Node, labelled
 from ..hashing.registry import rule
 from ..hashing.stream import BLOCK, Stream
 from ..hashing.walk import Scope
@@ -71,7 +71,7 @@ def _read(path: str, remember: bool) -> Node:
         root, found = _matches(path)
     names = {pathlib.PurePath(os.path.relpath(name, root)).as_posix(): name for name in found}
     parts = {name: _content(names[name], remember) for name in sorted(names)}
-    return record("folder", parts, keyed=True, public=frozenset(parts))
+    return labelled("folder", parts, keyed=True, public=frozenset(parts))
 
 
 def _matches(pattern: str) -> tuple[str, list[str]]:
@@ -157,6 +157,6 @@ def path(value: pathlib.PurePath, scope: Scope) -> Node:
     cls = type(value)
     library = library_of_class(cls)
     if library and library.standard:
-        return record("path", {"": str(value)}, data=cls.__name__, name=cls.__name__, hides=hides)
+        return labelled("path", {"": str(value)}, data=cls.__name__, name=cls.__name__, hides=hides)
     # pathlib's own slots are caches that fill on use.
     return described(value, {**instance_dict(value), "path": str(value)}, hides=hides)

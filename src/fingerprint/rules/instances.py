@@ -10,7 +10,7 @@ from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from ..hashing.errors import UnhashableError
-from ..hashing.node import Hidden, IfReadable, Node, attributes, record
+from ..hashing.node import Hidden, IfReadable, Node, attributes, labelled
 from ..hashing.pickler import KeyPickler, Reduced
 from ..hashing.registry import rule
 from ..hashing.walk import Scope
@@ -34,7 +34,7 @@ def instance(obj: Any, scope: Scope) -> Any:
     if isinstance(recipe, str):
         return _singleton(obj, recipe)
     if isinstance(recipe, Node):
-        return record("reduced", {"class": type(obj), "": recipe}, name=type(obj).__name__)
+        return labelled("reduced", {"class": type(obj), "": recipe}, name=type(obj).__name__)
     return _reduced(obj, recipe)
 
 
@@ -66,7 +66,7 @@ def described(
         for name in sorted(hidden.keys() & read):
             kept[name] = hidden.pop(name)(obj)
     parts = {"class": cls, **attributes(kept)}
-    return record(kind, parts, name=cls.__name__, hides=hidden, **fields)
+    return labelled(kind, parts, name=cls.__name__, hides=hidden, **fields)
 
 
 def with_attributes(obj: Any, base: type | tuple[type, ...], value: Any) -> Any:
@@ -88,7 +88,7 @@ def _enum_member(member: enum.Enum) -> Node:
             if type(payload) is not type(member._value_) or payload != member._value_:
                 parts[base.__name__] = payload
     public = frozenset({".name"})
-    return record("enum", parts | attributes(extra), name=type(member).__name__, public=public)
+    return labelled("enum", parts | attributes(extra), name=type(member).__name__, public=public)
 
 
 def _is_plain(cls: type) -> bool:

@@ -29,7 +29,7 @@ class Stored(NamedTuple):
         return str(self.header["function"]) if self.header else self.listed.address.group[3:]
 
 
-def described(shelf: Shelf, entries: Iterable[Listed]) -> Iterator[Stored]:
+def with_headers(shelf: Shelf, entries: Iterable[Listed]) -> Iterator[Stored]:
     for listed in entries:
         try:
             with shelf.open(listed.address.entry) as file:
@@ -88,7 +88,7 @@ def damage(shelf: Shelf, listed: Listed) -> str | None:
             with shelf.open(f"{address.data}/{name}") as file:
                 check_rows(file, expected)
     except FileNotFoundError:  # no damage if it was pruned meanwhile
-        return "its rows are missing" if any(described(shelf, [listed])) else None
+        return "its rows are missing" if any(with_headers(shelf, [listed])) else None
     except DamagedError as error:
         return str(error)
     return None

@@ -13,7 +13,7 @@ import weakref
 from typing import Any, NoReturn
 
 from ...hashing.errors import UnhashableError
-from ...hashing.node import Node, record
+from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ...origins.libraries import library_of_class
@@ -121,14 +121,14 @@ def thread_local(local: threading.local, scope: Scope) -> Node:
 @rule(contextvars.ContextVar)
 def context_variable(variable: contextvars.ContextVar[Any], scope: Scope) -> Node:
     try:
-        return record("context variable", {"": variable.get()})
+        return labelled("context variable", {"": variable.get()})
     except LookupError:
         return Node("context variable")
 
 
 @rule(weakref.ref)
 def weak_reference(reference: weakref.ref[Any], scope: Scope) -> Node:
-    return record("weak reference", {"": reference()})
+    return labelled("weak reference", {"": reference()})
 
 
 @rule(*weakref.ProxyTypes)
@@ -138,14 +138,14 @@ def weak_proxy(proxy: Any, scope: Scope) -> Node:
         target = proxy.__init__.__self__ if not isinstance(proxy, type) else proxy.__mro__[0]
     except ReferenceError:
         target = None
-    return record("weak reference", {"": target})
+    return labelled("weak reference", {"": target})
 
 
 @rule(weakref.WeakValueDictionary, weakref.WeakKeyDictionary)
 def weak_mapping(mapping: Any, scope: Scope) -> Node:
-    return record("weak mapping", {"class": type(mapping), "": dict(mapping.items())})
+    return labelled("weak mapping", {"class": type(mapping), "": dict(mapping.items())})
 
 
 @rule(weakref.WeakSet)
 def weak_set(members: Any, scope: Scope) -> Node:
-    return record("weak set", {"class": type(members), "": set(members)})
+    return labelled("weak set", {"class": type(members), "": set(members)})

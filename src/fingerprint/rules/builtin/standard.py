@@ -11,7 +11,7 @@ import types
 import typing
 from typing import Any
 
-from ...hashing.node import Node, attributes, record
+from ...hashing.node import Node, attributes, labelled
 from ...hashing.registry import rule
 from ...hashing.stream import digest_of
 from ...hashing.walk import Scope
@@ -28,7 +28,7 @@ def constant(value: Any, scope: Scope) -> Node:
 @rule(range, slice)
 def span(value: range | slice, scope: Scope) -> Node:
     parts = {".start": value.start, ".stop": value.stop, ".step": value.step}
-    return record(type(value).__name__, parts)
+    return labelled(type(value).__name__, parts)
 
 
 @rule(bytearray)
@@ -52,14 +52,14 @@ def view(value: memoryview, scope: Scope) -> Node:
 def ordered_dict(value: collections.OrderedDict[Any, Any], scope: Scope) -> Any:
     items = dict(collections.OrderedDict.items(value))
     # Order is the point of this type, so it counts even in a vocabulary.
-    node = record("OrderedDict", {"": items, "order": list(items) if len(items) > 256 else None})
+    node = labelled("OrderedDict", {"": items, "order": list(items) if len(items) > 256 else None})
     return with_attributes(value, (collections.OrderedDict,) * (not vars(value)), node)
 
 
 @rule(collections.defaultdict)
 def default_dict(value: collections.defaultdict[Any, Any], scope: Scope) -> Any:
     parts = {".default_factory": value.default_factory, "": dict(dict.items(value))}
-    return with_attributes(value, collections.defaultdict, record("defaultdict", parts))
+    return with_attributes(value, collections.defaultdict, labelled("defaultdict", parts))
 
 
 @rule(collections.Counter)
@@ -70,17 +70,17 @@ def counter(value: collections.Counter[Any], scope: Scope) -> Any:
 @rule(collections.deque)
 def deque(value: collections.deque[Any], scope: Scope) -> Any:
     parts = {".maxlen": value.maxlen, "": list(collections.deque.__iter__(value))}
-    return with_attributes(value, collections.deque, record("deque", parts))
+    return with_attributes(value, collections.deque, labelled("deque", parts))
 
 
 @rule(types.MappingProxyType)
 def mapping_proxy(value: types.MappingProxyType[Any, Any], scope: Scope) -> Node:
-    return record("mappingproxy", {"": gc.get_referents(value)[0]})  # the mapping behind it
+    return labelled("mappingproxy", {"": gc.get_referents(value)[0]})  # the mapping behind it
 
 
 @rule(type({}.keys()), type({}.values()), type({}.items()))
 def dict_view(value: Any, scope: Scope) -> Node:
-    return record(type(value).__name__, {"": list(value)})
+    return labelled(type(value).__name__, {"": list(value)})
 
 
 @rule(types.SimpleNamespace)
@@ -99,7 +99,7 @@ def quantity(value: Any, scope: Scope) -> Any:
         parts[""] = parts[""].upper()
     elif hasattr(cls, "tzinfo"):
         parts = {"": str(value.replace(tzinfo=None)), ".tzinfo": value.tzinfo, ".fold": value.fold}
-    return record(cls.__name__, parts, public=frozenset({""}))
+    return labelled(cls.__name__, parts, public=frozenset({""}))
 
 
 @rule("fractions.Fraction")
@@ -123,7 +123,7 @@ def exception(value: BaseException, scope: Scope) -> Node:
 
 @rule(type(os.environ))
 def environment(value: Any, scope: Scope) -> Node:
-    return record("environment", {"": dict(sorted(value.items()))})
+    return labelled("environment", {"": dict(sorted(value.items()))})
 
 
 @rule("json.JSONDecoder")
@@ -145,7 +145,7 @@ def csv_dialect(value: Any, scope: Scope) -> Node:
 @rule("zoneinfo.ZoneInfo")
 def time_zone(value: Any, scope: Scope) -> Any:
     # Raises for a zone that was read from a file, which has no name to go by.
-    return record("time zone", {".key": value.__reduce__()[1][0]})
+    return labelled("time zone", {".key": value.__reduce__()[1][0]})
 
 
 @rule("random.Random")
@@ -163,12 +163,12 @@ def random_generator(value: Any, scope: Scope) -> Node:
 def type_variable(value: Any, scope: Scope) -> Node:
     names = ("__bound__", "__constraints__", "__supertype__")
     parts = {name: getattr(value, name, None) for name in names}
-    return record(type(value).__name__, attributes(parts), data=value.__name__)
+    return labelled(type(value).__name__, attributes(parts), data=value.__name__)
 
 
 @rule("typing.TypeAliasType", "typing_extensions.TypeAliasType")
 def type_alias(value: Any, scope: Scope) -> Node:
-    return record("type alias", {"": value.__value__}, data=value.__name__)
+    return labelled("type alias", {"": value.__value__}, data=value.__name__)
 
 
 @rule("typing.ForwardRef", "annotationlib.ForwardRef")

@@ -10,7 +10,7 @@ import typing
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...hashing.node import IfReadable, record
+from ...hashing.node import IfReadable, labelled
 from ...hashing.walk import Scope
 from ...origins.libraries import library_of_class, namespace_of
 from ..reading import ABSENT, instance_dict
@@ -44,7 +44,7 @@ def with_referents(annotation: Any, namespace: Mapping[str, Any]) -> Any:
                 todo.append(value)
     if not referents:
         return annotation
-    return record("annotations", {"": annotation, **dict(sorted(referents.items()))})
+    return labelled("annotations", {"": annotation, **dict(sorted(referents.items()))})
 
 
 def _quoted_names(annotation: Any) -> Iterator[str]:

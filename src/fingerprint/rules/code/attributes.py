@@ -16,7 +16,7 @@ from typing import Any
 
 from ...bytecode.summary import summarise
 from ...bytecode.usage import WHOLE, Path, Paths
-from ...hashing.node import Deferred, IfReadable, Node, record
+from ...hashing.node import Deferred, IfReadable, Node, labelled
 from ...hashing.pins import has_stand_in
 from ...hashing.registry import PLAIN, users_rule
 from ...hashing.walk import Scope
@@ -72,7 +72,7 @@ def _whole(obj: Any, paths: Paths) -> Any:
             parts[f".{name}"] = IfReadable(narrowed(value, rest))
     # The rest may be parts that the rule hides, such as a property or a docstring.
     mentions = frozenset(name for name in groups if f".{name}" not in parts)
-    return record("view", {"": obj, **parts}, mentions=mentions)
+    return labelled("view", {"": obj, **parts}, mentions=mentions)
 
 
 def grouped(paths: Paths | set[Path]) -> dict[str, Paths]:
@@ -139,7 +139,7 @@ class _Reader:
                 label = f".{name} (value)" if name in self.methods else f".{name}"
                 parts[label] = value if type(value) is Node else narrowed(value, rest)
         name = (self.obj if self.is_class else self.cls).__name__
-        return record("view", dict(sorted(parts.items())), name=name)
+        return labelled("view", dict(sorted(parts.items())), name=name)
 
     def _assign(self, name: str) -> None:
         hooks = (class_attribute(self.cls, hook) for hook in ("__setattr__", "__delattr__"))
@@ -191,7 +191,7 @@ class _Reader:
             self._method(name, member.__func__)
         elif kind is classmethod and (function := project_function(member.__func__)):
             owner = narrowed(self.cls, summarise(function.__code__).first, as_self=True)
-            self.methods[name] = record("method", {"": member.__func__, "cls": owner})
+            self.methods[name] = labelled("method", {"": member.__func__, "cls": owner})
         elif self.is_class:
             raise _Escapes
         else:

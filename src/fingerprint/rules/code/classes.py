@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...hashing.graph import build
-from ...hashing.node import Deferred, Node, attributes, record
+from ...hashing.node import Deferred, Node, attributes, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ...origins.libraries import Library, global_name, is_native, library_of_class
@@ -66,7 +66,7 @@ def describe_class(cls: type, derived: Callable[[str], bool] = lambda name: Fals
     if declarative and metaclass_library:  # it may end up in a schema or a prompt
         members["__doc__"] = DESCRIPTION["__doc__"](cls)
     parts = {"metaclass": type(cls), **attributes(members)}
-    node = record("class", parts, data=cls.__name__, name=cls.__name__, hides=_HIDDEN)
+    node = labelled("class", parts, data=cls.__name__, name=cls.__name__, hides=_HIDDEN)
     for base in cls.__bases__:
         node.add("base", base)
     return node
@@ -85,7 +85,7 @@ def _library_class(cls: type, library: Library) -> Node:
 
 
 def _named(name: str, library: Library, added: dict[str, Any]) -> Node:
-    return record("library class", {"library": library, **added}, data=name, name=name)
+    return labelled("library class", {"library": library, **added}, data=name, name=name)
 
 
 @functools.cache
@@ -112,4 +112,4 @@ def dataclass_field(field: dataclasses.Field[Any], scope: Scope) -> Node:
     state = state_of(field)
     state["_field_type"] = getattr(state.get("_field_type"), "name", None)
     state.pop("doc", None)
-    return record("field", attributes(state))
+    return labelled("field", attributes(state))

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from ...bytecode.summary import Summary, parameters, summarise
-from ...hashing.node import Deferred, Hidden, IfReadable, Node, attributes, record
+from ...hashing.node import Deferred, Hidden, IfReadable, Node, attributes, labelled
 from ...hashing.registry import rule
 from ...hashing.scalars import leaf
 from ...hashing.walk import Scope
@@ -67,7 +67,7 @@ def _code(code: types.CodeType, summary: Summary) -> Node:
 @rule(types.CodeType)
 def code_object(code: types.CodeType, scope: Scope) -> Node:
     parts = {"name": code.co_name, "": _code(code, summarise(code))}
-    return record("code object", parts, public=frozenset({"name"}))
+    return labelled("code object", parts, public=frozenset({"name"}))
 
 
 @rule(types.FunctionType)
@@ -221,9 +221,9 @@ def _library_function(value: types.FunctionType, library: Library) -> Any:
     if module == "functools" and "registry" in state:  # singledispatch, whose closure is a cache
         parts["registry"] = dict(state["registry"])
         parts |= {k: v for k, v in _own_attributes(value).items() if k[1:] not in _DISPATCH}
-        return record("library function", parts, data="functools.singledispatch", name=name)
+        return labelled("library function", parts, data="functools.singledispatch", name=name)
     # What a library exports is the library's own affair, so a handle in it is no reason to refuse.
-    settled = library_of_module(value.__module__) is not None and (
+    is_exported = library_of_module(value.__module__) is not None and (
         exported(value.__module__, value.__qualname__) is value
     )
     if "<" in code.co_qualname or code.co_filename.startswith("<string"):
@@ -235,13 +235,13 @@ def _library_function(value: types.FunctionType, library: Library) -> Any:
             parts.update((key, IfReadable(value.__globals__[key])) for key in sorted(known))
     for key, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
         parts[key] = None if (held := _contents(cell)) is ABSENT else held
-    if not settled and "<" in code.co_qualname:  # made for its caller, who may have added to it
+    if not is_exported and "<" in code.co_qualname:  # made for its caller, who may have added to it
         parts.update(_own_attributes(value))
     elif "__wrapped__" in state:
         parts[".__wrapped__"] = state["__wrapped__"]
-    if settled:
+    if is_exported:
         parts = {key: IfReadable(part) if key != "library" else part for key, part in parts.items()}
-    return record("library function", parts, data=(name, value.__name__), name=name)
+    return labelled("library function", parts, data=(name, value.__name__), name=name)
 
 
 @rule(types.CellType)

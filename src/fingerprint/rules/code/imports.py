@@ -11,7 +11,7 @@ from typing import Any
 from ...bytecode.summary import BodyImport, Summary
 from ...bytecode.usage import CHANGES_PATH
 from ...hashing.errors import UnhashableError
-from ...hashing.node import Deferred, IfReadable, Node, record
+from ...hashing.node import Deferred, IfReadable, Node, labelled
 from ...hashing.pins import has_stand_in
 from ...hashing.walk import Scope
 from ...origins.libraries import locate, namespace_of
@@ -59,7 +59,7 @@ def _load(name: str, namespace: Mapping[str, Any], statement: BodyImport, scope:
         found = set_by_project(namespace_of(module), statement.paths, library) if module else ()
         parts = {label: part for label, part in found if _is_code(part)}
         named = library_module(name, library)
-        return record("view", {"": named, **parts}) if parts else named
+        return labelled("view", {"": named, **parts}) if parts else named
     if not exists:
         if CHANGES_PATH in scope.revealed:
             raise UnhashableError(

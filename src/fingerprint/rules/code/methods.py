@@ -6,7 +6,7 @@ import types
 from typing import Any
 
 from ...bytecode.summary import summarise
-from ...hashing.node import Node, record
+from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ...origins.libraries import compiled_file, global_name, library_of_module
@@ -19,7 +19,7 @@ def method(value: types.MethodType, scope: Scope) -> Any:
     owner, inner = value.__self__, value.__func__
     if found := project_function(inner):
         owner = narrowed(owner, summarise(found.__code__).first, as_self=True)
-    return record("method", {"": inner, "self": owner})
+    return labelled("method", {"": inner, "self": owner})
 
 
 @rule(types.BuiltinFunctionType, types.MethodWrapperType)
@@ -32,7 +32,7 @@ def builtin(value: Any, scope: Scope) -> Node:
         if module is None and not capsule:  # a static method, or one of torch's functions
             module = getattr(owner, "__name__", "builtins")
         return compiled(module, value.__name__ if capsule else value.__qualname__)
-    return record("builtin method", {"": owner}, data=value.__name__, name=value.__name__)
+    return labelled("builtin method", {"": owner}, data=value.__name__, name=value.__name__)
 
 
 def compiled(module: Any, name: str) -> Node:
@@ -40,7 +40,7 @@ def compiled(module: Any, name: str) -> Node:
     library = library_of_module(module)
     source = {"library": library} if library else {"file": File(compiled_file(module))}
     name = global_name(module, name, library)
-    return record("compiled", source, data=name, name=name)
+    return labelled("compiled", source, data=name, name=name)
 
 
 @rule("cython_function_or_method")
@@ -58,4 +58,4 @@ def cython_function(value: Any, scope: Scope) -> Node:
     types.MemberDescriptorType,
 )
 def descriptor(value: Any, scope: Scope) -> Node:
-    return record("descriptor", {"class": value.__objclass__}, data=value.__name__)
+    return labelled("descriptor", {"class": value.__objclass__}, data=value.__name__)

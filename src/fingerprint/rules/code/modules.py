@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...bytecode.usage import Paths
-from ...hashing.node import Deferred, IfReadable, Node, attributes, record
+from ...hashing.node import Deferred, IfReadable, Node, attributes, labelled
 from ...hashing.pins import has_stand_in
 from ...hashing.registry import PLAIN, rule
 from ...hashing.walk import Scope
@@ -41,10 +41,10 @@ def module(value: types.ModuleType, scope: Scope) -> Any:
     _wake(value)
     file = str(namespace.get("__file__"))
     if file.endswith(tuple(importlib.machinery.EXTENSION_SUFFIXES)):
-        return record("compiled", {"file": File(file)})
+        return labelled("compiled", {"file": File(file)})
     if type(value) is types.ModuleType:
         return Deferred(whole_namespace, namespace)
-    return record("module", {"class": type(value), "": Deferred(whole_namespace, namespace)})
+    return labelled("module", {"class": type(value), "": Deferred(whole_namespace, namespace)})
 
 
 def _wake(value: types.ModuleType) -> None:
@@ -55,7 +55,7 @@ def _wake(value: types.ModuleType) -> None:
 
 def library_module(name: str, library: Library) -> Node:
     name = global_name(name, "", library).rstrip(".")
-    return record("library module", {"library": library}, data=name, name=name)
+    return labelled("library module", {"library": library}, data=name, name=name)
 
 
 def whole_namespace(namespace: dict[str, Any], detail: None, scope: Scope) -> Node:
@@ -68,7 +68,7 @@ def whole_namespace(namespace: dict[str, Any], detail: None, scope: Scope) -> No
         and not (notebook and _is_history(name))
         and name not in ("__builtin__", "@py_builtins", "@pytest_ar")
     }
-    return record("module", attributes(state), hides=_HIDDEN)
+    return labelled("module", attributes(state), hides=_HIDDEN)
 
 
 def _is_history(name: str) -> bool:
@@ -83,7 +83,7 @@ def module_view(value: types.ModuleType, detail: tuple[Paths, bool], scope: Scop
         return value
     if library := library_of_namespace(namespace):
         parts = dict(set_by_project(namespace, paths, library))
-        return record("view", {"": value, **parts}) if parts else value
+        return labelled("view", {"": value, **parts}) if parts else value
     _wake(value)
     groups = grouped(paths)
     hooked = type(value) is not types.ModuleType or "__getattr__" in namespace
@@ -95,7 +95,7 @@ def module_view(value: types.ModuleType, detail: tuple[Paths, bool], scope: Scop
         for name, rest in groups.items()
         if (id(namespace), name) not in scope.ignored
     }
-    return record("view", parts)
+    return labelled("view", parts)
 
 
 def variable(namespace: Mapping[str, Any], name: str, paths: Paths) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...hashing.node import Deferred, Node, record
+from ...hashing.node import Deferred, Node, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..instances import described
@@ -39,4 +39,4 @@ def validated_call(value: Any, scope: Scope) -> Node:
         "config": required(state, "config_wrapper").config_dict,
         "validate_return": required(state, "validate_return"),
     }
-    return record("validated call", parts)
+    return labelled("validated call", parts)

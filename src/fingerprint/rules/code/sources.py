@@ -10,7 +10,7 @@ from typing import Any
 
 from ...bytecode.summary import summarise
 from ...hashing.errors import UnhashableError
-from ...hashing.node import Node, record
+from ...hashing.node import Node, labelled
 from ...hashing.walk import Scope
 
 _MOST_FILES = 2000
@@ -34,7 +34,7 @@ def all_sources(namespace: Mapping[str, Any], detail: None, scope: Scope) -> Nod
         with open(path, "rb") as source:
             name = os.path.relpath(path, root).replace(os.sep, "/")
             parts[name] = Node("file", data=_digest(source.read()))
-    return record("folder", dict(sorted(parts.items())), keyed=True, public=frozenset(parts))
+    return labelled("folder", dict(sorted(parts.items())), keyed=True, public=frozenset(parts))
 
 
 def _modules(folder: str) -> Iterator[str]:

@@ -6,7 +6,7 @@ import functools
 import gc
 from typing import Any
 
-from ...hashing.node import Node, attributes, record
+from ...hashing.node import Node, attributes, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..instances import described, with_attributes
@@ -24,24 +24,24 @@ def _own(wrapper: Any) -> dict[str, Any]:
 @rule(functools.partial)
 def partial(value: functools.partial[Any], scope: Scope) -> Node:
     parts = {"class": type(value), "": value.func, ".args": value.args, ".keywords": value.keywords}
-    return record("partial", parts | _own(value), name="partial")
+    return labelled("partial", parts | _own(value), name="partial")
 
 
 @rule(type(functools.lru_cache(len)))
 def lru_cache(value: Any, scope: Scope) -> Node:
     # Without `typed`, 1 and 1.0 can share a result.
     parts = {"": value.__wrapped__, "typed": value.cache_parameters()["typed"]}
-    return record("lru_cache", parts | _own(value))
+    return labelled("lru_cache", parts | _own(value))
 
 
 @rule(staticmethod, classmethod)
 def static_or_class_method(value: Any, scope: Scope) -> Node:
-    return record("decorated", {"class": type(value), "": value.__func__} | _own(value))
+    return labelled("decorated", {"class": type(value), "": value.__func__} | _own(value))
 
 
 @rule(property)
 def property_object(value: property, scope: Scope) -> Any:
-    node = record("property", {"": value.fget, ".setter": value.fset, ".deleter": value.fdel})
+    node = labelled("property", {"": value.fget, ".setter": value.fset, ".deleter": value.fdel})
     return with_attributes(value, property, node)
 
 
@@ -53,7 +53,7 @@ def cached_property(value: functools.cached_property[Any], scope: Scope) -> Node
 
 @rule(functools.singledispatchmethod)
 def dispatch_method(value: functools.singledispatchmethod[Any], scope: Scope) -> Node:
-    return record("singledispatchmethod", {"": value.dispatcher})
+    return labelled("singledispatchmethod", {"": value.dispatcher})
 
 
 @rule("_collections._tuplegetter", "collections._tuplegetter")

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import pyarrow as pa
 
 from ...hashing.errors import UnhashableError
-from ...hashing.node import Node, record
+from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from .arrow_values import digest_chunks
@@ -18,7 +18,7 @@ _PUBLIC = frozenset({".type", ""})
 
 
 def column_node(kind: Any, digest: bytes) -> Node:
-    return record(
+    return labelled(
         "column", {".type": type_value(kind), "": Node("values", data=digest)}, public=_PUBLIC
     )
 
@@ -39,7 +39,7 @@ def array(value: Any, scope: Scope) -> Node:
 
 @rule(pa.Scalar)
 def scalar(value: Any, scope: Scope) -> Node:
-    return record("arrow scalar", {"": pa.repeat(value, 1)})
+    return labelled("arrow scalar", {"": pa.repeat(value, 1)})
 
 
 @rule(pa.Table, pa.RecordBatch)
@@ -51,12 +51,12 @@ def table(value: Any, scope: Scope) -> Node:
         "fields": [_field_settings(field) for field in schema],
         ".metadata": _metadata(schema.metadata),
     }
-    return record("table", parts, data=isinstance(value, pa.Table), name="table")
+    return labelled("table", parts, data=isinstance(value, pa.Table), name="table")
 
 
 @rule(pa.Schema)
 def schema(value: Any, scope: Scope) -> Node:
-    return record("arrow schema", {"": list(value), ".metadata": _metadata(value.metadata)})
+    return labelled("arrow schema", {"": list(value), ".metadata": _metadata(value.metadata)})
 
 
 @rule(pa.Field)
@@ -66,7 +66,7 @@ def field(value: Any, scope: Scope) -> Node:
 
 @rule(pa.DataType)
 def data_type(value: Any, scope: Scope) -> Node:
-    return record("arrow type", {"": type_value(value)}, public=_PUBLIC)
+    return labelled("arrow type", {"": type_value(value)}, public=_PUBLIC)
 
 
 @rule("pyarrow.Dataset", "pyarrow.RecordBatchReader", "pyarrow.NativeFile")

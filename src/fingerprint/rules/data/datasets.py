@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from datasets.table import ConcatenationTable, MemoryMappedTable
 
-from ...hashing.node import Node, attributes, record
+from ...hashing.node import Node, attributes, labelled
 from ...hashing.registry import rule
 from ...hashing.stream import WINDOW, Stream
 from ...hashing.walk import Scope
@@ -67,13 +67,13 @@ def dataset(value: Any, scope: Scope) -> Node:
     if type(value) is not datasets.Dataset:
         parts["class"] = type(value)
     public = frozenset({".features", ".format"})
-    return record("dataset", parts, name="dataset", public=public, hides=_HIDDEN)
+    return labelled("dataset", parts, name="dataset", public=public, hides=_HIDDEN)
 
 
 @rule(datasets.DatasetDict)
 def dataset_dict(value: Any, scope: Scope) -> Any:
     splits = {str(name): split for name, split in value.items()}
-    node = record("dataset dict", splits, keyed=True, public=frozenset(splits))
+    node = labelled("dataset dict", splits, keyed=True, public=frozenset(splits))
     return with_attributes(value, datasets.DatasetDict, node)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...hashing.errors import UnhashableError
-from ...hashing.node import Node, record
+from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
 from ...hashing.scalars import encode
 from ...hashing.stream import Stream
@@ -38,14 +38,14 @@ def array(value: Any, scope: Scope) -> Any:
 def array_node(value: Any, **fields: Any) -> Node:
     value = np.ndarray.view(value, np.ndarray)
     parts = {".dtype": dtype_value(value.dtype), ".shape": str(value.shape), "": contents(value)}
-    return record("array", parts, public=_PUBLIC, name="array", **fields)
+    return labelled("array", parts, public=_PUBLIC, name="array", **fields)
 
 
 def contents(value: Any) -> Any:
     """What stands for the elements of a plain array, in row-major order."""
     dtype = value.dtype
     if dtype.names:  # by field, which leaves out the padding
-        return record("fields", {name: contents(value[name]) for name in dtype.names}, keyed=True)
+        return labelled("fields", {name: contents(value[name]) for name in dtype.names}, keyed=True)
     if dtype.kind == "O":
         return _objects(value)
     stream = Stream()
@@ -100,7 +100,7 @@ def dtype_value(dtype: Any) -> Any:
 @rule(np.dtype)
 def dtype(value: Any, scope: Scope) -> Node:
     offsets = [value.fields[name][1] for name in value.names or ()]
-    return record(
+    return labelled(
         "dtype",
         {"": dtype_value(value), "layout": [value.itemsize, *offsets]},
         public=frozenset({""}),
@@ -113,9 +113,9 @@ def scalar(value: Any, scope: Scope) -> Any:
     if value.dtype.kind in "biuUS" or value.dtype.char in "efd":
         exact = str.__str__ if value.dtype.kind == "U" else type(value).item
         parts = {".dtype": str(value.dtype), "": exact(value)}
-        node = record("numpy scalar", parts, public=_PUBLIC)
+        node = labelled("numpy scalar", parts, public=_PUBLIC)
     else:
-        node = record("numpy scalar", {"": array_node(np.asarray(value))})
+        node = labelled("numpy scalar", {"": array_node(np.asarray(value))})
     return node if library_of_class(type(value)) else with_attributes(value, (), node)
 
 
@@ -137,7 +137,7 @@ def masked(value: Any, scope: Scope) -> Node:
         ".baseclass": state.get("_baseclass", np.ndarray).__name__,
         ".hardmask": bool(state.get("_hardmask")),
     }
-    node = record("masked array", parts)
+    node = labelled("masked array", parts)
     if not library_of_class(type(value)):
         node.add("subclass", described(value, state))
     return node

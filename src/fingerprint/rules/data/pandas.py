@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...hashing.node import Node, attributes, record
+from ...hashing.node import Node, attributes, labelled
 from ...hashing.registry import rule
 from ...hashing.scalars import SCALARS
 from ...hashing.walk import Scope
@@ -47,7 +47,7 @@ def _labelled(kind: str, value: Any, parts: dict[str, Any]) -> Node:
     extra = {k: v for k, v in state_of(value).items() if k not in _INTERNAL and k not in accessors}
     if type(value) not in (pd.DataFrame, pd.Series):
         parts["class"] = type(value)
-    return record(kind, parts | attributes(extra), name=kind)
+    return labelled(kind, parts | attributes(extra), name=kind)
 
 
 def _values(holder: Any) -> Any:
@@ -63,7 +63,7 @@ def index(value: Any, scope: Scope) -> Node:
         parts[""] = _as_range(value) or _values(value)
         if (frequency := getattr(value, "freq", None)) is not None:
             parts[".freq"] = frequency
-    return record("index", parts, public=_PUBLIC)
+    return labelled("index", parts, public=_PUBLIC)
 
 
 def _as_range(value: Any) -> Node | None:
@@ -83,7 +83,7 @@ def _as_range(value: Any) -> Node | None:
         return None
     count = len(value)
     parts = {"start": start if count else 0, "step": step if count > 1 else 1, "length": count}
-    return record("range index", parts)
+    return labelled("range index", parts)
 
 
 @rule(pd.api.extensions.ExtensionArray)
@@ -113,7 +113,7 @@ def extension_array(value: Any, scope: Scope) -> Any:
             content = value.to_numpy(dtype=object, na_value=None)
     else:
         return instance(value, scope)
-    return record("pandas array", {".dtype": value.dtype, "": content}, public=_PUBLIC)
+    return labelled("pandas array", {".dtype": value.dtype, "": content}, public=_PUBLIC)
 
 
 def _masked(state: dict[str, Any]) -> list[Any]:
@@ -135,4 +135,4 @@ def extension_dtype(value: Any, scope: Scope) -> Any:
         parts[".tz"] = value.tz
     elif isinstance(value, pd.StringDtype):
         parts[".storage"] = value.storage
-    return record("pandas dtype", parts, public=_PUBLIC)
+    return labelled("pandas dtype", parts, public=_PUBLIC)

@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image
 
 from ...hashing.errors import UnhashableError
-from ...hashing.node import Node, record
+from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
 from ...hashing.stream import WINDOW, Stream, digest_of
 from ...hashing.walk import Scope
@@ -49,8 +49,8 @@ def image(value: Any, scope: Scope) -> Any:
     if animated:  # seeking to the other frames would change the image
         parts["frames"] = [value.tell(), Node("values", data=digest_of(content))]
     if library_of_class(type(value)):
-        return record("image", parts, public=frozenset({".mode"}), hides=_SOURCE)
-    return with_attributes(value, (), record("image", parts))
+        return labelled("image", parts, public=frozenset({".mode"}), hides=_SOURCE)
+    return with_attributes(value, (), labelled("image", parts))
 
 
 def _file_content(value: Any) -> bytes | None:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import polars as pl
 
 from ...hashing.errors import UnhashableError
-from ...hashing.node import Node, record
+from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
 from ...hashing.stream import WINDOW
 from ...hashing.walk import Scope
@@ -25,7 +25,7 @@ def frame(value: Any, scope: Scope) -> Any:
 
 @rule(pl.Series)
 def series(value: Any, scope: Scope) -> Any:
-    node = record("polars series", {".name": value.name, "": _column(value)})
+    node = labelled("polars series", {".name": value.name, "": _column(value)})
     return with_attributes(value, pl.Series, node)
 
 
@@ -36,7 +36,7 @@ def lazy_frame(value: Any, scope: Scope) -> NoReturn:
 
 def _column(column: Any) -> Node:
     parts = {".dtype": str(column.dtype), "": _values(column)}
-    return record("polars column", parts, public=frozenset({".dtype"}))
+    return labelled("polars column", parts, public=frozenset({".dtype"}))
 
 
 def _values(column: Any) -> Any:

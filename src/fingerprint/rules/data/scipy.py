@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from typing import Any
 
-from ...hashing.node import Node, record
+from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ...origins.libraries import library_of_class
@@ -34,4 +34,4 @@ def sparse(matrix: Any, scope: Scope) -> Node:
         "positions": [integers(indices) for indices in places],
         "values": array_node(twin.data[:stored]),
     }
-    return record("sparse", parts, public=frozenset({"class", ".shape"}), hides=_STORAGE)
+    return labelled("sparse", parts, public=frozenset({"class", ".shape"}), hides=_STORAGE)

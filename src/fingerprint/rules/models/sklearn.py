@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...hashing.errors import UnhashableError
-from ...hashing.node import Node, record
+from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..instances import described
@@ -24,4 +24,4 @@ def neighbour_tree(value: Any, scope: Scope) -> Node:
     counters = (*value.get_tree_stats(), value.get_n_calls())  # they grow with each query
     if state[7:11] != counters:
         raise UnhashableError("this version of scikit-learn lays its trees out differently")
-    return record("neighbour tree", {"class": type(value), "state": state[:7] + state[11:]})
+    return labelled("neighbour tree", {"class": type(value), "state": state[:7] + state[11:]})

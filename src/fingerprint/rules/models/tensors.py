@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ...hashing.errors import UnhashableError
-from ...hashing.node import Node, attributes, record
+from ...hashing.node import Node, attributes, labelled
 from ...hashing.registry import rule
 from ...hashing.stream import Stream
 from ...hashing.walk import Scope
@@ -33,11 +33,11 @@ def tensor(value: Any, scope: Scope) -> Node:
     cls = type(value)
     parts: dict[str, Any] = {"class": _NAMES.get(cls, cls), ".dtype": str(value.dtype)}
     if isinstance(value, torch.nn.parameter.UninitializedTensorMixin):
-        return record("lazy tensor", parts, public=_PUBLIC)
+        return labelled("lazy tensor", parts, public=_PUBLIC)
     parts[".requires_grad"] = value.requires_grad
     if value.is_nested:
         parts |= {".layout": str(value.layout), "": list(value.detach().unbind())}
-        return record("nested tensor", parts, public=_PUBLIC)
+        return labelled("nested tensor", parts, public=_PUBLIC)
     parts[".shape"] = str(tuple(value.shape))
     if cls.__torch_dispatch__ is torch.Tensor.__torch_dispatch__:
         with torch._C.DisableTorchFunctionSubclass():
@@ -48,7 +48,7 @@ def tensor(value: Any, scope: Scope) -> Node:
         parts["hooks"] = list(value._backward_hooks.values())
     if state := instance_dict(value):
         parts |= attributes({k: v for k, v in state.items() if not k.startswith(_MARKS)})
-    return record("tensor", parts, public=_PUBLIC, name="tensor", hides=_HIDDEN)
+    return labelled("tensor", parts, public=_PUBLIC, name="tensor", hides=_HIDDEN)
 
 
 def _contents(value: Any) -> dict[str, Any]:
@@ -90,12 +90,12 @@ def _values(value: Any) -> Node:
 
 @rule(torch.dtype, torch.layout, torch.device, torch.memory_format, torch.qscheme)
 def setting(value: Any, scope: Scope) -> Node:
-    return record("torch setting", {"": str(value)}, public=frozenset({""}))
+    return labelled("torch setting", {"": str(value)}, public=frozenset({""}))
 
 
 @rule(torch.Generator)
 def generator(value: Any, scope: Scope) -> Node:
-    return record("torch generator", {"state": value.get_state()})
+    return labelled("torch generator", {"state": value.get_state()})
 
 
 @rule(torch.UntypedStorage, torch.TypedStorage)
@@ -103,4 +103,4 @@ def storage(value: Any, scope: Scope) -> Node:
     typed = isinstance(value, torch.TypedStorage)
     raw = torch.empty(0, dtype=torch.uint8, device=value.device)
     raw.set_(value._untyped_storage if typed else value)
-    return record("torch storage", {".dtype": str(value.dtype) if typed else None, "": raw})
+    return labelled("torch storage", {".dtype": str(value.dtype) if typed else None, "": raw})

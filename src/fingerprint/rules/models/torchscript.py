@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ...hashing.errors import UnhashableError
-from ...hashing.node import Node, attributes, record
+from ...hashing.node import Node, attributes, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ...origins.libraries import library_of_module
@@ -26,12 +26,12 @@ def native_module(value: Any, scope: Scope) -> Node:
     members = {name: value.getattr(name) for name in names if name not in LOAD_PATHS}
     methods = {name: _graph(value._get_method(name)) for name in sorted(value._method_names())}
     parts = {"library": library_of_module("torch"), **attributes(members), **methods}
-    return record("scripted module", parts, name="scripted module")
+    return labelled("scripted module", parts, name="scripted module")
 
 
 @rule(torch._C.ScriptFunction)
 def script_function(value: Any, scope: Scope) -> Node:
-    return record("scripted function", {"library": library_of_module("torch"), "": _graph(value)})
+    return labelled("scripted function", {"library": library_of_module("torch"), "": _graph(value)})
 
 
 @rule(torch._C.ScriptObject)
@@ -46,7 +46,7 @@ def script_object(value: Any, scope: Scope) -> Node:
 
         state = encoder_state(state)
     parts = {"library": library_of_module("torch"), "state": state}
-    return record("scripted object", parts, data=name, name=name.rpartition(".")[2])
+    return labelled("scripted object", parts, data=name, name=name.rpartition(".")[2])
 
 
 def _graph(function: Any) -> Node:
@@ -58,4 +58,4 @@ def _graph(function: Any) -> Node:
     constants = [out.toIValue() for out in outputs if out.type().kind() != "FunctionType"]
     defaults = [argument.default_value for argument in function.schema.arguments]
     text = _VOLATILE.sub(lambda match: match[1] or "", str(graph))
-    return record("graph", {"code": text, "constants": constants, "defaults": defaults})
+    return labelled("graph", {"code": text, "constants": constants, "defaults": defaults})

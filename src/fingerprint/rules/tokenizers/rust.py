@@ -11,7 +11,7 @@ import tokenizers
 
 from ...hashing.errors import UnhashableError
 from ...hashing.graph import build
-from ...hashing.node import Node, attributes, record
+from ...hashing.node import Node, attributes, labelled
 from ...hashing.registry import rule
 from ...hashing.scalars import encode
 from ...hashing.stream import digest_of
@@ -29,7 +29,7 @@ _SMALL_MODEL = 16_384
 @rule(tokenizers.Tokenizer)
 def tokenizer(value: Any, scope: Scope) -> Node:
     parts = pipeline(value) | call_settings(value)
-    return record("tokenizer", parts, name="Tokenizer", public=frozenset(parts))
+    return labelled("tokenizer", parts, name="Tokenizer", public=frozenset(parts))
 
 
 def call_settings(value: Any) -> dict[str, Any]:
@@ -77,7 +77,7 @@ def _component(component: Any) -> Any:
 
 @rule(tokenizers.models.Model)
 def model(value: Any, scope: Scope) -> Node:
-    return record(
+    return labelled(
         "tokenizer model", {"class": type(value), "": _model(value, tokenizers.Tokenizer(value))}
     )
 
@@ -103,12 +103,12 @@ def _model(value: Any, owner: Any) -> Node:
         dense = last.isdigit() and int(last) + 1 == owner.get_vocab_size(False)
         if len(state) < _SMALL_MODEL or not dense:
             parts["vocabulary"] = dict_node(owner.get_vocab(False), ordered=False)
-    return record("tokenizer model", parts, public=frozenset(parts))
+    return labelled("tokenizer model", parts, public=frozenset(parts))
 
 
 @rule(tokenizers.AddedToken)
 def added_token(token: Any, scope: Scope) -> Node:
-    return record("added token", {"": token_text(token)}, public=frozenset({""}))
+    return labelled("added token", {"": token_text(token)}, public=frozenset({""}))
 
 
 def token_text(token: Any) -> str:

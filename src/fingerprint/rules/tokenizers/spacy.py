@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
-from ...hashing.node import Deferred, Node, attributes, record
+from ...hashing.node import Deferred, Node, attributes, labelled
 from ...hashing.registry import rule, users_rule
 from ...hashing.walk import Scope
 from ..builtin.containers import dict_node
@@ -23,12 +23,12 @@ def language(nlp: Any, scope: Scope) -> Node:
     state = state_of(nlp)
     configs = required(state, "_pipe_configs")
     components = {
-        name: record(
+        name: labelled(
             "component", {"": Deferred(_component, pipe), "config": _plain(configs.get(name))}
         )
         for name, pipe in required(state, "_components")
     }
-    state["_components"] = record(
+    state["_components"] = labelled(
         "components", components, keyed=True, public=frozenset(components)
     )
     hides = {"meta": lambda _: state["_meta"], "_": _extensions}
@@ -81,7 +81,7 @@ def network(model: Any, scope: Scope) -> Node:
         ".layers": list(model.layers),
         ".shims": [shim.to_bytes() for shim in model.shims],
     }
-    return record("network", parts, public=frozenset({".name"}))
+    return labelled("network", parts, public=frozenset({".name"}))
 
 
 @rule("spacy.Lookups")
@@ -89,7 +89,7 @@ def lookups(value: Any, scope: Scope) -> Node:
     tables = {name: value.get_table(name) for name in sorted(value.tables)}
     # Empty tables appear on use.
     filled = {name: dict_node(dict(t.items()), ordered=False) for name, t in tables.items() if t}
-    return record("lookups", filled, keyed=True)
+    return labelled("lookups", filled, keyed=True)
 
 
 @rule("spacy.Tokenizer")
@@ -116,7 +116,7 @@ def vocabulary(vocab: Any, scope: Scope) -> Node:
         "writing_system": _plain(vocab.writing_system),
         "edited lexemes": dict_node(_edited(vocab), ordered=False),
     }
-    return record("spacy vocabulary", {"class": type(vocab), **attributes(parts)})
+    return labelled("spacy vocabulary", {"class": type(vocab), **attributes(parts)})
 
 
 def _vectors(vectors: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...hashing.node import Node, record
+from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..builtin.containers import dict_node
@@ -18,12 +18,12 @@ def vectors(value: Any, scope: Scope) -> Any:
         return instance(value, scope)
     if hasattr(value, "forward"):  # the module around the native object
         return module_node(value)
-    return record("vectors", {"class": type(value), "state": vectors_state(value.__getstate__())})
+    return labelled("vectors", {"class": type(value), "state": vectors_state(value.__getstate__())})
 
 
 @rule("torchtext.GPT2BPEEncoder", "torchtext.CLIPEncoder")
 def encoder(value: Any, scope: Scope) -> Node:
-    return record("encoder", {"class": type(value), "state": encoder_state(value.__getstate__())})
+    return labelled("encoder", {"class": type(value), "state": encoder_state(value.__getstate__())})
 
 
 def vectors_state(state: Any) -> list[Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...hashing.node import Node, record
+from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..builtin.containers import dict_node
@@ -91,7 +91,7 @@ def _backend(wrapped: _Backend, scope: Scope) -> Node:
     from .rust import pipeline
 
     parts = pipeline(wrapped.backend)
-    return record("back end", parts, public=frozenset(parts))
+    return labelled("back end", parts, public=frozenset(parts))
 
 
 def _texts(tokens: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A graph as flat records that hold no live object, and stay small whatever the data's size."""
+"""A graph as flat nodes that hold no live object, and stay small whatever the data's size."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _BUDGET = 48_000
 _LEAF_COST, _NODE_COST = 36, 150
 _ALWAYS_LISTED = 24
 _NAME = re.compile(r"[a-z]{1,14}(_[a-z]{1,14})*\d{0,2}")
-_MOST_RECORDS = 50_000
+_MOST_NODES = 50_000
 
 
 class Leaf(NamedTuple):
@@ -40,7 +40,7 @@ class Leaf(NamedTuple):
 
 
 @dataclass
-class Record:
+class FlatNode:
     kind: str
     digest: str
     data: str = ""  # digest of what the node holds besides its parts
@@ -49,55 +49,55 @@ class Record:
     cyclic: bool = False
     unordered: bool = False
     labels: list[str | Leaf] | None = None  # a leaf is a dict's key
-    parts: list[int | Leaf] = field(default_factory=list)  # a number is another record
+    parts: list[int | Leaf] = field(default_factory=list)  # a number is another node
     # For a container whose parts are not listed: its length, the sum of its items' hashes, and
     # that sum weighted by position. They reveal a reordering, or the place of one changed item.
     sums: tuple[int, int, int] | None = None
     operands: list[str] | None = None  # of code; private
 
 
-def flatten(root: Node, to_save: bool = True) -> list[Record]:
-    """The records of a graph. The first is its root."""
+def flatten(root: Node, to_save: bool = True) -> list[FlatNode]:
+    """The nodes of a graph. The first is its root."""
     return _Flattener().run(root, _BUDGET if to_save else _BUDGET * 100)
 
 
 class _Flattener:
     def __init__(self) -> None:
-        self.records: list[Record] = []
+        self.nodes: list[FlatNode] = []
         self.numbers: dict[Node, int] = {}
         self.waiting: list[tuple[int, int, Node, bool]] = []
 
-    def run(self, root: Node, budget: int) -> list[Record]:
+    def run(self, root: Node, budget: int) -> list[FlatNode]:
         self._number(root, False, True)
         while self.waiting:
             cost, number, node, public = heapq.heappop(self.waiting)
-            record = self.records[number]
-            if node.bulk is not None or cost > budget or len(self.records) > _MOST_RECORDS:
-                record.sums = _sums(node)
-                self._list_code(node, record)
+            flat = self.nodes[number]
+            if node.bulk is not None or cost > budget or len(self.nodes) > _MOST_NODES:
+                flat.sums = _sums(node)
+                self._list_code(node, flat)
             else:
                 budget -= cost
-                self._list(node, record, public)
-        return self.records
+                self._list(node, flat, public)
+        return self.nodes
 
     def _number(self, node: Node, public: bool, held: bool) -> int:
         if node not in self.numbers:
-            self.numbers[node] = number = len(self.records)
+            self.numbers[node] = number = len(self.nodes)
             data = "" if node.data is None else xxh3_64_hexdigest(encode(node.data))
-            record = Record(node.kind, node.digest.hex(), data, node.name, _short(node.where))
-            record.cyclic, record.unordered = node.cyclic, node.unordered
+            flat = FlatNode(node.kind, node.digest.hex(), data, node.name, _short(node.where))
+            flat.cyclic, flat.unordered = node.cyclic, node.unordered
             if node.kind == "code":
-                record.operands = list(summarise(node.code[0]).operands)
-            self.records.append(record)
+                flat.operands = list(summarise(node.code[0]).operands)
+            self.nodes.append(flat)
             heapq.heappush(self.waiting, (_cost(node, public, held), number, node, public))
         return self.numbers[node]
 
-    def _list_code(self, node: Node, record: Record) -> None:
+    def _list_code(self, node: Node, flat: FlatNode) -> None:
         if found := _code_in(node):
-            record.labels = list(found)
-            record.parts = [self._number(code, False, True) for code in found.values()]
+            flat.labels = list(found)
+            flat.parts = [self._number(code, False, True) for code in found.values()]
 
-    def _list(self, node: Node, record: Record, public: bool) -> None:
+    def _list(self, node: Node, flat: FlatNode, public: bool) -> None:
         plain = node.kind in CONTAINERS or node.kind in ("entry", "top")
         labels = node.names or node.labels
         for n, value in enumerate(node.values):
@@ -105,16 +105,16 @@ class _Flattener:
             while type(value) is Node and value.kind == "top":
                 value = value.values[0]
             if type(value) is not Node:
-                record.parts.append(_leaf(value, shown))
+                flat.parts.append(_leaf(value, shown))
             elif value.kind in ("str", "bytes"):
                 leaf = _leaf(value.bulk[:LONGEST_INLINE], shown)
-                record.parts.append(leaf._replace(digest=value.digest[:8].hex()))
+                flat.parts.append(leaf._replace(digest=value.digest[:8].hex()))
             else:
-                record.parts.append(self._number(value, shown, not plain))
+                flat.parts.append(self._number(value, shown, not plain))
         if labels is not None and node.keyed:
-            record.labels = [_leaf(k, public or k in node.public or _is_name(k)) for k in labels]
+            flat.labels = [_leaf(k, public or k in node.public or _is_name(k)) for k in labels]
         elif labels is not None:
-            record.labels = list(labels)
+            flat.labels = list(labels)
 
 
 def _code_in(node: Node) -> dict[str, Node]:
