@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest
 
+from ..hashing import kinds
 from ..hashing.graph import Graph, build
 from ..hashing.node import Deferred, Node
 from ..hashing.scalars import combine
@@ -109,7 +110,7 @@ def _with(root: Node, values: list[Any]) -> Node:
 
 
 def _call(slots: list[Slot], detail: None, scope: Scope) -> Node:
-    return Node("call", [slot.value for slot in slots], labels=[slot.label for slot in slots])
+    return Node(kinds.CALL, [slot.value for slot in slots], labels=[slot.label for slot in slots])
 
 
 _locks: dict[int, threading.RLock] = {}

@@ -6,13 +6,16 @@ import types
 from typing import Any
 
 from ..bytecode.summary import summarise
+from ..hashing import kinds
 from ..hashing.node import Deferred, IfReadable, Ignoring, Node
 from ..hashing.scalars import SCALARS
 from ..hashing.walk import Scope
 from ..rules.code.attributes import is_our_wrapper, project_function
 from ..rules.reading import instance_dict, state_of
 
-_LOOKED_THROUGH = frozenset({"function", "view", "module", "method", "lru_cache", "property"})
+_LOOKED_THROUGH = frozenset(
+    {kinds.FUNCTION, kinds.VIEW, kinds.MODULE, kinds.METHOD, "lru_cache", "property"}
+)
 _CODE = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, property)
 
 
@@ -49,20 +52,20 @@ def captured_data(root: Any, detail: None, scope: Scope) -> Node:
             for label, part_name, part in zip(value.labels or (), names, value.values, strict=True):
                 if id(part.target if type(part) is Deferred else part) in wrapped:
                     continue
-                if label == "closure" and value.kind == "function" and not name:
+                if label == "closure" and value.kind == kinds.FUNCTION and not name:
                     found.append((part_name, part))  # what a factory was given is never its code
                 elif not label.startswith("default of "):
                     todo.append((name + part_name if part_name[:1] in "." else part_name, part))
-        elif value.kind == "code":
+        elif value.kind == kinds.CODE:
             code += value.code
-        elif value.kind == "set":
+        elif value.kind == kinds.SET:
             found.append((name, value))
     # The same variable may be read in many places.
     unique = {(n, (type(v), repr(v)) if type(v) in SCALARS else _identity(v)): v for n, v in found}
     parts = sorted(((n.rpartition(".")[2], v) for (n, _), v in unique.items()), key=lambda p: p[0])
     mentions = frozenset(name for item in code for name in summarise(item).mentions)
     labels, values = [name for name, _ in parts], [value for _, value in parts]
-    return Node("captured data", values, labels=labels, code=tuple(code), mentions=mentions)
+    return Node(kinds.CAPTURED_DATA, values, labels=labels, code=tuple(code), mentions=mentions)
 
 
 def _held_code(value: Any, view: Any) -> list[tuple[str, Any]]:

@@ -12,6 +12,7 @@ from ..explain.diff import diff as compare
 from ..explain.recording import Recording, Sighting, compare_runs, is_recording, load_recording
 from ..explain.snapshot import Snapshot, from_graph
 from ..explain.text import short_key
+from ..hashing import kinds
 from ..hashing.errors import UnhashableError
 from ..hashing.graph import Graph, build
 from .output import (
@@ -108,9 +109,9 @@ def diff(old: str, new: str, as_json: bool) -> None:
     first, second = _side(old), _side(new)
     if isinstance(first, Recording) or isinstance(second, Recording):
         sys.exit(_diff_runs(first, second, (old, new), as_json))
-    kinds = [side._nodes[0].kind in ("file", "folder") for side in (first, second)]
-    for side, other, is_file in ((old, new, kinds[0]), (new, old, kinds[1])):
-        if is_file and not all(kinds) and os.path.exists(side) and not _is_snapshot(side):
+    of_files = [side._nodes[0].kind in (kinds.FILE, kinds.FOLDER) for side in (first, second)]
+    for side, other, is_file in ((old, new, of_files[0]), (new, old, of_files[1])):
+        if is_file and not all(of_files) and os.path.exists(side) and not _is_snapshot(side):
             raise ValueError(f"{side}: not a snapshot or a recording to compare with {other}")
     result = compare(first, second)
     print_json(result.to_dict()) if as_json else print_diff(result)

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from ..hashing import kinds
 from ..hashing.graph import build
 from ..hashing.node import join
 from . import wording
@@ -22,14 +23,14 @@ NO_VALUES = "text and code were saved as digests; save with --values or values=T
 
 # Parts that a class or a tokenizer works out from its other parts.
 _ECHOES = {
-    "class": re.compile(
+    kinds.CLASS: re.compile(
         r"\.__(match_args|attrs_props|attrs_attrs|dataclass_\w+|pydantic_\w+)__|\._field\w*"
     ),
-    "object": re.compile(r"\.__pydantic_fields_set__"),
-    "tokenizer": re.compile(r"\.(tokens_trie|_?added_tokens_encoder|decoder|ids_to_tokens)"),
-    "frame": re.compile(r"\.columns"),
-    "dataset": re.compile(r"\.features|\.format"),
-    "table": re.compile("fields"),
+    kinds.OBJECT: re.compile(r"\.__pydantic_fields_set__"),
+    kinds.TOKENIZER: re.compile(r"\.(tokens_trie|_?added_tokens_encoder|decoder|ids_to_tokens)"),
+    kinds.FRAME: re.compile(r"\.columns"),
+    kinds.DATASET: re.compile(r"\.features|\.format"),
+    kinds.TABLE: re.compile("fields"),
 }
 _GENERATED = ("<string>", "<attrs", "<generated")
 _FIELD_TABLES = (".__dataclass_fields__", ".__attrs_attrs__", ".__pydantic_fields__")
@@ -96,7 +97,7 @@ class _Comparison:
         flat = self.new[step.new]
         reader = (
             _resolve(flat.parts[0], self.new).digest
-            if flat.kind == "function" and flat.parts
+            if flat.kind == kinds.FUNCTION and flat.parts
             else ""
         )
         self.found.append(_Found(change, step, weak, reader))
@@ -105,24 +106,24 @@ class _Comparison:
         old, new, path = self.old[step.old], self.new[step.new], step.path
         if old.digest == new.digest:
             return
-        if old.kind != new.kind or "view" in (old.kind, new.kind):
+        if old.kind != new.kind or kinds.VIEW in (old.kind, new.kind):
             if self._unwrap(step, old, new):
                 return
-        if old.kind != new.kind and "view" not in (old.kind, new.kind):
-            if {old.kind, new.kind} == {"dict", "vocabulary"}:
+        if old.kind != new.kind and kinds.VIEW not in (old.kind, new.kind):
+            if {old.kind, new.kind} == {kinds.DICT, kinds.VOCABULARY}:
                 self._report(step, wording.bulk_change(path, old, new))
             else:
                 self._report(step, wording.replaced(path, old, new))
-        elif old.kind == "code":
+        elif old.kind == kinds.CODE:
             self.lacks_values |= self.pythons[0] == self.pythons[1] and (old.operands is None) | (
                 new.operands is None
             )
             self._report(step, wording.code_change(path, old, new))
-        elif old.kind == "library":
+        elif old.kind == kinds.LIBRARY:
             self._report(step, wording.library_change(path, old, new))
         elif old.sums or new.sums:
             self._summed(step, Side(old, self.old), Side(new, self.new))
-        elif old.name != new.name and old.kind != "view" and old.name and new.name:
+        elif old.name != new.name and old.kind != kinds.VIEW and old.name and new.name:
             self._report(step, wording.replaced(path, old, new))
         else:
             if old.data != new.data and old.kind == new.kind:
@@ -142,15 +143,15 @@ class _Comparison:
         """Whether a part is a method that dataclasses, attrs or namedtuple wrote."""
         flat = None if pair.new is None else _resolve(pair.new, self.new)
         for _ in range(3):  # past a wrapper, to the function's code
-            if not isinstance(flat, FlatNode) or not flat.parts or flat.kind == "code":
+            if not isinstance(flat, FlatNode) or not flat.parts or flat.kind == kinds.CODE:
                 break
-            flat = _resolve(flat.parts[-1 if flat.kind == "library function" else 0], self.new)
+            flat = _resolve(flat.parts[-1 if flat.kind == kinds.LIBRARY_FUNCTION else 0], self.new)
         return isinstance(flat, FlatNode) and flat.where.startswith(_GENERATED)
 
     def _unwrap(self, step: _Step, old: FlatNode, new: FlatNode) -> bool:
         """Look through a view that holds all of an object, if the other side has no such view."""
         inner = [
-            r.parts[0] if r.kind == "view" and r.labels and r.labels[0] == "" else None
+            r.parts[0] if r.kind == kinds.VIEW and r.labels and r.labels[0] == "" else None
             for r in (old, new)
         ]
         if (inner[0] is None) == (inner[1] is None):
@@ -161,24 +162,30 @@ class _Comparison:
 
     def _parts(self, step: _Step, old: Side, new: Side) -> None:
         flat = new.flat
-        if reordered(old, new) and flat.kind not in ("function", "view"):
+        if reordered(old, new) and flat.kind not in (kinds.FUNCTION, kinds.VIEW):
             self._report(step, Change(step.path, "order", wording.REORDERED))
             if flat.labels is None:
                 return
         matched = list(pairs(old, new))
         reshaped = [p for p in matched if p.label in _SHAPES and self._differ(p)]
-        if reshaped and flat.kind not in ("object", "view", "class", "module", "reduced"):
+        if reshaped and flat.kind not in (
+            kinds.OBJECT,
+            kinds.VIEW,
+            kinds.CLASS,
+            kinds.MODULE,
+            kinds.REDUCED,
+        ):
             matched = reshaped
         # What code reads follows from the code.
-        follows = "view" in (old.flat.kind, flat.kind) or (
-            flat.kind == "function" and any(map(self._differ, matched[:1]))
+        follows = kinds.VIEW in (old.flat.kind, flat.kind) or (
+            flat.kind == kinds.FUNCTION and any(map(self._differ, matched[:1]))
         )
         echoes = _ECHOES.get(flat.kind)
         if echoes and not step.echo:
             step = step._replace(owner=(step.old, step.new), echo="")
         for pair in matched:
             generated = (
-                flat.kind == "class" and pair.label[:3] == ".__" and self._is_generated(pair)
+                flat.kind == kinds.CLASS and pair.label[:3] == ".__" and self._is_generated(pair)
             )
             echo = (
                 pair.label if generated or (echoes and echoes.fullmatch(pair.label)) else step.echo
@@ -206,7 +213,7 @@ class _Comparison:
             self._report(step, change, weak=follows)
         elif isinstance(old, Leaf) and isinstance(new, Leaf):
             self.lacks_values |= None in (old.text, new.text)
-            if parent.kind == "pattern":
+            if parent.kind == kinds.PATTERN:
                 self._report(step, wording.leaf_change(step.path, old, new, f"{pair.label} "))
             else:
                 self._report(step, wording.leaf_change(path, old, new))
@@ -229,7 +236,7 @@ def _extend(path: str, label: str, part: Leaf | FlatNode | None) -> str:
         path = f"{path[:100]}…{path[-100:]}"
     if (
         isinstance(part, FlatNode)
-        and part.kind == "class"
+        and part.kind == kinds.CLASS
         and label in ("class", "metaclass", "base")
     ):
         label = part.name

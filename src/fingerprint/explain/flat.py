@@ -15,13 +15,24 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from ..bytecode.summary import summarise
+from ..hashing import kinds
 from ..hashing.node import Node
 from ..hashing.scalars import LONGEST_INLINE, TEXT, encode
 
-CONTAINERS = frozenset({"list", "tuple", "dict", "set", "frozenset", "vocabulary", "folder"})
+CONTAINERS = frozenset(
+    {
+        kinds.LIST,
+        kinds.TUPLE,
+        kinds.DICT,
+        kinds.SET,
+        kinds.FROZENSET,
+        kinds.VOCABULARY,
+        kinds.FOLDER,
+    }
+)
 PRIME = 2**61 - 1
 
-_CODE = frozenset({"function", "class", "method", "partial"})
+_CODE = frozenset({kinds.FUNCTION, kinds.CLASS, kinds.METHOD, kinds.PARTIAL})
 # Containers share a budget of bytes, and the smallest are listed first. The rest are summed up.
 _BUDGET = 48_000
 _LEAF_COST, _NODE_COST = 36, 150
@@ -86,7 +97,7 @@ class _Flattener:
             data = "" if node.data is None else xxh3_64_hexdigest(encode(node.data))
             flat = FlatNode(node.kind, node.digest.hex(), data, node.name, _short(node.where))
             flat.cyclic, flat.unordered = node.cyclic, node.unordered
-            if node.kind == "code":
+            if node.kind == kinds.CODE:
                 flat.operands = list(summarise(node.code[0]).operands)
             self.nodes.append(flat)
             heapq.heappush(self.waiting, (_cost(node, public, held), number, node, public))
@@ -98,15 +109,15 @@ class _Flattener:
             flat.parts = [self._number(code, False, True) for code in found.values()]
 
     def _list(self, node: Node, flat: FlatNode, public: bool) -> None:
-        plain = node.kind in CONTAINERS or node.kind in ("entry", "top")
+        plain = node.kind in CONTAINERS or node.kind in (kinds.ENTRY, kinds.TOP)
         labels = node.names or node.labels
         for n, value in enumerate(node.values):
             shown = (public and plain) or (labels is not None and labels[n] in node.public)
-            while type(value) is Node and value.kind == "top":
+            while type(value) is Node and value.kind == kinds.TOP:
                 value = value.values[0]
             if type(value) is not Node:
                 flat.parts.append(_leaf(value, shown))
-            elif value.kind in ("str", "bytes"):
+            elif value.kind in (kinds.STR, kinds.BYTES):
                 leaf = _leaf(value.bulk[:LONGEST_INLINE], shown)
                 flat.parts.append(leaf._replace(digest=value.digest[:8].hex()))
             else:
@@ -124,7 +135,7 @@ def _code_in(node: Node) -> dict[str, Node]:
         child = node.values[n]
         if child.labels and child.labels[0] == "class" and type(child.values[0]) is Node:
             child = child.values[0]
-        if child.kind in ("function", "class") and len(found) < _ALWAYS_LISTED:
+        if child.kind in (kinds.FUNCTION, kinds.CLASS) and len(found) < _ALWAYS_LISTED:
             found.setdefault(child.name, child)
     return found
 
@@ -164,7 +175,7 @@ def _sums(node: Node) -> tuple[int, int, int]:
             ]
         if node.keyed:
             items = zip(node.labels or (), items, strict=True)
-    elif node.kind in ("str", "bytes"):
+    elif node.kind in (kinds.STR, kinds.BYTES):
         return len(node.bulk), 0, 0
     else:
         items = node.bulk if type(node.bulk) is list else zip(*node.bulk, strict=True)

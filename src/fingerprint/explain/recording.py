@@ -16,6 +16,7 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import NamedTuple
 
+from ..hashing import kinds
 from ..hashing.graph import Graph
 from .diff import diff
 from .result import Change, Diff
@@ -140,7 +141,7 @@ def compare_runs(old: Recording, new: Recording) -> RunDiff:
 
 def _arguments(call: Sighting) -> Hashable:
     nodes = call.snapshot._nodes
-    if nodes[0].kind != "call":
+    if nodes[0].kind != kinds.CALL:
         return call.snapshot.key
     parts = (nodes[part] if isinstance(part, int) else part for part in nodes[0].parts[1:])
     return call.snapshot.name, *(part.digest for part in parts)

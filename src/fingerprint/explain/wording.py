@@ -5,13 +5,14 @@ from __future__ import annotations
 import difflib
 from collections.abc import Sequence
 
+from ..hashing import kinds
 from .flat import PRIME, FlatNode, Leaf
 from .result import Change
 from .text import show, show_pair
 
 REORDERED = "same items, different order"
 _NOUNS = {"str": "text", "NoneType": "None", "absent": "undefined", "values": "data"}
-_OPAQUE = {"file": "file content changed", "values": "values changed"}
+_OPAQUE = {kinds.FILE: "file content changed", kinds.VALUES: "values changed"}
 
 
 def noun(part: Leaf | FlatNode) -> str:
@@ -80,7 +81,7 @@ def _release(parts: Sequence[int | Leaf]) -> str:
 
 def bulk_change(path: str, old: FlatNode, new: FlatNode) -> Change:
     """Two containers, of which at least one is too long to have been listed."""
-    if new.kind in ("str", "bytes"):
+    if new.kind in (kinds.STR, kinds.BYTES):
         return Change(path, "value", f"{_NOUNS.get(new.kind, new.kind)} changed")
     before, after = (r.sums[0] if r.sums else len(r.parts) for r in (old, new))
     if before != after:
@@ -90,6 +91,6 @@ def bulk_change(path: str, old: FlatNode, new: FlatNode) -> Change:
         if not moved and old.sums != new.sums:
             return Change(path, "order", REORDERED)
         place = (new.sums[2] - old.sums[2]) * pow(moved or 1, -1, PRIME) % PRIME
-        if moved and place < after and new.kind in ("list", "tuple"):
+        if moved and place < after and new.kind in (kinds.LIST, kinds.TUPLE):
             return Change(f"{path}[{place}]", "content", "changed")
     return Change(path, "content", f"items changed (of {after:,})")

@@ -8,12 +8,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from . import kinds
 from .errors import MissingFileError, UnhashableError
 from .node import Node, join
 
 _LONGEST_PATH = 24
-_DATA = ("list", "tuple", "dict")
-_OBJECTS = ("object", "tokenizer", "reduced", "view")
+_DATA = (kinds.LIST, kinds.TUPLE, kinds.DICT)
+_OBJECTS = (kinds.OBJECT, kinds.TOKENIZER, kinds.REDUCED, kinds.VIEW)
 
 
 def blame(
@@ -37,7 +38,7 @@ def blame(
 
 
 def _fix(path: str, cls: type, trail: Sequence[tuple[Node, int]]) -> str:
-    kinds = [node.kind for node, _ in trail]
+    passed = [node.kind for node, _ in trail]
     expression = _expression(trail)
     lines = [
         "Key it by something that identifies what it holds:",
@@ -54,7 +55,7 @@ def _fix(path: str, cls: type, trail: Sequence[tuple[Node, int]]) -> str:
             f"or say what stands for any {owner.name}:",
             f"    fingerprint.register({owner.name})(lambda obj: [{kept}])",
         ]
-    if "tokenizer" in kinds or re.search("token|vocab", path + cls.__name__, re.IGNORECASE):
+    if kinds.TOKENIZER in passed or re.search("token|vocab", path + cls.__name__, re.IGNORECASE):
         lines[:0] = [
             "Key a tokenizer by the file that it was built from:",
             "    from fingerprint import File, pin",
@@ -68,9 +69,9 @@ def _expression(trail: Sequence[tuple[Node, int]]) -> str | None:
     text: str | None = "obj"
     for node, position in trail:
         label = node.label(position)
-        if node.kind in ("function", "call") and label.isidentifier():
+        if node.kind in (kinds.FUNCTION, kinds.CALL) and label.isidentifier():
             text = label
-        elif text and (label[:1] in ".[" or (label == "self" and node.kind == "method")):
+        elif text and (label[:1] in ".[" or (label == "self" and node.kind == kinds.METHOD)):
             text += ".__self__" if label == "self" else label
         else:
             text = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from . import kinds
 from .errors import UnhashableError
 from .node import Node
 
@@ -14,7 +15,7 @@ DEEPEST = 100_000
 _FREE_LEVELS = 16
 _ALLOWANCE = 256 << 20
 _MOST_PER_LEVEL = _ALLOWANCE // 16  # one large value deep down is no sign of an endless chain
-_RECIPES = frozenset({"reduced", "ruled"})
+_RECIPES = frozenset({kinds.REDUCED, kinds.RULED})
 
 
 class EndlessError(UnhashableError):
@@ -30,7 +31,7 @@ class Limits:
     def read(self, node: Node, subject: Any) -> None:
         if self._levels >= _FREE_LEVELS:
             self._recent += 256 + 64 * len(node.values)
-            if node.kind in ("array", "tensor"):
+            if node.kind in (kinds.ARRAY, kinds.TENSOR):
                 self._recent += getattr(subject, "nbytes", 0)
             elif node.bulk is not None or type(subject) is bytearray:
                 self._recent += subject.__sizeof__()

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from . import kinds
 from .errors import UnhashableError
 from .node import Node, labelled
 from .scalars import SCALARS
@@ -118,6 +119,6 @@ def find_rule(cls: type) -> Rule:
             item is obj or (type(item) is MethodType and item.__self__ is obj) for item in items
         ):
             raise UnhashableError("its rule returns the object itself, which says nothing about it")
-        return labelled("ruled", {"class": cls, "": value}, name=cls.__name__)
+        return labelled(kinds.RULED, {"class": cls, "": value}, name=cls.__name__)
 
     return apply

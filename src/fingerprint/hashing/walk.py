@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from . import cycles
+from . import cycles, kinds
 from .blame import blame
 from .errors import UnhashableError
 from .limits import EndlessError, Limits
@@ -75,7 +75,7 @@ class Walk:
         self._subject: Any = None  # the object last described, and so the one to blame
 
     def run(self, obj: Any, ordered: bool) -> Node:
-        top = Node("top", [obj], labels=[""])
+        top = Node(kinds.TOP, [obj], labels=[""])
         top.children = [0]
         frames = self._frames
         frames.append(_Frame(top, self._scope(ordered, frozenset()), -1, False))
@@ -160,7 +160,7 @@ class Walk:
             # The object was built from the stand-in as it was then. It may also follow the
             # stand-in as it is now, so both count.
             parts = {"class": type(obj), "pin": pin.held, "pin now": IfReadable(pin.stand_in[0])}
-            return labelled("pinned", parts, name=type(obj).__name__)
+            return labelled(kinds.PINNED, parts, name=type(obj).__name__)
         self.hidden |= pin.hidden
         return pin.held if scope.ordered else pin.bare
 
@@ -207,7 +207,7 @@ class Walk:
         optional = frame.optional or (node, position) in self._optional
         if isinstance(error, EndlessError) or not (optional or self.lenient):
             raise blame(error, culprit, self.name, [frame.edge() for frame in self._frames])
-        mark = leaf("unreadable", None if optional else id(culprit))
+        mark = leaf(kinds.UNREADABLE, None if optional else id(culprit))
         node.values[position] = mark
         self._failures[mark] = error, culprit
 

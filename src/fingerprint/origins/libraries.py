@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import importlib.machinery
 import importlib.util
 import os
@@ -12,10 +11,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ..hashing.errors import UnhashableError
-from ..hashing.graph import build
-from ..hashing.node import Node, labelled
-from ..hashing.registry import rule
-from ..hashing.walk import Scope
 from .distributions import owner
 
 _HEAP_TYPE = 1 << 9
@@ -23,7 +18,6 @@ _STANDARD_FOLDERS = tuple(
     os.path.join(folder, "")
     for folder in (os.path.dirname(os.__file__), os.path.join(sys.base_exec_prefix, "DLLs"))
 )
-_PUBLIC = frozenset({"version", "loaded version"})
 
 
 class Library(NamedTuple):
@@ -43,19 +37,6 @@ OURSELVES = Library("fingerprint")
 
 _sides: dict[str, Library | str] = {}
 _found: dict[tuple[str, Any], tuple[Any, Library | None]] = {}
-
-
-@rule(Library)
-def library_node(library: Library, scope: Scope) -> Node:
-    return _finished(library)
-
-
-@functools.cache
-def _finished(library: Library) -> Node:
-    parts = {"version": library.version, "files": library.files, "loaded version": library.loaded}
-    return build(
-        labelled("library", parts, data=library.name, name=library.name, public=_PUBLIC)
-    ).root
 
 
 def treat_as(

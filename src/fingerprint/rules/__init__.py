@@ -3,7 +3,7 @@
 from ..hashing.registry import load_on_sight
 from . import files, instances
 from .builtin import containers, inert, patterns, standard
-from .code import classes, functions, methods, modules, wrappers
+from .code import classes, functions, libraries, methods, modules, wrappers
 
 __all__ = [
     "classes",
@@ -12,6 +12,7 @@ __all__ = [
     "functions",
     "inert",
     "instances",
+    "libraries",
     "methods",
     "modules",
     "patterns",

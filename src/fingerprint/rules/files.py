@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from ..hashing import kinds
 from ..hashing.errors import MissingFileError, UnhashableError
 from ..hashing.node import Node, labelled
 from ..hashing.registry import rule
@@ -71,7 +72,7 @@ def _read(path: str, remember: bool) -> Node:
         root, found = _matches(path)
     names = {pathlib.PurePath(os.path.relpath(name, root)).as_posix(): name for name in found}
     parts = {name: _content(names[name], remember) for name in sorted(names)}
-    return labelled("folder", parts, keyed=True, public=frozenset(parts))
+    return labelled(kinds.FOLDER, parts, keyed=True, public=frozenset(parts))
 
 
 def _matches(pattern: str) -> tuple[str, list[str]]:
@@ -143,7 +144,7 @@ def file_digest(path: str | os.PathLike[str], remember: bool = False) -> bytes:
 
 
 def _content(path: str | os.PathLike[str], remember: bool) -> Node:
-    return Node("file", data=file_digest(path, remember))
+    return Node(kinds.FILE, data=file_digest(path, remember))
 
 
 def _content_if_file(path: pathlib.Path) -> Node | None:
@@ -157,6 +158,8 @@ def path(value: pathlib.PurePath, scope: Scope) -> Node:
     cls = type(value)
     library = library_of_class(cls)
     if library and library.standard:
-        return labelled("path", {"": str(value)}, data=cls.__name__, name=cls.__name__, hides=hides)
+        return labelled(
+            kinds.PATH, {"": str(value)}, data=cls.__name__, name=cls.__name__, hides=hides
+        )
     # pathlib's own slots are caches that fill on use.
     return described(value, {**instance_dict(value), "path": str(value)}, hides=hides)

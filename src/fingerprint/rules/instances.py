@@ -9,6 +9,7 @@ import types
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
+from ..hashing import kinds
 from ..hashing.errors import UnhashableError
 from ..hashing.node import Hidden, IfReadable, Node, attributes, labelled
 from ..hashing.pickler import KeyPickler, Reduced
@@ -34,7 +35,7 @@ def instance(obj: Any, scope: Scope) -> Any:
     if isinstance(recipe, str):
         return _singleton(obj, recipe)
     if isinstance(recipe, Node):
-        return labelled("reduced", {"class": type(obj), "": recipe}, name=type(obj).__name__)
+        return labelled(kinds.REDUCED, {"class": type(obj), "": recipe}, name=type(obj).__name__)
     return _reduced(obj, recipe)
 
 
@@ -42,7 +43,7 @@ def described(
     obj: Any,
     state: Mapping[str, Any],
     *,
-    kind: str = "object",
+    kind: str = kinds.OBJECT,
     drop: Container[str] = (),
     hides: Hidden | None = None,
     **fields: Any,
@@ -56,12 +57,12 @@ def described(
     hidden = {name: reader(name) for name in state if name in drop or name in copied}
     kept = {name: value for name, value in state.items() if name not in hidden}
     if is_tokenizer(cls):
-        kind = "tokenizer" if kind == "object" else kind
+        kind = kinds.TOKENIZER if kind == kinds.OBJECT else kind
         kept = own_tokenizer_state(kept)
     hidden.update(hides or {})
     if hidden:
         read = read_by_own_methods(cls)
-        if kind == "reduced" and not read.isdisjoint(_ANY_ATTRIBUTE):
+        if kind == kinds.REDUCED and not read.isdisjoint(_ANY_ATTRIBUTE):
             read = set(hidden)
         for name in sorted(hidden.keys() & read):
             kept[name] = hidden.pop(name)(obj)
@@ -119,7 +120,9 @@ def _reduced(obj: Any, recipe: Reduced) -> Node:
     left_out = [name for name in actual if name not in saved or saved[name] is not actual[name]]
     if is_tokenizer(cls) and type(actual.get("cache")) is dict and "cache" in left_out:
         left_out.remove("cache")
-    node = described(obj, saved, kind="reduced", hides={name: reader(name) for name in left_out})
+    node = described(
+        obj, saved, kind=kinds.REDUCED, hides={name: reader(name) for name in left_out}
+    )
     for label, value in _recipe_parts(cls, recipe, state if saved is not state else None):
         node.add(label, value)
     return node

@@ -7,6 +7,7 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..hashing import kinds
 from ..hashing.errors import UnhashableError
 from ..hashing.node import IfReadable, Node
 
@@ -80,5 +81,5 @@ def own_tokenizer_state(state: dict[str, Any]) -> dict[str, Any]:
         del state["cache"]
     tokens = state.get("unique_no_split_tokens")
     if type(tokens) in (list, tuple):
-        state["unique_no_split_tokens"] = Node("set", tokens or (), unordered=True)
+        state["unique_no_split_tokens"] = Node(kinds.SET, tokens or (), unordered=True)
     return state

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...hashing import kinds
 from ...hashing.node import Node
 from ...hashing.registry import rule
 from ...hashing.scalars import NUMBERS, SCALARS, all_inline, encode, encode_column, types_of
@@ -19,7 +20,7 @@ SMALLEST_VOCABULARY = 1000
 def number(value: Any, scope: Scope) -> Any:
     if type(value) not in NUMBERS:
         return instance(value, scope)
-    return Node("top", [value], labels=[""])
+    return Node(kinds.TOP, [value], labels=[""])
 
 
 @rule(str, bytes)
@@ -27,13 +28,13 @@ def text(value: str | bytes, scope: Scope) -> Any:
     if type(value) not in SCALARS:
         return instance(value, scope)
     if all_inline([value], {type(value)}):
-        return Node("top", [value], labels=[""])
+        return Node(kinds.TOP, [value], labels=[""])
     if isinstance(value, bytes):
-        return Node("bytes", data=digest_of(value), bulk=value)
+        return Node(kinds.BYTES, data=digest_of(value), bulk=value)
     stream = Stream()
     for start in range(0, len(value), WINDOW):
         stream.write(value[start : start + WINDOW].encode("utf-8", "surrogatepass"))
-    return Node("str", data=stream.digest(), bulk=value)
+    return Node(kinds.STR, data=stream.digest(), bulk=value)
 
 
 @rule(list, tuple)
@@ -73,20 +74,20 @@ def dict_node(value: dict[Any, Any], ordered: bool, items_ordered: bool = True) 
     named = all_inline(keys, key_types)
     if not ordered:
         if not named:
-            return Node("dict", map(_entry, keys, items), unordered=True)
+            return Node(kinds.DICT, map(_entry, keys, items), unordered=True)
         keys.sort(key=None if key_types == {str} or key_types == {int} else encode)
         items = list(map(value.__getitem__, keys))
     if len(keys) >= SHORTEST and not (named and type(items[0]) in SCALARS):
         of_keys = digest_columns(keys, True)
         if of_items := of_keys and digest_columns(items, items_ordered):
-            return Node("dict", data=(of_keys, of_items), bulk=(keys, items))
+            return Node(kinds.DICT, data=(of_keys, of_items), bulk=(keys, items))
     if named:
-        return Node("dict", items, labels=keys, keyed=True)
-    return Node("dict", map(_entry, keys, items), data="entries")
+        return Node(kinds.DICT, items, labels=keys, keyed=True)
+    return Node(kinds.DICT, map(_entry, keys, items), data="entries")
 
 
 def _entry(key: Any, value: Any) -> Node:
-    return Node("entry", [key, value], labels=[".key", ".value"])
+    return Node(kinds.ENTRY, [key, value], labels=[".key", ".value"])
 
 
 def _vocabulary(
@@ -108,4 +109,4 @@ def _vocabulary(
     stream = Stream()
     stream.write(encode((forward, len(ids), in_order[0] if dense else in_order)))
     stream.write(encode_column(keys, key_types) if forward else encode_column(items, item_types))
-    return Node("vocabulary", data=stream.digest(), bulk=(keys, items))
+    return Node(kinds.VOCABULARY, data=stream.digest(), bulk=(keys, items))

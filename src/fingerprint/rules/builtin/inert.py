@@ -12,6 +12,7 @@ import types
 import weakref
 from typing import Any, NoReturn
 
+from ...hashing import kinds
 from ...hashing.errors import UnhashableError
 from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
@@ -24,7 +25,7 @@ from ..reading import instance_dict, state_of
 def _inert(kind: str, *classes: type | str) -> None:
     @rule(*classes)
     def describe(obj: Any, scope: Scope) -> Node:
-        node = Node("inert", data=kind, name=kind)
+        node = Node(kinds.INERT, data=kind, name=kind)
         if library_of_class(type(obj)) is None:  # the project's subclass may do more
             node.add("class", type(obj))
         return node
@@ -60,7 +61,7 @@ _inert(
 def progress_bar(bar: Any, scope: Scope) -> Node:
     """A bar's counters are inert. The items that it hands on are not."""
     items = instance_dict(bar).get("iterable")
-    node = Node("inert", data="progress bar", name="progress bar")
+    node = Node(kinds.INERT, data="progress bar", name="progress bar")
     if items is not None:
         node.add(".iterable", items)
     return node
@@ -70,7 +71,7 @@ def standard_stream(obj: Any) -> Node | None:
     """The node for standard input, output or error, whatever has been put in their place."""
     streams = [sys.stdout, sys.stderr, sys.stdin, sys.__stdout__, sys.__stderr__, sys.__stdin__]
     if any(obj is stream for stream in streams):
-        return Node("inert", data="standard stream", name="standard stream")
+        return Node(kinds.INERT, data="standard stream", name="standard stream")
     return None
 
 
@@ -79,7 +80,7 @@ def open_file(file: Any, scope: Scope) -> Node:
     if node := standard_stream(file):
         return node
     if isinstance(file, (io.TextIOWrapper, io.BufferedIOBase)) and _descriptor(file) in (0, 1, 2):
-        return Node("inert", data="standard stream", name="standard stream")
+        return Node(kinds.INERT, data="standard stream", name="standard stream")
     raise UnhashableError(
         "an open file cannot be read without consuming it; "
         'pass fingerprint.File("its/path") and open that'

@@ -6,6 +6,7 @@ import functools
 import re
 from typing import Any
 
+from ...hashing import kinds
 from ...hashing.graph import build
 from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
@@ -28,11 +29,11 @@ def re_pattern(pattern: re.Pattern[Any], scope: Scope) -> Node:
 @functools.lru_cache(maxsize=1024)
 def _finished(pattern: re.Pattern[Any]) -> Node:
     parts = {"engine": "re", "pattern": pattern.pattern, "flags": _flags(pattern.flags)}
-    return build(labelled("pattern", parts, public=_PUBLIC)).root
+    return build(labelled(kinds.PATTERN, parts, public=_PUBLIC)).root
 
 
 @rule("_regex.Pattern", "regex.Pattern")
 def regex_pattern(pattern: Any, scope: Scope) -> Node:
     parts = {"engine": "regex", "pattern": pattern.pattern, "flags": _flags(int(pattern.flags))}
     parts["named lists"] = dict(sorted(pattern.named_lists.items()))
-    return labelled("pattern", parts, public=_PUBLIC)
+    return labelled(kinds.PATTERN, parts, public=_PUBLIC)

@@ -11,6 +11,7 @@ import types
 import typing
 from typing import Any
 
+from ...hashing import kinds
 from ...hashing.node import Node, attributes, labelled
 from ...hashing.registry import rule
 from ...hashing.stream import digest_of
@@ -152,7 +153,7 @@ def time_zone(value: Any, scope: Scope) -> Any:
 def random_generator(value: Any, scope: Scope) -> Node:
     # `random.shuffle` and its like are methods of this one, which the clock seeds.
     if value is sys.modules["random"]._inst:
-        return Node("inert", data="global random state")
+        return Node(kinds.INERT, data="global random state")
     node = described(value, state_of(value))
     if not any(base.__name__ == "SystemRandom" for base in type(value).__mro__):
         node.add("state", Node("random state", data=value.getstate()[1]))

@@ -16,6 +16,7 @@ from typing import Any
 
 from ...bytecode.summary import summarise
 from ...bytecode.usage import WHOLE, Path, Paths
+from ...hashing import kinds
 from ...hashing.node import Deferred, IfReadable, Node, labelled
 from ...hashing.pins import has_stand_in
 from ...hashing.registry import PLAIN, users_rule
@@ -39,7 +40,7 @@ def narrowed(value: Any, paths: Paths, *, as_self: bool = False) -> Any:
     """What stands for a value that is used in these ways. `as_self`: by a method of its own."""
     cls = type(value)
     if cls is _ENVIRONMENT:  # as with `os.environ`, code that reads it does not depend on all of it
-        return Node("inert", data="environment")
+        return Node(kinds.INERT, data="environment")
     if cls in PLAIN or cls is re.Pattern or paths == WHOLE:
         return value
     return Deferred(view.dispatch(cls), value, (paths, as_self))
@@ -72,7 +73,7 @@ def _whole(obj: Any, paths: Paths) -> Any:
             parts[f".{name}"] = IfReadable(narrowed(value, rest))
     # The rest may be parts that the rule hides, such as a property or a docstring.
     mentions = frozenset(name for name in groups if f".{name}" not in parts)
-    return labelled("view", {"": obj, **parts}, mentions=mentions)
+    return labelled(kinds.VIEW, {"": obj, **parts}, mentions=mentions)
 
 
 def grouped(paths: Paths | set[Path]) -> dict[str, Paths]:
@@ -139,7 +140,7 @@ class _Reader:
                 label = f".{name} (value)" if name in self.methods else f".{name}"
                 parts[label] = value if type(value) is Node else narrowed(value, rest)
         name = (self.obj if self.is_class else self.cls).__name__
-        return labelled("view", dict(sorted(parts.items())), name=name)
+        return labelled(kinds.VIEW, dict(sorted(parts.items())), name=name)
 
     def _assign(self, name: str) -> None:
         hooks = (class_attribute(self.cls, hook) for hook in ("__setattr__", "__delattr__"))
@@ -191,7 +192,7 @@ class _Reader:
             self._method(name, member.__func__)
         elif kind is classmethod and (function := project_function(member.__func__)):
             owner = narrowed(self.cls, summarise(function.__code__).first, as_self=True)
-            self.methods[name] = labelled("method", {"": member.__func__, "cls": owner})
+            self.methods[name] = labelled(kinds.METHOD, {"": member.__func__, "cls": owner})
         elif self.is_class:
             raise _Escapes
         else:
@@ -207,7 +208,7 @@ class _Reader:
 
     def _absent(self, name: str) -> None:
         self._no_hook()
-        self.values[name] = Node("absent")
+        self.values[name] = Node(kinds.ABSENT)
 
     def _no_hook(self) -> None:
         if class_attribute(self.cls, "__getattr__") is not ABSENT:

@@ -9,6 +9,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from ...hashing import kinds
 from ...hashing.graph import build
 from ...hashing.node import Deferred, Node, attributes, labelled
 from ...hashing.registry import rule
@@ -66,7 +67,7 @@ def describe_class(cls: type, derived: Callable[[str], bool] = lambda name: Fals
     if declarative and metaclass_library:  # it may end up in a schema or a prompt
         members["__doc__"] = DESCRIPTION["__doc__"](cls)
     parts = {"metaclass": type(cls), **attributes(members)}
-    node = labelled("class", parts, data=cls.__name__, name=cls.__name__, hides=_HIDDEN)
+    node = labelled(kinds.CLASS, parts, data=cls.__name__, name=cls.__name__, hides=_HIDDEN)
     for base in cls.__bases__:
         node.add("base", base)
     return node
@@ -85,7 +86,7 @@ def _library_class(cls: type, library: Library) -> Node:
 
 
 def _named(name: str, library: Library, added: dict[str, Any]) -> Node:
-    return labelled("library class", {"library": library, **added}, data=name, name=name)
+    return labelled(kinds.LIBRARY_CLASS, {"library": library, **added}, data=name, name=name)
 
 
 @functools.cache
@@ -97,7 +98,7 @@ def _unpatched(name: str, library: Library) -> Node:
 def enum_class(cls: Any, scope: Scope) -> Node:
     # The lookup tables grow as flags are combined.
     node = describe_class(cls, lambda name: name in cls._member_map_ or _is_enum_table(name))
-    if node.kind == "class":
+    if node.kind == kinds.CLASS:
         node.add("", dict(cls._member_map_))
     return node
 

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from ...bytecode.summary import Summary, parameters, summarise
+from ...hashing import kinds
 from ...hashing.node import Deferred, Hidden, IfReadable, Node, attributes, labelled
 from ...hashing.registry import rule
 from ...hashing.scalars import leaf
@@ -61,7 +62,7 @@ def _source(obj: Any, detail: None, scope: Scope) -> Any:
 
 def _code(code: types.CodeType, summary: Summary) -> Node:
     where = f"{code.co_filename}:{code.co_firstlineno}"
-    return leaf("code", summary.digest, where=where, code=(code,))
+    return leaf(kinds.CODE, summary.digest, where=where, code=(code,))
 
 
 @rule(types.CodeType)
@@ -99,7 +100,7 @@ def _project_function(value: types.FunctionType, scope: Scope) -> Node:
             names.append(label)
             values.append(part)
     return Node(
-        "function",
+        kinds.FUNCTION,
         values,
         labels=labels,
         names=names,
@@ -127,10 +128,10 @@ def _captured(
             yield label, label, narrowed(default, summary.variables.get(name, frozenset({()})))
     for name, cell in _cells(value, summary):
         if id(cell) in ignored:
-            yield "closure", name, Node("ignored")
+            yield "closure", name, Node(kinds.IGNORED)
         else:
             seen.append(held := _contents(cell))
-            part = Node("absent") if held is ABSENT else narrowed(held, summary.variables[name])
+            part = Node(kinds.ABSENT) if held is ABSENT else narrowed(held, summary.variables[name])
             yield "closure", name, part
     for name, paths in summary.globals.items():
         if (id(namespace), name) in ignored:
@@ -221,7 +222,7 @@ def _library_function(value: types.FunctionType, library: Library) -> Any:
     if module == "functools" and "registry" in state:  # singledispatch, whose closure is a cache
         parts["registry"] = dict(state["registry"])
         parts |= {k: v for k, v in _own_attributes(value).items() if k[1:] not in _DISPATCH}
-        return labelled("library function", parts, data="functools.singledispatch", name=name)
+        return labelled(kinds.LIBRARY_FUNCTION, parts, data="functools.singledispatch", name=name)
     # What a library exports is the library's own affair, so a handle in it is no reason to refuse.
     is_exported = library_of_module(value.__module__) is not None and (
         exported(value.__module__, value.__qualname__) is value
@@ -241,7 +242,7 @@ def _library_function(value: types.FunctionType, library: Library) -> Any:
         parts[".__wrapped__"] = state["__wrapped__"]
     if is_exported:
         parts = {key: IfReadable(part) if key != "library" else part for key, part in parts.items()}
-    return labelled("library function", parts, data=(name, value.__name__), name=name)
+    return labelled(kinds.LIBRARY_FUNCTION, parts, data=(name, value.__name__), name=name)
 
 
 @rule(types.CellType)

@@ -10,6 +10,7 @@ from typing import Any
 
 from ...bytecode.summary import BodyImport, Summary
 from ...bytecode.usage import CHANGES_PATH
+from ...hashing import kinds
 from ...hashing.errors import UnhashableError
 from ...hashing.node import Deferred, IfReadable, Node, labelled
 from ...hashing.pins import has_stand_in
@@ -47,7 +48,7 @@ def _load(name: str, namespace: Mapping[str, Any], statement: BodyImport, scope:
     try:
         name = importlib.util.resolve_name(name, _package(namespace))
     except ImportError:  # the function meets the same error
-        return Node("absent")
+        return Node(kinds.ABSENT)
     exists, library = locate(".".join([name, *statement.names[:1]]))
     if not exists:
         exists, library = locate(name)
@@ -59,19 +60,19 @@ def _load(name: str, namespace: Mapping[str, Any], statement: BodyImport, scope:
         found = set_by_project(namespace_of(module), statement.paths, library) if module else ()
         parts = {label: part for label, part in found if _is_code(part)}
         named = library_module(name, library)
-        return labelled("view", {"": named, **parts}) if parts else named
+        return labelled(kinds.VIEW, {"": named, **parts}) if parts else named
     if not exists:
         if CHANGES_PATH in scope.revealed:
             raise UnhashableError(
                 f"it imports {name}, which cannot be found before the code has changed sys.path; "
                 "change sys.path outside the function"
             )
-        return Node("absent", hides={CHANGES_PATH: lambda _: None})
+        return Node(kinds.ABSENT, hides={CHANGES_PATH: lambda _: None})
     before = set(sys.modules)
     try:
         module = __import__(name, fromlist=statement.names)
     except ImportError:
-        return Node("absent")
+        return Node(kinds.ABSENT)
     except (Exception, SystemExit) as error:
         raise UnhashableError(f"importing {name} to read it failed ({error!r})") from error
     if not before.issuperset(sys.modules):

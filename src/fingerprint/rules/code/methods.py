@@ -6,6 +6,7 @@ import types
 from typing import Any
 
 from ...bytecode.summary import summarise
+from ...hashing import kinds
 from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
@@ -19,7 +20,7 @@ def method(value: types.MethodType, scope: Scope) -> Any:
     owner, inner = value.__self__, value.__func__
     if found := project_function(inner):
         owner = narrowed(owner, summarise(found.__code__).first, as_self=True)
-    return labelled("method", {"": inner, "self": owner})
+    return labelled(kinds.METHOD, {"": inner, "self": owner})
 
 
 @rule(types.BuiltinFunctionType, types.MethodWrapperType)

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...bytecode.usage import Paths
+from ...hashing import kinds
 from ...hashing.node import Deferred, IfReadable, Node, attributes, labelled
 from ...hashing.pins import has_stand_in
 from ...hashing.registry import PLAIN, rule
@@ -44,7 +45,7 @@ def module(value: types.ModuleType, scope: Scope) -> Any:
         return labelled("compiled", {"file": File(file)})
     if type(value) is types.ModuleType:
         return Deferred(whole_namespace, namespace)
-    return labelled("module", {"class": type(value), "": Deferred(whole_namespace, namespace)})
+    return labelled(kinds.MODULE, {"class": type(value), "": Deferred(whole_namespace, namespace)})
 
 
 def _wake(value: types.ModuleType) -> None:
@@ -55,7 +56,7 @@ def _wake(value: types.ModuleType) -> None:
 
 def library_module(name: str, library: Library) -> Node:
     name = global_name(name, "", library).rstrip(".")
-    return labelled("library module", {"library": library}, data=name, name=name)
+    return labelled(kinds.LIBRARY_MODULE, {"library": library}, data=name, name=name)
 
 
 def whole_namespace(namespace: dict[str, Any], detail: None, scope: Scope) -> Node:
@@ -68,7 +69,7 @@ def whole_namespace(namespace: dict[str, Any], detail: None, scope: Scope) -> No
         and not (notebook and _is_history(name))
         and name not in ("__builtin__", "@py_builtins", "@pytest_ar")
     }
-    return labelled("module", attributes(state), hides=_HIDDEN)
+    return labelled(kinds.MODULE, attributes(state), hides=_HIDDEN)
 
 
 def _is_history(name: str) -> bool:
@@ -83,7 +84,7 @@ def module_view(value: types.ModuleType, detail: tuple[Paths, bool], scope: Scop
         return value
     if library := library_of_namespace(namespace):
         parts = dict(set_by_project(namespace, paths, library))
-        return labelled("view", {"": value, **parts}) if parts else value
+        return labelled(kinds.VIEW, {"": value, **parts}) if parts else value
     _wake(value)
     groups = grouped(paths)
     hooked = type(value) is not types.ModuleType or "__getattr__" in namespace
@@ -91,11 +92,11 @@ def module_view(value: types.ModuleType, detail: tuple[Paths, bool], scope: Scop
     if () in paths or missing & {"__dict__", "__class__"} or (hooked and missing):
         return value
     parts = {
-        f".{name}": variable(namespace, name, rest) if name in namespace else Node("absent")
+        f".{name}": variable(namespace, name, rest) if name in namespace else Node(kinds.ABSENT)
         for name, rest in groups.items()
         if (id(namespace), name) not in scope.ignored
     }
-    return labelled("view", parts)
+    return labelled(kinds.VIEW, parts)
 
 
 def variable(namespace: Mapping[str, Any], name: str, paths: Paths) -> Any:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...bytecode.summary import summarise
+from ...hashing import kinds
 from ...hashing.errors import UnhashableError
 from ...hashing.node import Node, labelled
 from ...hashing.walk import Scope
@@ -33,8 +34,8 @@ def all_sources(namespace: Mapping[str, Any], detail: None, scope: Scope) -> Nod
             )
         with open(path, "rb") as source:
             name = os.path.relpath(path, root).replace(os.sep, "/")
-            parts[name] = Node("file", data=_digest(source.read()))
-    return labelled("folder", dict(sorted(parts.items())), keyed=True, public=frozenset(parts))
+            parts[name] = Node(kinds.FILE, data=_digest(source.read()))
+    return labelled(kinds.FOLDER, dict(sorted(parts.items())), keyed=True, public=frozenset(parts))
 
 
 def _modules(folder: str) -> Iterator[str]:

@@ -6,6 +6,7 @@ import functools
 import gc
 from typing import Any
 
+from ...hashing import kinds
 from ...hashing.node import Node, attributes, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
@@ -24,7 +25,7 @@ def _own(wrapper: Any) -> dict[str, Any]:
 @rule(functools.partial)
 def partial(value: functools.partial[Any], scope: Scope) -> Node:
     parts = {"class": type(value), "": value.func, ".args": value.args, ".keywords": value.keywords}
-    return labelled("partial", parts | _own(value), name="partial")
+    return labelled(kinds.PARTIAL, parts | _own(value), name="partial")
 
 
 @rule(type(functools.lru_cache(len)))

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import pyarrow as pa
 
+from ...hashing import kinds
 from ...hashing.errors import UnhashableError
 from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
@@ -19,7 +20,7 @@ _PUBLIC = frozenset({".type", ""})
 
 def column_node(kind: Any, digest: bytes) -> Node:
     return labelled(
-        "column", {".type": type_value(kind), "": Node("values", data=digest)}, public=_PUBLIC
+        "column", {".type": type_value(kind), "": Node(kinds.VALUES, data=digest)}, public=_PUBLIC
     )
 
 
@@ -51,7 +52,7 @@ def table(value: Any, scope: Scope) -> Node:
         "fields": [_field_settings(field) for field in schema],
         ".metadata": _metadata(schema.metadata),
     }
-    return labelled("table", parts, data=isinstance(value, pa.Table), name="table")
+    return labelled(kinds.TABLE, parts, data=isinstance(value, pa.Table), name="table")
 
 
 @rule(pa.Schema)

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from datasets.table import ConcatenationTable, MemoryMappedTable
 
+from ...hashing import kinds
 from ...hashing.node import Node, attributes, labelled
 from ...hashing.registry import rule
 from ...hashing.stream import WINDOW, Stream
@@ -67,7 +68,7 @@ def dataset(value: Any, scope: Scope) -> Node:
     if type(value) is not datasets.Dataset:
         parts["class"] = type(value)
     public = frozenset({".features", ".format"})
-    return labelled("dataset", parts, name="dataset", public=public, hides=_HIDDEN)
+    return labelled(kinds.DATASET, parts, name="dataset", public=public, hides=_HIDDEN)
 
 
 @rule(datasets.DatasetDict)
@@ -152,7 +153,7 @@ def _media(pieces: Iterable[Any], columns: int, remember: bool) -> Node:
                 if file not in digests:
                     digests[file] = file_digest(file, remember) if os.path.isfile(file) else b""
                 stream.write(digests[file])
-    return Node("file", data=tuple(stream.digest() for stream in streams))
+    return Node(kinds.FILE, data=tuple(stream.digest() for stream in streams))
 
 
 def _media_paths(array: Any) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...hashing import kinds
 from ...hashing.errors import UnhashableError
 from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
@@ -38,7 +39,7 @@ def array(value: Any, scope: Scope) -> Any:
 def array_node(value: Any, **fields: Any) -> Node:
     value = np.ndarray.view(value, np.ndarray)
     parts = {".dtype": dtype_value(value.dtype), ".shape": str(value.shape), "": contents(value)}
-    return labelled("array", parts, public=_PUBLIC, name="array", **fields)
+    return labelled(kinds.ARRAY, parts, public=_PUBLIC, name="array", **fields)
 
 
 def contents(value: Any) -> Any:
@@ -63,7 +64,7 @@ def contents(value: Any) -> Any:
             if padded:
                 raw = raw.reshape(-1, np.dtype(np.longdouble).itemsize)[:, :10].copy()
             stream.write(raw)
-    return Node("values", data=stream.digest())
+    return Node(kinds.VALUES, data=stream.digest())
 
 
 def _objects(value: Any) -> list[Any]:
@@ -73,7 +74,7 @@ def _objects(value: Any) -> list[Any]:
     for start in range(0, value.size, _RUN):  # a run of plain values is not kept
         items = value.flat[start : start + _RUN].tolist()
         digest = digest_columns(items, True)
-        found.append(Node("values", data=digest) if digest else items)
+        found.append(Node(kinds.VALUES, data=digest) if digest else items)
     return found
 
 
@@ -82,7 +83,7 @@ def integers(value: Any) -> Node:
     stream = Stream()
     for piece in windows(value, 8):
         stream.write(np.ascontiguousarray(piece, "<i8"))
-    return Node("values", data=stream.digest())
+    return Node(kinds.VALUES, data=stream.digest())
 
 
 def dtype_value(dtype: Any) -> Any:
@@ -146,7 +147,7 @@ def masked(value: Any, scope: Scope) -> Node:
 @rule("numpy.RandomState")
 def random_state(value: Any, scope: Scope) -> Any:
     if value is sys.modules["numpy.random.mtrand"]._rand:
-        return Node("inert", data="global random state")
+        return Node(kinds.INERT, data="global random state")
     return instance(value, scope)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from PIL import Image
 
+from ...hashing import kinds
 from ...hashing.errors import UnhashableError
 from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
@@ -44,10 +45,10 @@ def image(value: Any, scope: Scope) -> Any:
         ".palette": pixels.getpalette(None) if pixels.mode in ("P", "PA") else None,
         ".info": dict(sorted((pixels.info | value.info).items(), key=lambda item: str(item[0]))),
         "edited exif": _edited_exif(value),
-        "": Node("values", data=stream.digest()),
+        "": Node(kinds.VALUES, data=stream.digest()),
     }
     if animated:  # seeking to the other frames would change the image
-        parts["frames"] = [value.tell(), Node("values", data=digest_of(content))]
+        parts["frames"] = [value.tell(), Node(kinds.VALUES, data=digest_of(content))]
     if library_of_class(type(value)):
         return labelled("image", parts, public=frozenset({".mode"}), hides=_SOURCE)
     return with_attributes(value, (), labelled("image", parts))

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from ...hashing import kinds
 from ...hashing.errors import UnhashableError
 from ...hashing.node import Node, attributes, labelled
 from ...hashing.registry import rule
@@ -48,7 +49,7 @@ def tensor(value: Any, scope: Scope) -> Node:
         parts["hooks"] = list(value._backward_hooks.values())
     if state := instance_dict(value):
         parts |= attributes({k: v for k, v in state.items() if not k.startswith(_MARKS)})
-    return labelled("tensor", parts, public=_PUBLIC, name="tensor", hides=_HIDDEN)
+    return labelled(kinds.TENSOR, parts, public=_PUBLIC, name="tensor", hides=_HIDDEN)
 
 
 def _contents(value: Any) -> dict[str, Any]:
@@ -85,7 +86,7 @@ def _values(value: Any) -> Node:
             if not piece.data_ptr():
                 raise UnhashableError("the tensor has no memory behind it")
             stream.write((ctypes.c_char * size).from_address(piece.data_ptr()))
-    return Node("values", data=stream.digest())
+    return Node(kinds.VALUES, data=stream.digest())
 
 
 @rule(torch.dtype, torch.layout, torch.device, torch.memory_format, torch.qscheme)

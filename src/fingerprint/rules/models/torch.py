@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from ...hashing import kinds
 from ...hashing.node import Deferred, Node
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
@@ -107,4 +108,4 @@ def compiled_module(value: Any, scope: Scope) -> Any:
 
 @rule("torch.RemovableHandle")
 def hook_handle(value: Any, scope: Scope) -> Node:
-    return Node("inert", data="hook handle", name="hook handle")
+    return Node(kinds.INERT, data="hook handle", name="hook handle")

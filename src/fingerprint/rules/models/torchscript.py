@@ -12,6 +12,7 @@ from ...hashing.node import Node, attributes, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ...origins.libraries import library_of_module
+from .torchtext_state import encoder_state, vectors_state
 
 # torchtext keeps where its vocabulary came from, beside the vocabulary itself.
 LOAD_PATHS = frozenset({"_vocab_path"})
@@ -38,12 +39,8 @@ def script_function(value: Any, scope: Scope) -> Node:
 def script_object(value: Any, scope: Scope) -> Node:
     state, name = value.__getstate__()
     if name.endswith("torchtext.Vectors"):
-        from ..tokenizers.torchtext import vectors_state
-
         state = vectors_state(state)
     elif name.endswith("Encoder") and ".torchtext." in name:
-        from ..tokenizers.torchtext import encoder_state
-
         state = encoder_state(state)
     parts = {"library": library_of_module("torch"), "state": state}
     return labelled("scripted object", parts, data=name, name=name.rpartition(".")[2])

@@ -9,6 +9,7 @@ from typing import Any
 
 import tokenizers
 
+from ...hashing import kinds
 from ...hashing.errors import UnhashableError
 from ...hashing.graph import build
 from ...hashing.node import Node, attributes, labelled
@@ -29,7 +30,7 @@ _SMALL_MODEL = 16_384
 @rule(tokenizers.Tokenizer)
 def tokenizer(value: Any, scope: Scope) -> Node:
     parts = pipeline(value) | call_settings(value)
-    return labelled("tokenizer", parts, name="Tokenizer", public=frozenset(parts))
+    return labelled(kinds.TOKENIZER, parts, name="Tokenizer", public=frozenset(parts))
 
 
 def call_settings(value: Any) -> dict[str, Any]:
@@ -92,9 +93,9 @@ def _model(value: Any, owner: Any) -> Node:
     end = state.rfind(b',"merges":[') if isinstance(value, tokenizers.models.BPE) else len(state)
     view = memoryview(state)
     parts: dict[str, Any] = {"": _parsed(settings)}
-    parts["vocabulary"] = Node("values", data=digest_of(view[start:end]))
+    parts["vocabulary"] = Node(kinds.VALUES, data=digest_of(view[start:end]))
     if end < len(state):
-        parts["merges"] = Node("values", data=digest_of(view[end:]))
+        parts["merges"] = Node(kinds.VALUES, data=digest_of(view[end:]))
     if isinstance(value, tokenizers.models.Unigram):  # its sampling options are not serialised
         parts |= attributes({name: getattr(value, name, None) for name in ("alpha", "nbest_size")})
     else:

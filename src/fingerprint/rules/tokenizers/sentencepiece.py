@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...hashing import kinds
 from ...hashing.node import Node
 from ...hashing.registry import rule
 from ...hashing.stream import digest_of
@@ -21,8 +22,8 @@ def processor(value: Any, scope: Scope) -> Node:
     for name in _OPTIONS:
         required(state, name)
     model = value.serialized_model_proto()
-    node = described(value, state, kind="tokenizer")
-    node.add("model", Node("values", data=digest_of(model)))
+    node = described(value, state, kind=kinds.TOKENIZER)
+    node.add("model", Node(kinds.VALUES, data=digest_of(model)))
     if model and hasattr(value, "SetEncodeExtraOptions"):
         node.add("extra options", _probe(value))
     return node

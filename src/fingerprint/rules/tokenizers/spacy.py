@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
+from ...hashing import kinds
 from ...hashing.node import Deferred, Node, attributes, labelled
 from ...hashing.registry import rule, users_rule
 from ...hashing.walk import Scope
@@ -32,7 +33,7 @@ def language(nlp: Any, scope: Scope) -> Node:
         "components", components, keyed=True, public=frozenset(components)
     )
     hides = {"meta": lambda _: state["_meta"], "_": _extensions}
-    return described(nlp, state, kind="tokenizer", drop=_RECORDS, hides=hides)
+    return described(nlp, state, kind=kinds.TOKENIZER, drop=_RECORDS, hides=hides)
 
 
 def _extensions(nlp: Any) -> list[Any]:
@@ -102,7 +103,9 @@ def tokenizer(value: Any, scope: Scope) -> Node:
         for text, tokens in (value.rules or {}).items()
     }
     parts["rules"] = dict_node(rules, ordered=False)
-    return described(value, state_of(value) | parts, kind="tokenizer", public=frozenset({".rules"}))
+    return described(
+        value, state_of(value) | parts, kind=kinds.TOKENIZER, public=frozenset({".rules"})
+    )
 
 
 @rule("spacy.Vocab")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...hashing import kinds
 from ...hashing.node import Node
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
@@ -22,4 +23,4 @@ def encoding(value: Any, scope: Scope) -> Node:
         state[name] = dict_node(required(state, name), ordered=False)
     for derived in ("_core_bpe", "special_tokens_set"):
         state.pop(derived, None)
-    return described(value, state, kind="tokenizer", public=_PUBLIC)
+    return described(value, state, kind=kinds.TOKENIZER, public=_PUBLIC)

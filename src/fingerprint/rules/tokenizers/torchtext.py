@@ -7,9 +7,9 @@ from typing import Any
 from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
-from ..builtin.containers import dict_node
 from ..instances import instance
 from ..models.torch import module_node
+from ..models.torchtext_state import encoder_state, vectors_state
 
 
 @rule("torchtext.Vectors")
@@ -24,14 +24,3 @@ def vectors(value: Any, scope: Scope) -> Any:
 @rule("torchtext.GPT2BPEEncoder", "torchtext.CLIPEncoder")
 def encoder(value: Any, scope: Scope) -> Node:
     return labelled("encoder", {"class": type(value), "state": encoder_state(value.__getstate__())})
-
-
-def vectors_state(state: Any) -> list[Any]:
-    """Scripting and copying reverse the order of the tokens."""
-    version, indices, tokens, tensors = state
-    return [version, dict_node(dict(zip(tokens, indices, strict=True)), ordered=False), tensors]
-
-
-def encoder_state(state: Any) -> list[Any]:
-    """Its tables come from unordered maps in C++."""
-    return [dict_node(part, ordered=False) if type(part) is dict else part for part in state]

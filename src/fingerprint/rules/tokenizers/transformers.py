@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...hashing import kinds
 from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
@@ -68,7 +69,7 @@ def tokenizer(value: Any, scope: Scope) -> Node:
     normalizer = state.get("_normalizer")  # made on first use, unless the user assigned one
     if normalizer is None or type(normalizer).__module__.startswith("transformers."):
         drop |= {"_normalizer"}
-    node = described(value, state, kind="tokenizer", drop=drop, hides=hides, public=_PUBLIC)
+    node = described(value, state, kind=kinds.TOKENIZER, drop=drop, hides=hides, public=_PUBLIC)
     if backend is not None:
         node.add("", _Backend(backend))
     return node
