@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import types
+from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from xxhash import xxh3_128_hexdigest
 
 from . import pins
 from .errors import UnhashableError
-from .node import Node
+from .node import Editor, Node
 from .registry import PLAIN
 from .scalars import SCALARS
 from .walk import Walk
@@ -30,6 +31,7 @@ class Graph(NamedTuple):
     hidden: frozenset[str] = frozenset()
     revealed: frozenset[str] = frozenset()
     errors: tuple[UnhashableError, ...] = ()
+    subjects: Mapping[Node, Any] = types.MappingProxyType({})  # only if built with an editor
 
     @property
     def key(self) -> str:
@@ -47,16 +49,17 @@ def build(
     name: str = "",
     revealed: frozenset[str] = frozenset(),
     lenient: bool = False,
+    editor: Editor | None = None,
 ) -> Graph:
     """Walk an object. If its code reads a part that a rule left out, walk again with that part."""
     name, restarts = name or _name(obj), _MOST_RESTARTS
     while True:
-        walk = Walk(name, revealed, lenient)
+        walk = Walk(name, revealed, lenient, editor)
         root = walk.run(obj, ordered)
         missed = (walk.mentions & walk.hidden) - revealed
         if not missed and not (walk.upsets and (restarts := restarts - 1)):
             mentions, hidden = frozenset(walk.mentions), frozenset(walk.hidden)
-            return Graph(root, name, mentions, hidden, revealed, tuple(walk.errors))
+            return Graph(root, name, mentions, hidden, revealed, tuple(walk.errors), walk.subjects)
         revealed |= missed
 
 

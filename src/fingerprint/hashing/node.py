@@ -8,6 +8,10 @@ from typing import Any
 # Getters for the parts that a rule leaves out, by the name under which code would read them.
 Hidden = Mapping[str, Callable[[Any], Any]]
 
+# Sees each new node, and the object that it describes, before its parts are visited. It may swap
+# or drop parts.
+Editor = Callable[["Node", Any], None]
+
 
 class Node:
     """One object, as a kind, some bytes of its own and named parts.
@@ -38,6 +42,7 @@ class Node:
     public: frozenset[str] = frozenset()  # labels whose strings are settings, never secrets
     bulk: Any = None  # the plain container that `data` is the digest of
     code: tuple[Any, ...] = ()  # the code objects that it stands for
+    assigns: frozenset[str] = frozenset()  # attributes that code sets on the object
     source: Any = None  # an object that could not be read
 
     # A part in `hides` counts after all if any code in the graph `mentions` its name.
@@ -54,6 +59,13 @@ class Node:
             self.names = [*self.names, label]
         self.labels = [*(self.labels or ()), label]
         self.values.append(value)
+
+    def drop(self, position: int) -> None:
+        """Take a part out, before the node is digested."""
+        del self.values[position]
+        self.labels = [label for n, label in enumerate(self.labels or ()) if n != position]
+        if self.names is not None:
+            self.names = [name for n, name in enumerate(self.names) if n != position]
 
     def label(self, position: int) -> str:
         """The piece of a path that leads to one part."""
@@ -100,7 +112,7 @@ class IfReadable:
 
 
 class Ignoring:
-    """A part, without certain captured variables."""
+    """A part, without certain captured variables. An `Editor` among them sees all below it."""
 
     __slots__ = ("value", "variables")
 

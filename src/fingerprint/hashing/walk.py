@@ -12,7 +12,7 @@ from . import cycles, kinds
 from .blame import blame
 from .errors import UnhashableError
 from .limits import EndlessError, Limits
-from .node import Deferred, IfReadable, Ignoring, Node, labelled
+from .node import Deferred, Editor, IfReadable, Ignoring, Node, labelled
 from .pickler import KeyPickler
 from .pins import Pin, pins
 from .scalars import begin, combine, leaf
@@ -26,6 +26,9 @@ class Scope:
     def __init__(self, walk: Walk, ordered: bool, ignored: frozenset[Hashable]) -> None:
         self.ordered = ordered  # the order of a dict counts
         self.ignored = ignored  # captured variables to leave out
+        self.editors: list[Editor] = [item for item in ignored if callable(item)]
+        if walk.editor:
+            self.editors.append(walk.editor)
         self.revealed = walk.revealed
         self.pickler = walk.pickler
         self.nodes: dict[Hashable, Node] = {}
@@ -57,7 +60,16 @@ class Walk:
     digests then tell whether something changed in this process, and must never become a key.
     """
 
-    def __init__(self, name: str, revealed: frozenset[str], lenient: bool = False) -> None:
+    def __init__(
+        self,
+        name: str,
+        revealed: frozenset[str],
+        lenient: bool = False,
+        editor: Editor | None = None,
+    ) -> None:
+        self.editor = editor
+        # With an editor, the object behind each node, in the order of the walk.
+        self.subjects: dict[Node, Any] = {}
         self.name, self.revealed, self.lenient = name, revealed, lenient
         self.pickler = KeyPickler()
         self.mentions: set[str] = set()
@@ -131,12 +143,16 @@ class Walk:
         node: Node = value
         for owner, alias in aliases:
             owner.nodes[alias] = node
+        if self.editor and aliases:
+            self.subjects.setdefault(node, subject)
         if node.digest:
             return node
         if (place := self._places.get(node)) is not None:
             parent.low = min(parent.low, place)
             return node
         self._note(node, subject)
+        for editor in scope.editors:
+            editor(node, subject)
         begin(node)
         self._limits.read(node, subject)
         if node.children:

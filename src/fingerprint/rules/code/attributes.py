@@ -73,7 +73,7 @@ def _whole(obj: Any, paths: Paths) -> Any:
             parts[f".{name}"] = IfReadable(narrowed(value, rest))
     # The rest may be parts that the rule hides, such as a property or a docstring.
     mentions = frozenset(name for name in groups if f".{name}" not in parts)
-    return labelled(kinds.VIEW, {"": obj, **parts}, mentions=mentions)
+    return labelled(kinds.VIEW, {"": obj, **parts}, mentions=mentions, assigns=assigned(paths))
 
 
 def grouped(paths: Paths | set[Path]) -> dict[str, Paths]:
@@ -83,6 +83,11 @@ def grouped(paths: Paths | set[Path]) -> dict[str, Paths]:
         if path and path[0][0] != "=":
             groups[path[0]].add(path[1:])
     return {name: frozenset(groups[name]) for name in sorted(groups)}
+
+
+def assigned(paths: Paths | set[Path]) -> frozenset[str]:
+    """The attributes that these paths set on the value itself."""
+    return frozenset(path[0][1:] for path in paths if path and path[0][0] == "=")
 
 
 def project_function(member: Any) -> types.FunctionType | None:
@@ -140,7 +145,7 @@ class _Reader:
                 label = f".{name} (value)" if name in self.methods else f".{name}"
                 parts[label] = value if type(value) is Node else narrowed(value, rest)
         name = (self.obj if self.is_class else self.cls).__name__
-        return labelled(kinds.VIEW, dict(sorted(parts.items())), name=name)
+        return labelled(kinds.VIEW, dict(sorted(parts.items())), name=name, assigns=assigned(seen))
 
     def _assign(self, name: str) -> None:
         hooks = (class_attribute(self.cls, hook) for hook in ("__setattr__", "__delattr__"))

@@ -23,7 +23,7 @@ from ...origins.libraries import (
     namespace_of,
 )
 from ..files import File
-from .attributes import grouped, narrowed, view
+from .attributes import assigned, grouped, narrowed, view
 from .patches import is_patch, patches
 
 _BOOKKEEPING = frozenset(
@@ -96,7 +96,7 @@ def module_view(value: types.ModuleType, detail: tuple[Paths, bool], scope: Scop
         for name, rest in groups.items()
         if (id(namespace), name) not in scope.ignored
     }
-    return labelled(kinds.VIEW, parts)
+    return labelled(kinds.VIEW, parts, assigns=assigned(paths))
 
 
 def variable(namespace: Mapping[str, Any], name: str, paths: Paths) -> Any:
