@@ -20,6 +20,10 @@ class CacheWarning(UserWarning):
     """The store could not do its part. The call still returns the right result."""
 
 
+class Unstorable(Exception):
+    """A result that a hit could not stand in for. Its text is the whole warning."""
+
+
 def warn(message: str) -> None:
     """Warn at the line that called into this package."""
     frame, level = sys._getframe(), 1

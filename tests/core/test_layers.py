@@ -10,6 +10,7 @@ import fingerprint
 ROOT = Path(fingerprint.__file__).parent
 # Each may import only from those before it. What lies loose in a package comes before its folders.
 LAYERS = [
+    "tables",
     "report",
     "hashing",
     "bytecode",
@@ -17,6 +18,7 @@ LAYERS = [
     "rules",
     "rules.builtin",
     "rules.code",
+    "rules.settings",
     "rules.data",
     "rules.models",
     "rules.tokenizers",
