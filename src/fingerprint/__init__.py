@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from .explain.snapshot import Snapshot, snapshot
     from .report import CacheWarning
 
+__version__ = "0.2.0"
+
 __all__ = [
     "CacheWarning",
     "Change",
