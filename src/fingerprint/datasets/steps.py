@@ -7,7 +7,6 @@ import functools
 import inspect
 import os
 import secrets
-import tempfile
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -33,6 +32,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 class Settings(NamedTuple):
     store: Location
     ignore: Iterable[str]
+    strict: bool = False  # store only what a hit can leave exactly as the run would
     last: bool = True  # no other split follows in the same step
 
 
@@ -53,36 +53,11 @@ def filter(
     return transform("filter", dataset, args, kwargs, Settings(store, ignore))
 
 
-def from_generator(
-    *args: Any, store: Location = None, ignore: Iterable[str] = (), **kwargs: Any
-) -> Any:
-    """`Dataset.from_generator`, keyed by the generator function and `gen_kwargs`.
-
-    Name input files with `File` or `Path`, so that their content counts.
-    """
-    options = _options(Dataset.from_generator, args, kwargs)
-    if options.get("streaming"):  # nothing is written, so there is nothing to cache
-        return Dataset.from_generator(**options)
-    generator = options.pop("generator")
-    if not callable(generator):
-        raise TypeError("from_generator takes a generator function, not a running generator")
-
-    def run(work: str | None, key: str) -> Any:
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as spare:
-            ours = {"cache_dir": work or spare, "fingerprint": key, "keep_in_memory": False}
-            result = Dataset.from_generator(generator, **options | ours)
-        return result if work else rows.detached(result)
-
-    result = _cached("from_generator", generator, None, options, Settings(store, ignore), run)
-    result._fingerprint = options["fingerprint"] or result._fingerprint
-    return result
-
-
 def transform(
     step: str, dataset: Any, args: tuple[Any, ...], kwargs: dict[str, Any], settings: Settings
 ) -> Any:
     if isinstance(dataset, DatasetDict):
-        options = _options(getattr(DatasetDict, step), (dataset, *args), kwargs)
+        options = options_of(getattr(DatasetDict, step), (dataset, *args), kwargs)
         function, with_split = options.pop("function"), options.pop("with_split", False)
         del options["cache_file_names"]
         splits = DatasetDict()
@@ -93,7 +68,7 @@ def transform(
         return splits
     if not isinstance(dataset, Dataset):
         raise TypeError(f"{step} takes a Dataset or a DatasetDict, not {type(dataset).__name__}")
-    options = _options(ORIGINALS[step], (dataset, *args), kwargs)
+    options = options_of(ORIGINALS[step], (dataset, *args), kwargs)
     return transmit_format(_transform)(dataset, step, options, settings)
 
 
@@ -114,7 +89,7 @@ def _transform(dataset: Any, step: str, options: dict[str, Any], settings: Setti
     if not len(dataset) or dataset.list_indexes():
         result = run(None, secrets.token_hex(16))
     else:
-        result = _cached(step, function, dataset, options, settings, run)
+        result = cached_step(step, function, dataset, options, settings, run)
     if result is MISS:
         return dataset
     # The description and the split's name are not in the key, so they come from this input.
@@ -124,7 +99,7 @@ def _transform(dataset: Any, step: str, options: dict[str, Any], settings: Setti
     return result
 
 
-def _cached(
+def cached_step(
     step: str,
     function: Any,
     dataset: Any,
@@ -169,7 +144,7 @@ def _is_the_stores_fault(error: BaseException, work: str) -> bool:
     return isinstance(cause, OSError) and (cause.errno in _NO_ROOM or not os.path.isdir(work))
 
 
-def _options(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+def options_of(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     """Every argument by name, with the library's defaults."""
     bound = _signature(function).bind(*args, **kwargs)
     bound.apply_defaults()
