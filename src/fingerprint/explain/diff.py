@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from ..hashing import kinds
 from ..hashing.graph import build
 from ..hashing.node import join
+from ..rules.traces import TRACES
 from . import wording
 from .flat import FlatNode, Leaf
 from .matching import Pair, Part, Side, pairs, reordered
@@ -23,17 +24,14 @@ NO_VALUES = "text and code were saved as digests; save with --values or values=T
 
 # Parts that a class or a tokenizer works out from its other parts.
 _ECHOES = {
-    kinds.CLASS: re.compile(
-        r"\.__(match_args|attrs_props|attrs_attrs|dataclass_\w+|pydantic_\w+)__|\._field\w*"
-    ),
-    kinds.OBJECT: re.compile(r"\.__pydantic_fields_set__"),
+    kinds.CLASS: re.compile("|".join(rf"\.{name}" for name in TRACES.class_echoes)),
+    kinds.OBJECT: re.compile("|".join(rf"\.{name}" for name in TRACES.instance_echoes)),
     kinds.TOKENIZER: re.compile(r"\.(tokens_trie|_?added_tokens_encoder|decoder|ids_to_tokens)"),
     kinds.FRAME: re.compile(r"\.columns"),
     kinds.DATASET: re.compile(r"\.features|\.format"),
     kinds.TABLE: re.compile("fields"),
 }
-_GENERATED = ("<string>", "<attrs", "<generated")
-_FIELD_TABLES = (".__dataclass_fields__", ".__attrs_attrs__", ".__pydantic_fields__")
+_FIELD_TABLES = tuple(f".{name}" for name in TRACES.field_tables)
 _SILENT_LABELS = ("pin", "pin now", "library")
 # A change to one of these explains a change to all the values beside it.
 _SHAPES = (".shape", ".dtype", ".type", ".num_rows", ".size", ".mode")
@@ -140,13 +138,13 @@ class _Comparison:
         self._report(step, wording.bulk_change(step.path, old.flat, new.flat), weak)
 
     def _is_generated(self, pair: Pair) -> bool:
-        """Whether a part is a method that dataclasses, attrs or namedtuple wrote."""
+        """Whether a part is a method that was generated from a class's fields."""
         flat = None if pair.new is None else _resolve(pair.new, self.new)
         for _ in range(3):  # past a wrapper, to the function's code
             if not isinstance(flat, FlatNode) or not flat.parts or flat.kind == kinds.CODE:
                 break
             flat = _resolve(flat.parts[-1 if flat.kind == kinds.LIBRARY_FUNCTION else 0], self.new)
-        return isinstance(flat, FlatNode) and flat.where.startswith(_GENERATED)
+        return isinstance(flat, FlatNode) and flat.where.startswith(TRACES.generated_files)
 
     def _unwrap(self, step: _Step, old: FlatNode, new: FlatNode) -> bool:
         """Look through a view that holds all of an object, if the other side has no such view."""

@@ -26,7 +26,7 @@ PLAIN = SCALARS | {list, tuple, dict, set, frozenset}
 
 _built_in: dict[type | str, Rule] = {}
 _users: dict[type, Callable[[Any], Any]] = {}
-_modules: dict[str, str] = {}
+_modules: dict[str, list[str]] = {}
 
 
 def rule(*types: type | str) -> Callable[[R], R]:
@@ -45,8 +45,15 @@ def rule(*types: type | str) -> Callable[[R], R]:
 
 
 def load_on_sight(package: str, module: str) -> None:
-    """Import a module of rules when a type from `package` first turns up."""
-    _modules[package] = module
+    """Import a module of rules when a type, function or module of `package` first turns up."""
+    _modules.setdefault(package, []).append(module)
+
+
+def load_rules(package: str) -> None:
+    if modules := _modules.get(package):
+        for module in modules:
+            importlib.import_module(module)
+        _modules.pop(package, None)  # only now, or another thread could miss its rules
 
 
 def register(cls: type) -> Callable[[F], F]:
@@ -89,9 +96,7 @@ def built_in_rule(cls: type) -> Rule:
     for base in cls.__mro__:
         if base not in _built_in:
             package = str(base.__module__).partition(".")[0]
-            if module := _modules.get(package):
-                importlib.import_module(module)
-                _modules.pop(package, None)  # only now, or another thread could miss its rules
+            load_rules(package)
             if found := _built_in.get(f"{package}.{base.__name__}", _built_in.get(base.__name__)):
                 return found
         if base in _built_in:

@@ -16,6 +16,7 @@ from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ...origins.libraries import Library, global_name, is_native, library_of_class
 from ..reading import state_of
+from ..traces import TRACES
 from .annotations import annotations_of
 from .functions import DESCRIPTION
 from .methods import compiled
@@ -28,12 +29,9 @@ _BOOKKEEPING = frozenset(
     # Added by pickling, isinstance() and typing, or lost on the way to a worker.
     "__slotnames__ __slots__ _abc_impl __abstractmethods__ __protocol_attrs__ "
     "__non_callable_proto_members__ __callable_proto_members_only__ _is_protocol "
-    "__subclasshook__ __parameters__ __type_params__ "
-    # pydantic's compiled schema, which holds addresses.
-    "__pydantic_core_schema__ __pydantic_validator__ __pydantic_serializer__ __signature__ "
-    "__pydantic_parent_namespace__ __pydantic_setattr_handlers__ __pydantic_complete__".split()
-)
-_DECLARES_FIELDS = ("__dataclass_fields__", "__attrs_attrs__", "_fields", "__required_keys__")
+    "__subclasshook__ __parameters__ __type_params__".split()
+).union(TRACES.class_members)
+_DECLARES_FIELDS = ("_fields", "__required_keys__", *TRACES.field_tables)
 _HIDDEN = {
     **DESCRIPTION,
     "__subclasses__": type.__subclasses__,
@@ -74,9 +72,9 @@ def describe_class(cls: type, derived: Callable[[str], bool] = lambda name: Fals
 
 
 def _is_seeded_hash(name: str, member: Any) -> bool:
-    """attrs writes a number that follows the hash seed into the `__hash__` it generates."""
-    code = member.__code__ if type(member) is types.FunctionType else None
-    return name == "__hash__" and code is not None and code.co_filename.startswith("<attrs")
+    if name != "__hash__" or type(member) is not types.FunctionType:
+        return False
+    return member.__code__.co_filename.startswith(TRACES.seeded_hash_files)
 
 
 def _library_class(cls: type, library: Library) -> Node:

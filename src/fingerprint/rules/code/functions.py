@@ -23,8 +23,10 @@ from ...origins.libraries import (
     library_of_namespace,
 )
 from ..reading import ABSENT, instance_dict
+from ..traces import TRACES
 from .annotations import annotations_of
 from .attributes import is_our_wrapper, narrowed
+from .hooks import package_state, stands_for
 from .imports import imported
 from .modules import variable, whole_namespace
 
@@ -32,8 +34,6 @@ _REFLECTIVE = frozenset(map(id, (eval, exec, globals, locals)))
 _DISPATCH = ("register", "dispatch", "registry", "_clear_cache", "__wrapped__")
 _SHELLS = ("IPython", "ipykernel")
 _BUILTINS = frozenset(name for name, value in vars(builtins).items() if callable(value))
-# Markers that libraries put on a user's function as they work with it.
-_NOT_ATTRIBUTES = frozenset({"__signature__", "__text_signature__", "_is_torch_compile"})
 
 
 def _module_name(obj: Any) -> str:
@@ -207,7 +207,7 @@ def _own_attributes(value: Any) -> dict[str, Any]:
         {
             name: part
             for name, part in list(state.items())
-            if name not in _NOT_ATTRIBUTES and (copied.get(name, ABSENT) is not part)
+            if name not in TRACES.function_attributes and (copied.get(name, ABSENT) is not part)
         }
     )
 
@@ -215,8 +215,8 @@ def _own_attributes(value: Any) -> dict[str, Any]:
 def _library_function(value: types.FunctionType, library: Library) -> Any:
     code, state = value.__code__, value.__dict__
     module = value.__globals__["__name__"]
-    if module.startswith("torch._dynamo") and "__wrapped__" in state:
-        return state["__wrapped__"]  # torch.compile changes the speed, not the result
+    if (wrapped := stands_for(value, module)) is not None:
+        return wrapped
     name = global_name(module, code.co_qualname, library)
     parts: dict[str, Any] = {"library": library}
     if module == "functools" and "registry" in state:  # singledispatch, whose closure is a cache
@@ -242,6 +242,7 @@ def _library_function(value: types.FunctionType, library: Library) -> Any:
         parts[".__wrapped__"] = state["__wrapped__"]
     if is_exported:
         parts = {key: IfReadable(part) if key != "library" else part for key, part in parts.items()}
+    parts.update(package_state(module))
     return labelled(kinds.LIBRARY_FUNCTION, parts, data=(name, value.__name__), name=name)
 
 

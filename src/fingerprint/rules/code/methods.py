@@ -13,6 +13,7 @@ from ...hashing.walk import Scope
 from ...origins.libraries import compiled_file, global_name, library_of_module
 from ..files import File
 from .attributes import narrowed, project_function
+from .hooks import package_state
 
 
 @rule(types.MethodType)
@@ -40,8 +41,9 @@ def compiled(module: Any, name: str) -> Node:
     """Code that has no bytecode: by its library, or else by the bytes of its file."""
     library = library_of_module(module)
     source = {"library": library} if library else {"file": File(compiled_file(module))}
+    state = package_state(module) if library else {}
     name = global_name(module, name, library)
-    return labelled("compiled", source, data=name, name=name)
+    return labelled("compiled", {**source, **state}, data=name, name=name)
 
 
 @rule("cython_function_or_method")

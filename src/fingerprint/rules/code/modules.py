@@ -23,12 +23,15 @@ from ...origins.libraries import (
     namespace_of,
 )
 from ..files import File
+from ..traces import TRACES
 from .attributes import assigned, grouped, narrowed, view
+from .hooks import package_state
 from .patches import is_patch, patches
 
 _BOOKKEEPING = frozenset(
     "__name__ __doc__ __file__ __cached__ __loader__ __spec__ __package__ __path__ __builtins__ "
-    "__annotations__ __annotate__ __conditional_annotations__ __warningregistry__".split()
+    "__annotations__ __annotate__ __conditional_annotations__ __warningregistry__ "
+    "__builtin__".split()
 )
 _NOTEBOOK = frozenset("In Out _ __ ___ _dh _ih _oh exit quit get_ipython open __session__".split())
 _HIDDEN = {name: operator.methodcaller("get", name) for name in ("__doc__", "__name__", "__file__")}
@@ -55,8 +58,9 @@ def _wake(value: types.ModuleType) -> None:
 
 
 def library_module(name: str, library: Library) -> Node:
+    parts = {"library": library, **package_state(name)}
     name = global_name(name, "", library).rstrip(".")
-    return labelled(kinds.LIBRARY_MODULE, {"library": library}, data=name, name=name)
+    return labelled(kinds.LIBRARY_MODULE, parts, data=name, name=name)
 
 
 def whole_namespace(namespace: dict[str, Any], detail: None, scope: Scope) -> Node:
@@ -67,7 +71,7 @@ def whole_namespace(namespace: dict[str, Any], detail: None, scope: Scope) -> No
         if name not in _BOOKKEEPING
         and (id(namespace), name) not in scope.ignored
         and not (notebook and _is_history(name))
-        and name not in ("__builtin__", "@py_builtins", "@pytest_ar")
+        and name not in TRACES.module_variables
     }
     return labelled(kinds.MODULE, attributes(state), hides=_HIDDEN)
 

@@ -6,6 +6,7 @@ import functools
 import types
 from typing import Any
 
+from ..traces import TRACES
 from .attributes import project_function
 
 _IMMUTABLE = 1 << 8
@@ -43,6 +44,6 @@ def is_patch(member: Any) -> bool:
         member = getattr(member, _HOLDERS[type(member)])
     if type(member) is not types.FunctionType or (function := project_function(member)) is None:
         return False
-    # Methods that dataclasses, attrs and namedtuple generate have globals of their own.
-    generated = function.__code__.co_filename.startswith(("<string", "<attrs", "<generated"))
+    # Generated methods have globals of their own.
+    generated = function.__code__.co_filename.startswith(TRACES.generated_files)
     return not (generated and function.__name__.startswith("__"))
