@@ -14,8 +14,8 @@ from typing import Any
 
 from ..explain.snapshot import dumps, from_graph
 from ..report import log, warn
-from ..store import results
-from ..store.entry import Checksums, DamagedError, Writer, read_header, read_sections, secret
+from ..store import contents
+from ..store.entry import DamagedError
 from ..store.layout import Address, group_of
 from ..store.locks import KeyLock
 from ..store.stores import Store
@@ -35,10 +35,13 @@ class Attempt:
         self.address = Address(group_of(call.name), call.key)
         self.work: str | None = None  # a folder for unfinished files, if the store can be written
         self.most_change = Change.REPLACED  # that a hit may leave undone
+        self.borrows = False  # whether the result may use the Arrow files of other entries
         self._lock: KeyLock | None = None
         self._trouble: OSError | None = None
 
     def run(self, compute: Callable[[], Any]) -> Any:
+        if self.borrows:
+            self.address = self.address.varied()
         if (result := self._look()) is not MISS:
             return result
         for delay in self._waits():
@@ -67,7 +70,7 @@ class Attempt:
         if self.refresh:
             return MISS
         try:
-            result = self._load()
+            header, result = contents.load(self.local, self.address)
         except (FileNotFoundError, NotADirectoryError):
             return MISS
         except Exception as error:
@@ -77,30 +80,16 @@ class Attempt:
                 )
                 warn(f"ignoring {self.local.path(self.address.entry)}: {cause}; computing it again")
             return MISS
-        self.local.touch(self.address)
+        self.local.touch(self.address, header)
         log.info("hit %s %s", self.call.name, self.call.key)
         self.store.share(self.address, replace=False)
         return result
-
-    def _load(self, fresh: bool = False) -> Any:
-        key = secret()
-        with self.local.open(self.address.entry) as file:
-            header = read_header(file, self.address.key, key)
-            _, pickled, *buffers = read_sections(file, header, bool(key))
-        if header["files"]:
-            self.local.check_files(self.address, header, fresh)
-        return results.load(pickled, buffers, self._load_dataset)
-
-    def _load_dataset(self, saved: dict[str, Any]) -> Any:
-        from ..store import rows
-
-        return rows.load(self.local.path(self.address.data), self.address.key, saved)
 
     def _waits(self) -> Iterator[float]:
         """Take the key's lock, and yield the time to sleep until then."""
         delay = 0.002
         try:
-            lock = self.local.lock(self.address)
+            lock = self.local.lock(self.address._replace(variant=""))
             if lock.path not in _held.get():
                 while not lock.try_acquire():
                     yield (delay := min(delay * 1.5, 0.2))
@@ -114,9 +103,9 @@ class Attempt:
         try:
             try:
                 if self._lock:
-                    self.local.clear_leftovers(self.address)
+                    self.local.clear_leftovers(self.address._replace(variant=""))
                 if not self._trouble:
-                    self.work = self.local.workspace(self.address)
+                    self.work = self.local.workspace(self.address._replace(variant=""))
             except OSError as error:
                 self._trouble = error
             yield
@@ -156,7 +145,7 @@ class Attempt:
             return result
         try:
             has_rows = self._write(result, self.work)
-            stored = self._load(fresh=True) if has_rows else result
+            stored = contents.load(self.local, self.address)[1] if has_rows else result
         except Warning:  # turned into an error by the user
             raise
         except Exception as error:
@@ -171,33 +160,11 @@ class Attempt:
             warn(
                 f"the store {self.local.folder} vanished while {self.call.name} ran; making it anew"
             )
-            self.local.lock(self.address)
+            self.local.lock(self.address._replace(variant=""))
             os.makedirs(work)
-        paths: dict[str, str] = {}
-        files: dict[str, Any] = {}
-
-        def attach(path: str) -> str:
-            with open(path, "rb") as rows:
-                sums = Checksums(bool(secret())).read(rows).result()
-            name = f"{sums['xxh3']}.arrow"  # by content, so that racing writers cannot mix files
-            paths[name], files[name] = path, sums
-            return name
-
-        def save_dataset(dataset: Any) -> Any:
-            from ..store import rows
-
-            return rows.save(dataset, work, attach)
-
-        entry = os.path.join(work, "entry")
-        with open(entry, "wb") as file:
-            writer = Writer(file)
-            writer.write(self._snapshot)
-            writer.end_section()
-            results.dump(result, writer, save_dataset)
-            facts = {"key": self.call.key, "function": self.function, "created": time.time()}
-            writer.finish(facts | {"parts": self.call.part_digests(), "files": files})
-        self.local.publish(self.address, entry, paths)
-        return bool(files)
+        fields = {"function": self.function, "parts": self.call.part_digests()}
+        header = contents.save(self.local, self.address, work, result, fields, self._snapshot)
+        return bool(header["files"] or header.get("borrowed"))
 
 
 async def _to_the_end(work: Callable[[], Any]) -> Any:

@@ -76,7 +76,7 @@ def why(which: str | None, store: str | None, as_json: bool) -> None:
     Example:
       fingerprint cache why prepare
     """
-    everything = [entry for entry in _stored(_shelf(store), None) if entry.header]
+    everything = [entry for entry in _stored(_shelf(store), None) if entry.is_call]
     chosen = [entry for entry in everything if _matches(entry, which)]
     if not chosen:
         raise ValueError(f"no entry matches {which!r}" if which else "the store is empty")

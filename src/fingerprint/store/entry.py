@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import hmac
+import itertools
 import json
 import os
 import struct
@@ -12,9 +13,8 @@ from typing import Any, BinaryIO
 from xxhash import xxh3_128, xxh3_128_digest
 
 from ..hashing.stream import WINDOW
-from .layout import ROWS_FILE, Address, Shelf
+from .layout import ROWS_FILE, Address, Shelf, owner_of_rows
 
-MAGIC = b"fingerprint entry 1\n"
 _TRAILER = struct.Struct("<Q16s32s")  # the header's length, checksum and signature
 _UNSIGNED = bytes(32)
 _LARGEST_HEADER = 64 << 20
@@ -24,6 +24,10 @@ Header = dict[str, Any]
 
 class DamagedError(Exception):
     """An entry that must not be used."""
+
+
+def _magic(address: Address) -> bytes:
+    return b"fingerprint entry 2\n" if address.variant else b"fingerprint entry 1\n"
 
 
 def secret() -> bytes | None:
@@ -65,12 +69,12 @@ class Checksums:
 class Writer:
     """Writes sections one after another, then the header that describes them."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
+    def __init__(self, file: BinaryIO, address: Address) -> None:
+        self._file, self._address = file, address
         self._secret = secret()
         self._body = Checksums(bool(self._secret))
         self._ends = [0]
-        file.write(MAGIC)
+        file.write(_magic(address))
 
     def write(self, data: Any) -> None:
         self._body.update(data)
@@ -79,41 +83,49 @@ class Writer:
     def end_section(self) -> None:
         self._ends.append(self._body.size)
 
-    def finish(self, header: Header) -> None:
-        sizes = [end - start for start, end in zip(self._ends, self._ends[1:], strict=False)]
-        text = json.dumps(header | {"sections": sizes, "body": self._body.result()}).encode()
-        signature = sign(MAGIC + text, self._secret)
+    def finish(self, fields: Header) -> Header:
+        sizes = [end - start for start, end in itertools.pairwise(self._ends)]
+        header = fields | {"key": self._address.key, "sections": sizes, "body": self._body.result()}
+        if self._address.variant:
+            header["variant"] = self._address.variant
+        text = json.dumps(header).encode()
+        if len(text) > _LARGEST_HEADER:
+            raise OSError(f"the record of what it read is larger than {_LARGEST_HEADER >> 20} MiB")
+        signature = sign(_magic(self._address) + text, self._secret)
         self._file.write(text + _TRAILER.pack(len(text), xxh3_128_digest(text), signature))
+        return header
 
 
-def read_header(file: BinaryIO, key: str, signed_with: bytes | None = None) -> Header:
+def read_header(file: BinaryIO, address: Address, signed_with: bytes | None = None) -> Header:
     """Check and parse the header, and leave the file at the first section."""
+    magic = _magic(address)
     size = file.seek(0, os.SEEK_END) - _TRAILER.size
-    if size < len(MAGIC):
+    if size < len(magic):
         raise DamagedError("it is truncated")
     file.seek(size)
     length, checksum, signature = _TRAILER.unpack(file.read(_TRAILER.size))
-    if length > min(size - len(MAGIC), _LARGEST_HEADER):
+    if length > min(size - len(magic), _LARGEST_HEADER):
         raise DamagedError("it is truncated")
     file.seek(size - length)
     text = file.read(length)
     file.seek(0)
-    if file.read(len(MAGIC)) != MAGIC or xxh3_128_digest(text) != checksum:
+    if file.read(len(magic)) != magic or xxh3_128_digest(text) != checksum:
         raise DamagedError("its header does not match its checksum")
-    if signed_with and not hmac.compare_digest(signature, sign(MAGIC + text, signed_with)):
+    if signed_with and not hmac.compare_digest(signature, sign(magic + text, signed_with)):
         raise DamagedError(
             "it is not signed" if signature == _UNSIGNED else "its signature is wrong"
         )
     try:
         header: Header = json.loads(text.decode())
-        whole = len(MAGIC) + sum(header["sections"]) + length == size
+        whole = len(magic) + sum(header["sections"]) + length == size
         valid = whole and min(header["sections"]) >= 0 and len(header["sections"]) >= 2
         valid = valid and (signature != _UNSIGNED) == ("sha256" in header["body"])
         valid = valid and all(map(ROWS_FILE.fullmatch, header["files"]))
+        valid = valid and all(map(owner_of_rows, header.get("borrowed", ())))
         valid = valid and type(header["function"]) is str and type(header["parts"]) is dict
         if not valid or type(header["created"]) is not float:
             raise DamagedError("its header does not describe it")
-        if header["key"] != key:
+        if (header["key"], header.get("variant", "")) != (address.key, address.variant):
             raise DamagedError("it belongs to another key")
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise DamagedError("its header cannot be read") from error
@@ -132,10 +144,10 @@ def read_sections(file: BinaryIO, header: Header, signed: bool) -> list[bytearra
     return sections
 
 
-def check_body(file: BinaryIO, key: str) -> Header:
+def check_body(file: BinaryIO, address: Address) -> Header:
     """Check a whole entry without keeping any of it."""
     signed_with = secret()
-    header = read_header(file, key, signed_with)
+    header = read_header(file, address, signed_with)
     body = Checksums(bool(signed_with)).read(file, sum(header["sections"]))
     body.check(header["body"], "its content")
     return header
@@ -145,9 +157,21 @@ def check_rows(file: BinaryIO, expected: dict[str, Any]) -> None:
     Checksums(bool(secret())).read(file).check(expected, "a file of its rows")
 
 
+def rows_of(address: Address, header: Header) -> dict[str, Any]:
+    """The checksums of the Arrow files that an entry needs, by their names in the store."""
+    own = {f"{address.data}/{name}": sums for name, sums in header["files"].items()}
+    return own | dict(header.get("borrowed", {}))
+
+
+def lenders(header: Header) -> list[Address]:
+    """The other entries whose Arrow files this one uses."""
+    owners = map(owner_of_rows, header.get("borrowed", ()))
+    return list(dict.fromkeys(owner for owner in owners if owner))
+
+
 def files_in_use(shelf: Shelf, address: Address) -> set[str]:
     try:
         with shelf.open(address.entry) as file:
-            return set(read_header(file, address.key)["files"])
+            return set(read_header(file, address)["files"])
     except (FileNotFoundError, DamagedError):
         return set()

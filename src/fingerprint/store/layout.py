@@ -3,30 +3,72 @@
 from __future__ import annotations
 
 import functools
+import json
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from typing import BinaryIO, NamedTuple, Protocol
+from typing import Any, BinaryIO, NamedTuple, Protocol
 
-# Everything that a store writes lies in this folder, and matches one of the patterns below.
+from xxhash import xxh3_128_hexdigest
+
+# Everything that a store writes lies in these folders, and matches one of the patterns below.
+# Variants have their own, where a release that would serve them unchecked does not look.
 FOLDER = "fingerprint-v1"
+VARIANTS_FOLDER = "fingerprint-v2"
 GROUP = r"fn-[a-z0-9_]{1,64}"
 KEY = r"[0-9a-f]{32}"
 ROWS_FILE = re.compile(rf"{KEY}\.arrow")
+
+_NAME = re.compile(
+    rf"(?:{FOLDER}/({GROUP})/({KEY})|{VARIANTS_FOLDER}/({GROUP})/({KEY})/({KEY}))\.(.+)"
+)
 
 
 class Address(NamedTuple):
     group: str  # from the function's name, so that related calls lie together
     key: str
+    variant: str = ""  # tells apart the entries that depend on more than the key
+
+    @property
+    def stem(self) -> str:
+        if self.variant:
+            return f"{self.variants}/{self.variant}"
+        return f"{FOLDER}/{self.group}/{self.key}"
 
     @property
     def entry(self) -> str:
-        return f"{self.group}/{self.key}.entry"
+        return f"{self.stem}.entry"
 
     @property
     def data(self) -> str:
         """The folder for the entry's Arrow files."""
-        return f"{self.group}/{self.key}.data"
+        return f"{self.stem}.data"
+
+    @property
+    def variants(self) -> str:
+        """The folder for all of the key's variants."""
+        return f"{VARIANTS_FOLDER}/{self.group}/{self.key}"
+
+    def varied(self, *facts: Any) -> Address:
+        """The variant of this key that some JSON values stand for."""
+        digest = xxh3_128_hexdigest(json.dumps(facts, sort_keys=True).encode())
+        return Address(self.group, self.key, digest)
+
+
+def parse(name: str) -> tuple[Address, str] | None:
+    """The entry that a name in a store belongs to, and what follows its stem and a dot."""
+    match = _NAME.fullmatch(name)
+    if not match:
+        return None
+    address = Address(match[1], match[2]) if match[1] else Address(match[3], match[4], match[5])
+    return address, match[6]
+
+
+def owner_of_rows(name: str) -> Address | None:
+    """The entry that holds a file of rows, if that is what the name is."""
+    address, rest = parse(name) or (None, "")
+    folder, _, file = rest.partition("/")
+    return address if folder == "data" and ROWS_FILE.fullmatch(file) else None
 
 
 @functools.lru_cache(maxsize=1024)
@@ -44,6 +86,8 @@ class Shelf(Protocol):
     """What listing, checking and pruning need from a store."""
 
     def entries(self, group: str | None = None) -> Iterator[Listed]: ...
+
+    def variants(self, address: Address) -> list[Address]: ...
 
     def open(self, name: str) -> AbstractContextManager[BinaryIO]: ...
 

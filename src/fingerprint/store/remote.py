@@ -12,12 +12,12 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from xxhash import xxh3_64_hexdigest
 
 from .entry import files_in_use
-from .layout import FOLDER, GROUP, KEY, Address, Listed
+from .layout import FOLDER, KEY, VARIANTS_FOLDER, Address, Listed, parse
 
 T = TypeVar("T")
 
@@ -25,9 +25,16 @@ _PATIENCE = 5.0
 # An object appears in these whole or not at all.
 _ATOMIC = frozenset({"s3", "s3a", "gs", "gcs", "az", "abfs"})
 _S3 = {"connect_timeout": 3, "read_timeout": 15, "retries": {"max_attempts": 1}}
-_OWN = re.compile(rf"({GROUP})/({KEY})\.(entry|data/{KEY}\.arrow)(\.[0-9a-f]{{16}}\.tmp)?")
+_OWN = re.compile(rf"(entry|data/{KEY}\.arrow)(\.[0-9a-f]{{16}}\.tmp)?")
 # No lock says whether a writer is still at work, so its leftovers wait this long.
 _ABANDONED_AFTER = 24 * 3600
+
+
+class _Object(NamedTuple):
+    name: str
+    address: Address
+    size: int
+    written: float
 
 
 class RemoteStore:
@@ -61,7 +68,7 @@ class RemoteStore:
             fs, path = fsspec.core.url_to_fs(self.url, **options)
             if self._protocol in ("s3", "s3a"):
                 fs.retries = 2
-            self._connections[os.getpid()] = fs, f"{path.rstrip('/')}/{FOLDER}"
+            self._connections[os.getpid()] = fs, path.rstrip("/")
         return self._connections[os.getpid()]
 
     def has(self, address: Address) -> bool:
@@ -97,39 +104,49 @@ class RemoteStore:
         fs.put_file(source, temporary)
         fs.mv(temporary, target)
 
-    def _objects(self, below: str = "") -> Iterator[tuple[re.Match[str], dict[str, Any]]]:
-        self.has(Address("fn-_", "0" * 32))
+    def _objects(self, *folders: str) -> Iterator[_Object]:
         fs, root = self._connect()
-        for path, facts in fs.find(f"{root}/{below}".rstrip("/"), detail=True).items():
-            if match := _OWN.fullmatch(path.rpartition(f"{FOLDER}/")[2]):
-                yield match, facts
+        for folder in folders:
+            for path, facts in fs.find(f"{root}/{folder}", detail=True).items():
+                name = folder + path.rpartition(folder)[2]
+                address, rest = parse(name) or (None, "")
+                if address and _OWN.fullmatch(rest):
+                    yield _Object(name, address, facts["size"], _modified(facts))
+
+    def _everything(self, group: str | None = None) -> list[_Object]:
+        self.has(Address("fn-_", "0" * 32))
+        below = f"/{group}" if group else ""
+        return list(self._objects(FOLDER + below, VARIANTS_FOLDER + below))
+
+    def variants(self, address: Address) -> list[Address]:
+        """The key's variants, newest first."""
+        found = sorted(self._objects(address.variants), key=lambda item: -item.written)
+        return [item.address for item in found if item.name.endswith(".entry")]
 
     def entries(self, group: str | None = None) -> Iterator[Listed]:
         sizes: defaultdict[Address, int] = defaultdict(int)
         written = {}
-        for match, facts in self._objects(group or ""):
-            address = Address(match[1], match[2])
-            sizes[address] += facts["size"]
-            if match[3] == "entry" and not match[4]:
-                written[address] = _modified(facts)
+        for item in self._everything(group):
+            sizes[item.address] += item.size
+            if item.name.endswith(".entry"):
+                written[item.address] = item.written
         return (Listed(address, sizes[address], when) for address, when in written.items())
 
     def remove(self, address: Address) -> bool:
         fs, root = self._connect()
-        for name in [address.entry, *(match[0] for match, _ in self._objects(address.data))]:
+        for name in [address.entry, *(item.name for item in self._objects(address.data))]:
             with contextlib.suppress(FileNotFoundError):
                 fs.rm_file(f"{root}/{name}")
         return True
 
     def sweep(self) -> None:
         """Remove what killed writers, and those that lost a race, left behind."""
-        for match, facts in list(self._objects()):
-            if match[0].endswith(".entry") or time.time() - _modified(facts) < _ABANDONED_AFTER:
+        for item in self._everything():
+            if item.name.endswith(".entry") or time.time() - item.written < _ABANDONED_AFTER:
                 continue
-            address, name = Address(match[1], match[2]), match[3].removeprefix("data/")
-            if match[4] or name not in files_in_use(self, address):
+            if item.name.rpartition("/")[2] not in files_in_use(self, item.address):
                 fs, root = self._connect()
-                fs.rm_file(f"{root}/{match[0]}")
+                fs.rm_file(f"{root}/{item.name}")
 
 
 def _modified(facts: dict[str, Any]) -> float:

@@ -16,9 +16,15 @@ from .entry import Writer
 _SMALLEST_BUFFER = 1 << 16
 
 
-def dump(result: Any, writer: Writer, save_dataset: Callable[[Any], Any]) -> None:
+def dump(
+    result: Any,
+    writer: Writer,
+    save_dataset: Callable[[Any], Any],
+    persistent_id: Callable[[Any], Any] | None = None,
+) -> None:
     """Write the pickle as one section, and each large buffer as another."""
-    pickler = _Pickler(writer, save_dataset)
+    pickler = (_Referrer if persistent_id else _Pickler)(writer, save_dataset)
+    pickler.refer = persistent_id
     pickler.dump(result)
     writer.end_section()
     for buffer in pickler.buffers.taken:
@@ -27,16 +33,27 @@ def dump(result: Any, writer: Writer, save_dataset: Callable[[Any], Any]) -> Non
         writer.end_section()
 
 
-def load(data: bytearray, buffers: list[bytearray], load_dataset: Callable[..., Any]) -> Any:
-    if b"stored_dataset" not in data:
-        return pickle.loads(data, buffers=buffers)
+def load(
+    data: bytearray,
+    buffers: list[bytearray],
+    find: Callable[[str, str], Any],
+    persistent_load: Callable[[Any], Any] | None = None,
+) -> Any:
+    """`find` may supply what the pickle names, by module and name. It returns None otherwise."""
+    unpickler = _Unpickler(io.BytesIO(data), buffers=buffers)
+    unpickler.find, unpickler.resolve = find, persistent_load
+    return unpickler.load()
 
-    class Unpickler(pickle.Unpickler):
-        def find_class(self, module: str, name: str) -> Any:
-            ours = (module, name) == ("fingerprint.cache.results", "stored_dataset")
-            return load_dataset if ours else super().find_class(module, name)
 
-    return Unpickler(io.BytesIO(data), buffers=buffers).load()
+class _Unpickler(pickle.Unpickler):
+    find: Callable[[str, str], Any]
+    resolve: Any
+
+    def find_class(self, module: str, name: str) -> Any:
+        return self.find(module, name) or super().find_class(module, name)
+
+    def persistent_load(self, reference: Any) -> Any:
+        return self.resolve(reference)
 
 
 class _Buffers:
@@ -58,6 +75,8 @@ class _Buffers:
 
 
 class _Pickler(pickle.Pickler):
+    refer: Any
+
     def __init__(self, writer: Writer, save_dataset: Callable[[Any], Any]) -> None:
         self.buffers, self.save_dataset = _Buffers(), save_dataset
         super().__init__(writer, 5, buffer_callback=self.buffers.in_band)
@@ -98,3 +117,10 @@ class _Pickler(pickle.Pickler):
         except (TypeError, RuntimeError):  # sparse, quantized or on another device
             return NotImplemented
         return (torch.from_numpy, (array,)) if array.nbytes >= _SMALLEST_BUFFER else NotImplemented
+
+
+class _Referrer(_Pickler):
+    """Apart from its base, since the pickler calls this method for every object."""
+
+    def persistent_id(self, obj: Any) -> Any:
+        return self.refer(obj)

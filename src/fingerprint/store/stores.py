@@ -5,11 +5,15 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from ..report import log, warn
-from .entry import DamagedError, check_body, check_rows, read_header
+from . import contents
+from .entry import DamagedError, Header, check_body, check_rows, lenders, read_header, secret
 from .layout import Address, Shelf
 from .local import LocalStore
 from .remote import RemoteStore
@@ -17,6 +21,7 @@ from .remote import RemoteStore
 Location = str | os.PathLike[str] | None
 
 _RETRY_SECONDS = 300
+_REQUESTS_AT_ONCE = 16
 
 
 def disabled() -> bool:
@@ -50,6 +55,14 @@ def _store(folder: str, private: bool, url: str | None) -> Store:
     return Store(LocalStore(folder, private), RemoteStore(url) if url else None)
 
 
+def _header(shelf: Shelf, address: Address) -> Header | None:
+    try:
+        with shelf.open(address.entry) as file:
+            return read_header(file, address, secret())
+    except (FileNotFoundError, NotADirectoryError, PermissionError, DamagedError):
+        return None
+
+
 class Store:
     """A local store, perhaps in front of a shared one."""
 
@@ -60,49 +73,91 @@ class Store:
     def shelves(self) -> list[Shelf]:
         return [self.local, self.remote] if self.remote else [self.local]
 
+    def variants(self, address: Address) -> list[Address]:
+        """The variants of a key: the local ones, most recently used first, then the shared."""
+        return list(dict.fromkeys(self.local.variants(address) + self.shared_variants(address)))
+
+    def shared_variants(self, address: Address) -> list[Address]:
+        if self.remote and not self._resting("reach"):
+            with self._guard("reach"):
+                return self.remote.variants(address)
+        return []
+
+    def headers(self, addresses: Iterable[Address]) -> dict[Address, Header]:
+        """The checked headers of those entries that have one, here or in the shared store."""
+        found = {address: _header(self.local, address) for address in addresses}
+        missing = [address for address, header in found.items() if header is None]
+        if missing and self.remote and not self._resting("reach"):
+            with self._guard("reach"), ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+                shared = pool.map(functools.partial(_header, self.remote), missing)
+                found.update(zip(missing, shared, strict=True))
+        return {address: header for address, header in found.items() if header}
+
+    def peek(self, address: Address) -> Any:
+        """The value of an entry that holds no dataset, without its Arrow files. Else None."""
+        with contextlib.suppress(OSError, DamagedError):
+            return contents.peek(self.local, address)
+        if self.remote and not self._resting("reach"):
+            with self._guard("reach"), contextlib.suppress(FileNotFoundError, DamagedError):
+                return contents.peek(self.remote, address)
+        return None
+
     def fetch(self, address: Address, work: str) -> bool:
-        """Copy a checked entry from the shared store. Only for the holder of the key's lock."""
+        """Copy a checked entry, and those that it borrows from, out of the shared store."""
         remote = self.remote
         if remote is None or self._resting("reach"):
             return False
         with self._guard("reach"):
-            if not remote.has(address):
-                return False
-            entry = os.path.join(work, "download")
             try:
-                remote.download(address.entry, entry)
-                with open(entry, "rb") as file:
-                    header = check_body(file, address.key)
-                files = {name: os.path.join(work, name) for name in header["files"]}
-                for name, path in files.items():
-                    remote.download(f"{address.data}/{name}", path)
-                    with open(path, "rb") as file:
-                        check_rows(file, header["files"][name])
-            except FileNotFoundError:  # pruned meanwhile
+                self._download(remote, address, work)
+            except FileNotFoundError:  # never there, or pruned meanwhile
                 return False
             except DamagedError as error:
                 warn(f"ignoring {address.entry} in {remote.shown}: {error}; computing it again")
                 return False
-            self.local.publish(address, entry, files)
-            self.local.check_files(address, header, fresh=True)
-            self.local.mark_sent(address, remote.ident)
             return True
         return False
 
-    def share(self, address: Address, replace: bool) -> None:
-        """Copy a local entry to the shared store, unless it has been there."""
+    def _download(
+        self, remote: RemoteStore, address: Address, work: str, borrow: bool = True
+    ) -> None:
+        if not remote.has(address):
+            raise FileNotFoundError(address.entry)
+        entry = os.path.join(work, secrets.token_hex(8))
+        remote.download(address.entry, entry)
+        with open(entry, "rb") as file:
+            header = check_body(file, address)
+        files = {name: f"{entry}-{name}" for name in header["files"]}
+        for name, path in files.items():
+            remote.download(f"{address.data}/{name}", path)
+            with open(path, "rb") as file:
+                check_rows(file, header["files"][name])
+        borrowed = header.get("borrowed", ()) if borrow else ()
+        absent = [name for name in borrowed if not os.path.exists(self.local.path(name))]
+        for lender in lenders({"borrowed": absent}):
+            self._download(remote, lender, work, borrow=False)
+        self.local.publish(address, entry, files)
+        self.local.mark_sent(address, remote.ident)
+        self.local.check_files(address, header, fresh=True)
+
+    def share(self, address: Address, replace: bool = False) -> None:
+        """Copy a local entry to the shared store, unless it has been there. Lenders go first."""
         remote = self.remote
         if remote is None or self._resting("reach") or self._resting("write to"):
             return
         if self.local.was_sent(address, remote.ident):
             return
+        header = _header(self.local, address)
+        if header is None:  # pruned meanwhile
+            return
+        for lender in lenders(header):
+            self.share(lender)
         with self._guard("reach"):
             wanted = not remote.has(address) or replace
             with self._guard("write to"):
                 if wanted:
-                    with self.local.open(address.entry) as file:
-                        rows = read_header(file, address.key)["files"]
-                    for name in [*(f"{address.data}/{name}" for name in rows), address.entry]:
+                    rows = [f"{address.data}/{name}" for name in header["files"]]
+                    for name in [*rows, address.entry]:
                         remote.upload(self.local.path(name), name)
                 self.local.mark_sent(address, remote.ident)
 

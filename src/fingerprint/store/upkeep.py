@@ -28,12 +28,17 @@ class Stored(NamedTuple):
     def function(self) -> str:
         return str(self.header["function"]) if self.header else self.listed.address.group[3:]
 
+    @property
+    def is_call(self) -> bool:
+        """Whether it holds the result of a whole call, and so a snapshot."""
+        return self.header is not None and self.header["sections"][0] > 0
+
 
 def with_headers(shelf: Shelf, entries: Iterable[Listed]) -> Iterator[Stored]:
     for listed in entries:
         try:
             with shelf.open(listed.address.entry) as file:
-                header = read_header(file, listed.address.key)
+                header = read_header(file, listed.address)
         except FileNotFoundError:  # pruned meanwhile
             continue
         except DamagedError:
@@ -44,7 +49,7 @@ def with_headers(shelf: Shelf, entries: Iterable[Listed]) -> Iterator[Stored]:
 def snapshot_of(stored: Stored) -> Snapshot:
     address = stored.listed.address
     with stored.shelf.open(address.entry) as file:
-        size = read_header(file, address.key)["sections"][0]
+        size = read_header(file, address)["sections"][0]
         return loads(file.read(min(size, LARGEST_FILE + 1)), address.entry)
 
 
@@ -59,7 +64,7 @@ def explain(now: Snapshot, function: str, parts: dict[str, str], others: Iterabl
         foreign = stored.function != function and parts.get("") != theirs.get("")
         return foreign, unequal, -stored.listed.used
 
-    nearest = heapq.nsmallest(_CANDIDATES, (s for s in others if s.header), key=remoteness)
+    nearest = heapq.nsmallest(_CANDIDATES, (s for s in others if s.is_call), key=remoteness)
     diffs = []
     for stored in nearest:
         if remoteness(stored)[0] == remoteness(nearest[0])[0]:
@@ -83,7 +88,7 @@ def damage(shelf: Shelf, listed: Listed) -> str | None:
     address = listed.address
     try:
         with shelf.open(address.entry) as file:
-            header = check_body(file, address.key)
+            header = check_body(file, address)
         for name, expected in header["files"].items():
             with shelf.open(f"{address.data}/{name}") as file:
                 check_rows(file, expected)

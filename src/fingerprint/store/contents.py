@@ -1,0 +1,129 @@
+"""Puts a value into a local entry, with its Arrow files, and takes it out again."""
+
+from __future__ import annotations
+
+import functools
+import os
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from . import results
+from .entry import Checksums, Header, Writer, read_header, read_sections, secret
+from .layout import Address, Shelf, owner_of_rows
+from .local import LocalStore
+
+_DATASET = ("fingerprint.cache.results", "stored_dataset")
+
+
+def save(
+    local: LocalStore,
+    address: Address,
+    work: str,
+    value: Any,
+    fields: Header,
+    snapshot: bytes = b"",
+    files: Iterable[str] = (),
+    persistent_id: Callable[[Any], Any] | None = None,
+) -> Header:
+    """Write and publish an entry. `fields` go in its header, and must include `function`.
+
+    `files` are Arrow files in the folder `work`, which the entry takes over.
+    """
+    attached = _Attached(local, address)
+    for path in files:
+        attached.add(path)
+
+    def save_dataset(dataset: Any) -> Any:
+        from . import rows
+
+        return rows.save(dataset, work, attached.add)
+
+    entry = os.path.join(work, f"entry{address.variant}")
+    with open(entry, "wb") as file:
+        writer = Writer(file, address)
+        writer.write(snapshot)
+        writer.end_section()
+        results.dump(value, writer, save_dataset, persistent_id)
+        header = writer.finish({"parts": {}, "created": time.time()} | fields | attached.fields())
+    local.publish(address, entry, attached.paths)
+    local.check_files(address, header, fresh=True)
+    if attached.borrowed:
+        local.touch(address, header)
+    return header
+
+
+def load(
+    local: LocalStore, address: Address, persistent_load: Callable[[Any], Any] | None = None
+) -> tuple[Header, Any]:
+    """The header and the value, with every file checked.
+
+    Raises FileNotFoundError if the entry is gone, or one that it borrows from, or DamagedError.
+    """
+    header, pickled, buffers = _read(local, address)
+    local.check_files(address, header)
+    find = functools.partial(_find, local, address)
+    return header, results.load(pickled, buffers, find, persistent_load)
+
+
+def peek(shelf: Shelf, address: Address) -> Any:
+    _, pickled, buffers = _read(shelf, address)
+    return results.load(pickled, buffers, lambda module, name: None)
+
+
+def paths(local: LocalStore, address: Address, header: Header) -> list[str]:
+    """An entry's own Arrow files, in the order in which they were given. Equal files are one."""
+    return [local.path(f"{address.data}/{name}") for name in header["files"]]
+
+
+def _read(shelf: Shelf, address: Address) -> tuple[Header, bytearray, list[bytearray]]:
+    key = secret()
+    with shelf.open(address.entry) as file:
+        header = read_header(file, address, key)
+        _, pickled, *buffers = read_sections(file, header, bool(key))
+    return header, pickled, buffers
+
+
+def _find(local: LocalStore, address: Address, module: str, name: str) -> Any:
+    if (module, name) != _DATASET:
+        return None
+    from . import rows
+
+    folder = local.folder if address.variant else local.path(address.data)
+    return functools.partial(rows.load, folder, address.key)
+
+
+class _Attached:
+    """The Arrow files of an entry that is being written."""
+
+    def __init__(self, local: LocalStore, address: Address) -> None:
+        self._local, self._address = local, address
+        self.paths: dict[str, str] = {}  # where its own files are until it is published
+        self.own: dict[str, Any] = {}
+        self.borrowed: dict[str, Any] = {}
+
+    def add(self, path: str) -> str:
+        """Take a file over, or borrow one of another entry. Returns its name for the pickle."""
+        in_store = os.path.relpath(path, self._local.folder).replace(os.sep, "/")
+        if lender := owner_of_rows(in_store):
+            return self._borrow(lender, in_store)
+        with open(path, "rb") as rows:
+            sums = Checksums(bool(secret())).read(rows).result()
+        name = f"{sums['xxh3']}.arrow"  # by content, so that racing writers cannot mix files
+        self.paths[name], self.own[name] = path, sums
+        return f"{self._address.data}/{name}" if self._address.variant else name
+
+    def _borrow(self, lender: Address, name: str) -> str:
+        if not self._address.variant:
+            raise ValueError("only a variant can borrow rows")
+        if name not in self.borrowed:
+            with self._local.open(lender.entry) as file:
+                lent = read_header(file, lender, secret())["files"]
+            sums = lent.get(name.rpartition("/")[2])
+            if sums is None:
+                raise FileNotFoundError(f"{lender.entry} has been replaced")
+            self.borrowed[name] = sums
+        return name
+
+    def fields(self) -> Header:
+        return {"files": self.own} | ({"borrowed": self.borrowed} if self.borrowed else {})

@@ -1,0 +1,84 @@
+"""Entries that share a key: stored, shared, listed, checked and pruned like any other."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from fingerprint.store import contents, upkeep
+from fingerprint.store.entry import DamagedError
+from fingerprint.store.layout import Address
+from fingerprint.store.stores import open_store
+
+KEY = Address("fn-job", "a" * 32)
+
+
+def put(store, name, value, files=()):
+    address = KEY.varied(name)
+    work = store.local.workspace(KEY)
+    paths = []
+    for file in files:
+        if isinstance(file, bytes):
+            paths.append(Path(work, f"{len(paths)}.arrow"))
+            paths[-1].write_bytes(file)
+        else:
+            paths.append(file)
+    fields = {"function": "job", "name": name}
+    header = contents.save(store.local, address, work, value, fields, files=map(str, paths))
+    shutil.rmtree(work)
+    return address, contents.paths(store.local, address, header)
+
+
+def test_variants_coexist_where_the_first_release_does_not_look(store):
+    opened = open_store(None)
+    one, _ = put(opened, "one", 1)
+    two, _ = put(opened, "two", 2, [b"rows"])
+    headers = opened.headers(opened.variants(KEY))
+    assert {address: header["name"] for address, header in headers.items()} == {
+        one: "one",
+        two: "two",
+    }
+    assert [contents.load(opened.local, address)[1] for address in (one, two)] == [1, 2]
+    assert not list(store.glob("fingerprint-v1/fn-*"))
+    listed = list(opened.local.entries())
+    assert [upkeep.damage(opened.local, entry) for entry in listed] == [None, None]
+    assert all(opened.local.remove(entry.address) for entry in listed)
+    assert not [path for path in store.rglob("*") if path.is_file() and path.name != ".gitignore"]
+
+
+def test_a_variant_under_the_name_of_another_is_damaged(store):
+    opened = open_store(None)
+    one, _ = put(opened, "one", 1)
+    other = KEY.varied("other")
+    (store / one.entry).rename(store / other.entry)
+    with pytest.raises(DamagedError, match="another key"):
+        contents.load(opened.local, other)
+
+
+def test_borrowed_rows_are_not_copied_and_their_loss_is_a_plain_miss(store):
+    opened = open_store(None)
+    lender, rows = put(opened, "lender", 1, [b"rows"])
+    borrower, _ = put(opened, "borrower", 2, rows)
+    assert len(list(store.rglob("*.arrow"))) == 1
+    assert contents.load(opened.local, borrower)[1] == 2
+    opened.local.remove(lender)
+    with pytest.raises(FileNotFoundError):
+        contents.load(opened.local, borrower)
+
+
+def test_lenders_travel_with_the_entry_that_borrows(tmp_path, monkeypatch):
+    pytest.importorskip("fsspec")
+    url = (tmp_path / "shared").as_uri()
+    first = open_store(url)
+    lender, rows = put(first, "lender", 1, [b"rows"])
+    borrower, _ = put(first, "borrower", 2, rows)
+    first.share(borrower)
+
+    monkeypatch.setenv("FINGERPRINT_STORE", str(tmp_path / "second"))
+    second = open_store(url)
+    assert set(second.headers(second.variants(KEY))) == {lender, borrower}
+    assert second.peek(lender) == 1
+    assert not second.local.variants(KEY)
+    assert second.fetch(borrower, second.local.workspace(KEY))
+    assert contents.load(second.local, borrower)[1] == 2
+    assert set(second.local.variants(KEY)) == {lender, borrower}
