@@ -6,7 +6,6 @@ import glob
 import os
 import pathlib
 import stat
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +16,9 @@ from ..hashing.registry import rule
 from ..hashing.stream import BLOCK, Stream
 from ..hashing.walk import Scope
 from ..origins.libraries import library_of_class
+from . import index
+from .index import file_signature as file_signature
+from .index import settled as settled
 from .instances import described
 from .reading import instance_dict, state_of
 
@@ -24,8 +26,6 @@ from .reading import instance_dict, state_of
 CONTENT = "file content"
 
 _READ = 16 * BLOCK
-_MOST_REMEMBERED = 100_000
-_remembered: dict[tuple[int, ...], bytes] = {}
 
 
 class File(os.PathLike[str]):
@@ -104,42 +104,25 @@ def _below(folder: str) -> Iterator[str]:
                         yield entry.path
 
 
-def file_signature(status: os.stat_result) -> tuple[int, ...]:
-    """Changes with every write: programs can set the modification time, but not `st_ctime`."""
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def settled(status: os.stat_result) -> bool:
-    """Whether any later write will change the file's signature.
-
-    A write in the same tick of the file system's clock would not, so a short tick is waited out.
-    """
-    if os.name != "posix":  # elsewhere st_ctime is the time of creation
-        return False
-    tick = 0.02 if status.st_ctime_ns % 1_000_000_000 else 2.0
-    left = status.st_ctime + tick - time.time()
-    if 0 < left <= 0.02:
-        time.sleep(left)
-    return left <= 0.02
-
-
 def file_digest(path: str | os.PathLike[str], remember: bool = False) -> bytes:
-    """The digest of a file's bytes. With `remember`, an unchanged big file is read only once."""
+    """The digest of a file's bytes. With `remember`, an unchanged file is read only once."""
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
         raise UnhashableError(f"{os.fspath(path)!r} is not a regular file")
-    signature = file_signature(status)
-    if remember and signature in _remembered:
-        return _remembered[signature]
-    remember = remember and status.st_size >= BLOCK and settled(status)
+    if remember and (known := index.recall(CONTENT, [status])):
+        return known
+    # To read a small file again is quicker than to wait for the clock.
+    remember = remember and settled(status, wait=status.st_size >= BLOCK)
     stream, buffer = Stream(), memoryview(bytearray(min(_READ, status.st_size + 4096)))
+    size = 0
     with open(path, "rb", buffering=0) as source:
         while count := source.readinto(buffer):
             stream.write(buffer[:count])
-        if remember and file_signature(os.fstat(source.fileno())) == signature:
-            if len(_remembered) >= _MOST_REMEMBERED:
-                _remembered.clear()
-            _remembered[signature] = stream.digest()
+            size += count
+        unchanged = file_signature(os.fstat(source.fileno())) == file_signature(status)
+    # A file of /proc or /sys changes under one signature, and gives a false size.
+    if remember and unchanged and size == status.st_size:
+        index.keep(CONTENT, [status], stream.digest())
     return stream.digest()
 
 
