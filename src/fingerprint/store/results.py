@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import io
-import operator
 import pickle
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from ..cache.results import stored_dataset
-from ..rules.data.windows import windows
+from .buffers import Buffers
 from .entry import Writer
-
-_SMALLEST_BUFFER = 1 << 16
 
 
 def dump(
@@ -56,67 +53,26 @@ class _Unpickler(pickle.Unpickler):
         return self.resolve(reference)
 
 
-class _Buffers:
-    def __init__(self) -> None:
-        self.taken: list[pickle.PickleBuffer] = []
-        self.pieces: dict[int, tuple[Any, Iterable[Any]]] = {}
-
-    def in_band(self, buffer: pickle.PickleBuffer) -> bool:
-        if id(buffer) not in self.pieces and buffer.raw().nbytes < _SMALLEST_BUFFER:
-            return True
-        self.taken.append(buffer)
-        return False
-
-    def placeholder(self, pieces: Iterable[Any]) -> pickle.PickleBuffer:
-        """A buffer whose bytes are produced a piece at a time, as they are written."""
-        buffer = pickle.PickleBuffer(bytearray())
-        self.pieces[id(buffer)] = buffer, pieces
-        return buffer
-
-
 class _Pickler(pickle.Pickler):
     refer: Any
 
     def __init__(self, writer: Writer, save_dataset: Callable[[Any], Any]) -> None:
-        self.buffers, self.save_dataset = _Buffers(), save_dataset
+        self.buffers, self.save_dataset = Buffers(), save_dataset
         super().__init__(writer, 5, buffer_callback=self.buffers.in_band)
 
     def reducer_override(self, obj: Any) -> Any:
         package = str(type(obj).__module__).partition(".")[0]
         if package == "numpy":
-            return self._array(obj, sys.modules["numpy"])
+            from . import numpy
+
+            return numpy.reduce(obj, self.buffers)
         if package == "torch":
-            return self._tensor(obj, sys.modules["torch"])
+            from . import torch
+
+            return torch.reduce(obj)
         if package == "datasets" and type(obj) is sys.modules["datasets"].Dataset:
             return stored_dataset, (self.save_dataset(obj),)
         return NotImplemented
-
-    def _array(self, array: Any, np: Any) -> Any:
-        """numpy's own pickling copies arrays that are strided, mapped or hold dates."""
-        if type(array) not in (np.ndarray, np.memmap) or array.nbytes < _SMALLEST_BUFFER:
-            return NotImplemented
-        if array.dtype.hasobject:
-            return NotImplemented
-        order = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
-        rows = np.asarray(array.T if order == "F" else array)
-        pieces = (
-            np.ascontiguousarray(piece).reshape(-1).view(np.uint8)
-            for piece in windows(rows, array.itemsize)
-        )
-        buffer = self.buffers.placeholder(pieces)
-        return np.ndarray, (array.shape, array.dtype, buffer, 0, None, order)
-
-    def _tensor(self, tensor: Any, torch: Any) -> Any:
-        """torch's own pickling copies a tensor's whole storage."""
-        if type(tensor) is not torch.Tensor or tensor.requires_grad or vars(tensor):
-            return NotImplemented
-        try:
-            if tensor.dtype == torch.bfloat16 and tensor.is_cpu:  # numpy has no such type
-                return operator.methodcaller("view", tensor.dtype), (tensor.view(torch.int16),)
-            array = tensor.numpy()
-        except (TypeError, RuntimeError):  # sparse, quantized or on another device
-            return NotImplemented
-        return (torch.from_numpy, (array,)) if array.nbytes >= _SMALLEST_BUFFER else NotImplemented
 
 
 class _Referrer(_Pickler):
