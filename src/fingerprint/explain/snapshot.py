@@ -31,6 +31,11 @@ class Snapshot:
         self._nodes = nodes
         self._values = values
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_records" in state:  # pickled by the first release
+            self._nodes = vars(self).pop("_records")
+
     @property
     def key(self) -> str:
         """What `hash_object` returned."""

@@ -1,0 +1,5 @@
+"""Pickles of the first release name the warning here."""
+
+from ..report import CacheWarning
+
+__all__ = ["CacheWarning"]
