@@ -5,75 +5,131 @@ from __future__ import annotations
 import os
 import secrets
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from datasets import Dataset, DatasetInfo, NamedSplit
-from datasets.table import InMemoryTable, MemoryMappedTable, concat_tables
+from datasets.table import ConcatenationTable, InMemoryTable, MemoryMappedTable, concat_tables
 from datasets.utils.py_utils import asdict
+from xxhash import xxh3_128_hexdigest
 
-from ..hashing.graph import build
+from ..rules.data import mapped
 from ..rules.data.datasets import column_digests, remember_digests
+from ..tables import ById
 
 _BATCH = 1000
+
+
+class Run(NamedTuple):
+    """Rows that lie together in a file."""
+
+    path: str
+    start: int
+    length: int
+
+
+# Datasets whose rows are already in the store, in part, and where.
+found_in: ById[list[Run]] = ById()
 
 
 def save(dataset: Any, work: str, attach: Callable[[str], str]) -> dict[str, Any]:
     """Put a dataset's rows in files under `work`, and describe the rest of it.
 
-    `attach` takes a file over and returns its name in the entry.
+    `attach` takes a file over, or borrows it, and returns its name in the entry.
     """
     if dataset.list_indexes():
         raise TypeError("a dataset with a search index cannot be stored")
-    paths = _written_here(dataset, work) or [_write(dataset, work)]
-    digests = column_digests(concat_tables([MemoryMappedTable.from_file(path) for path in paths]))
+    runs = found_in.get(dataset)
+    if runs:
+        paths = [run.path for run in runs]
+    else:
+        paths = _written_here(dataset, work) or [write(_batches(dataset), work)]
+    slices = [[run.start, run.length] for run in runs or ()]
+    data = _open(paths, slices)
+    if data.num_rows != dataset.num_rows:
+        raise OSError(f"{data.num_rows} of its {dataset.num_rows} rows were written")
+    digests = column_digests(InMemoryTable(data.table))
+    names = {path: attach(path) for path in dict.fromkeys(paths)}
     return {
-        "files": [attach(path) for path in paths],
+        "files": [names[path] for path in paths],
         "digests": digests,
         # As plain data, which outlives the library's classes.
         "info": asdict(dataset.info),
         "split": dataset.split and str(dataset.split),
         "named split": isinstance(dataset.split, NamedSplit),
         "format": dataset.format | {"columns": dataset._format_columns},
-    }
+    } | ({"slices": slices} if slices else {})
 
 
 def load(folder: str, key: str, saved: dict[str, Any]) -> Any:
-    tables = [MemoryMappedTable.from_file(os.path.join(folder, name)) for name in saved["files"]]
+    data = _open([os.path.join(folder, name) for name in saved["files"]], saved.get("slices"))
     info = DatasetInfo.from_dict(saved["info"])
     split = NamedSplit(saved["split"]) if saved["named split"] else saved["split"]
-    dataset = Dataset(concat_tables(tables), info, split, fingerprint=key)
+    dataset = Dataset(data, info, split, fingerprint=key)
     settings = dict(saved["format"])
-    dataset.set_format(**settings.pop("format_kwargs"), **settings)
+    if any(settings.values()):
+        dataset.set_format(**settings.pop("format_kwargs"), **settings)
     # The library names its own cache files after this, so it must follow the rows.
-    dataset._fingerprint = build([key, saved["digests"], saved["files"]]).key
-    if dataset.data.schema.types == tables[0].schema.types:
+    facts = [key, saved["digests"], saved["files"], saved.get("slices")]
+    dataset._fingerprint = xxh3_128_hexdigest(repr(facts).encode())
+    if dataset.data.schema.types == data.schema.types:
         remember_digests(dataset.data, saved["digests"])
     return dataset
 
 
 def detached(dataset: Any, copy: bool = False) -> Any:
     """The same rows, no longer tied to files that may go away. They stay mapped unless `copy`."""
-    table = dataset.data.table
-    if copy:
-        table = pa.concat_tables(
-            InMemoryTable.from_file(f["filename"]).table for f in dataset.cache_files
-        )
-    dataset._data = InMemoryTable(table)
+    dataset._data = in_memory(dataset.data, copy)
     return dataset
 
 
-def _written_here(dataset: Any, work: str) -> list[str]:
-    """The dataset's own files, if it was just written into the store and is all that they hold."""
-    paths = [file["filename"] for file in dataset.cache_files]
-    inside = all(path.startswith(os.path.join(work, "")) for path in paths)
-    return paths if inside and dataset._indices is None else []
+def in_memory(data: Any, copy: bool) -> Any:
+    table = data.table
+    if copy:
+        stream = pa.BufferOutputStream()
+        with pa.ipc.new_stream(stream, table.schema) as writer:
+            writer.write_table(table)
+        table = pa.ipc.open_stream(stream.getvalue()).read_all()
+    return InMemoryTable(table)
 
 
-def _write(dataset: Any, work: str) -> str:
+def write(reader: Any, work: str) -> str:
+    """Write the batches of a `RecordBatchReader` to a new file."""
     path = os.path.join(work, f"{secrets.token_hex(8)}.arrow")
-    rows = Dataset(dataset.data, indices_table=dataset._indices, fingerprint="unused")
-    with pa.OSFile(path, "wb") as file, pa.ipc.new_stream(file, rows.data.schema) as writer:
-        for batch in rows.with_format("arrow").iter(_BATCH):
-            writer.write_table(batch.combine_chunks())
+    with pa.OSFile(path, "wb") as file, pa.ipc.new_stream(file, reader.schema) as writer:
+        for batch in reader:
+            writer.write_batch(batch)
     return path
+
+
+def _open(paths: list[str], slices: list[list[int]] | None) -> Any:
+    files = {path: MemoryMappedTable.from_file(path) for path in set(paths)}
+    tables = [files[path] for path in paths]
+    if slices:
+        tables = [table.slice(*bounds) for table, bounds in zip(tables, slices, strict=True)]
+    return concat_tables(tables)
+
+
+def _written_here(dataset: Any, work: str) -> list[str]:
+    """The dataset's own files, if it was just written into the store and is all that they hold.
+
+    A shard that the library returns as it was, or a column that it has cast, is in no such file.
+    """
+    data = dataset.data
+    blocks = mapped.blocks(data)
+    side_by_side = isinstance(data, ConcatenationTable) and len(blocks) > len(data.blocks)
+    if dataset._indices is not None or side_by_side:
+        return []
+    for block in blocks:
+        changed = any(step[0] != mapped.METADATA for step in block.replays)
+        inside = block.path.startswith(os.path.join(work, ""))
+        if changed or not inside or block.schema != data.schema:
+            return []
+    return [block.path for block in blocks]
+
+
+def _batches(dataset: Any) -> Any:
+    rows = Dataset(dataset.data, indices_table=dataset._indices, fingerprint="unused")
+    tables = rows.with_format("arrow").iter(_BATCH)
+    batches = (batch for table in tables for batch in table.combine_chunks().to_batches())
+    return pa.RecordBatchReader.from_batches(rows.data.schema, batches)

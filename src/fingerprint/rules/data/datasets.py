@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 import os
-import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import datasets
-import numpy as np
 import pyarrow as pa
-from datasets.table import ConcatenationTable, MemoryMappedTable
 
 from ...hashing import kinds
 from ...hashing.node import Node, attributes, labelled
 from ...hashing.registry import rule
-from ...hashing.stream import WINDOW, Stream
+from ...hashing.stream import BLOCK, Stream
 from ...hashing.walk import Scope
-from ..files import CONTENT, file_digest, file_signature, settled
+from ...tables import ById
+from .. import index
+from ..files import CONTENT, file_digest
 from ..instances import with_attributes
 from ..reading import reader, required, state_of
+from . import mapped
 from .arrow import column_node, columns_node
+from .arrow_selections import take
 from .arrow_values import Column, digest_chunks
 
 _READ = ("_data", "_indices", "_info", "_format_type", "_format_columns")
@@ -34,16 +37,22 @@ _DESCRIPTION = (
     "config_name",
     "version",
 )
+# Properties of a dataset that show a field of its `info`.
+_SHOWN = (
+    "builder_name citation config_name dataset_size description download_checksums download_size "
+    "homepage license size_in_bytes supervised_keys version".split()
+)
 _HIDDEN = {
     "_fingerprint": reader("_fingerprint"),
     "cache_files": lambda dataset: dataset.cache_files,
     "split": lambda dataset: str(dataset.split),
     "info": lambda dataset: [str(getattr(dataset.info, name)) for name in _DESCRIPTION],
 }
-_MEDIA = pa.struct({"bytes": pa.binary(), "path": pa.string()})
+MEDIA = pa.struct({"bytes": pa.binary(), "path": pa.string()})
 
 # Tables mapped from files cannot change unless the files do, so each is read once.
-_mapped: dict[int, tuple[Any, Any, list[bytes]]] = {}
+_known: ById[tuple[list[index.Signature], list[bytes]]] = ById()
+_DIGEST_SIZE = 16
 
 
 @rule(datasets.Dataset)
@@ -51,7 +60,11 @@ def dataset(value: Any, scope: Scope) -> Node:
     state = state_of(value)
     data, indices, info, format_type, format_columns = (required(state, name) for name in _READ)
     schema = data.table.schema
-    digests = column_digests(data) if indices is None else _selected(data.table, indices.table)
+    remember = CONTENT in scope.revealed
+    if indices is None:
+        digests = column_digests(data, remember)
+    else:
+        digests = _selection_digests(data, indices, remember)
     columns = map(column_node, schema.types, digests)
     rest = {k: v for k, v in state.items() if k not in (*_READ, *_VOLATILE)}
     parts = {
@@ -61,14 +74,21 @@ def dataset(value: Any, scope: Scope) -> Node:
         ".format": [format_type, schema.names if format_columns is None else list(format_columns)],
         **attributes(rest),
     }
-    if media := [n for n, kind in enumerate(schema.types) if str(_MEDIA) in str(kind)]:
+    if media := [n for n, kind in enumerate(schema.types) if str(MEDIA) in str(kind)]:
         table = data.table.select(media)
-        pieces = [table] if indices is None else _take(table, indices.table.column(0))
-        parts["media files"] = _media(pieces, len(media), CONTENT in scope.revealed)
+        pieces = [table] if indices is None else take(table, indices.table.column(0))
+        parts["media files"] = _media(pieces, len(media), remember)
     if type(value) is not datasets.Dataset:
         parts["class"] = type(value)
     public = frozenset({".features", ".format"})
-    return labelled(kinds.DATASET, parts, name="dataset", public=public, hides=_HIDDEN)
+    return labelled(kinds.DATASET, parts, name="dataset", public=public, hides=_hidden(info))
+
+
+def _hidden(info: Any) -> dict[str, Any]:
+    """What counts only if code reads it. A field that is not set has nothing to add."""
+    unset = datasets.DatasetInfo()
+    names = [name for name in _SHOWN if repr(getattr(info, name)) != repr(getattr(unset, name))]
+    return _HIDDEN | {name: operator.attrgetter(name) for name in names}
 
 
 @rule(datasets.DatasetDict)
@@ -78,89 +98,94 @@ def dataset_dict(value: Any, scope: Scope) -> Any:
     return with_attributes(value, datasets.DatasetDict, node)
 
 
-def column_digests(data: Any) -> list[bytes]:
-    """The digest of each column of a `datasets.table.Table`."""
-    known = _mapped.get(id(data.table))
-    files = _files(data)
-    if known and known[1] == list(map(file_signature, files)):
-        return known[2]
-    lasting = bool(files) and all(map(settled, files))
-    digests = [digest_chunks(column.iterchunks(), column.type) for column in data.table.columns]
+def column_digests(data: Any, remember: bool = False) -> list[bytes]:
+    """The digest of each column of a `datasets.table.Table`.
+
+    With `remember`, they are kept for other processes that map the same files.
+    """
+
+    def read() -> list[bytes]:
+        return [digest_chunks(column.iterchunks(), column.type) for column in data.table.columns]
+
+    files = mapped.files(data)
+    if not files:
+        return read()
+    signatures = list(map(index.file_signature, files))
+    known = _known.get(data.table)
+    if known and known[0] == signatures:
+        return known[1]
+    lasting = all(map(index.settled, files))
+    digests = _indexed("columns", [data], read) if remember else read()
     if lasting:
-        remember_digests(data, digests, files)
+        _known.set(data.table, (signatures, digests))
     return digests
 
 
-def remember_digests(
-    data: Any, digests: list[bytes], files: Sequence[os.stat_result] | None = None
-) -> None:
-    ident = id(data.table)
-    watcher = weakref.ref(data.table, lambda _: _mapped.pop(ident, None))
-    _mapped[ident] = watcher, list(map(file_signature, files or _files(data))), digests
+def remember_digests(data: Any, digests: list[bytes]) -> None:
+    _known.set(data.table, (list(map(index.file_signature, mapped.files(data))), digests))
 
 
-def _files(data: Any) -> list[os.stat_result]:
-    """The files behind a table. Empty unless all of it is mapped from files."""
-    blocks = (
-        [b for row in data.blocks for b in row] if isinstance(data, ConcatenationTable) else [data]
-    )
-    # A replayed step, such as set_column, may have brought in memory that can change.
-    harmless = {"slice", "drop", "select", "rename_columns", "replace_schema_metadata"}
-    for block in blocks:
-        if not isinstance(block, MemoryMappedTable):
-            return []
-        if any(step[0] not in harmless for step in block.replays):
-            return []
-    try:
-        return [os.stat(block.path) for block in blocks]
-    except OSError:
-        return []
-
-
-def _selected(table: Any, indices: Any) -> list[bytes]:
+def _selection_digests(data: Any, indices: Any, remember: bool) -> list[bytes]:
     """Digests of the selected rows, as if they had been written out."""
-    columns = [Column(kind) for kind in table.schema.types]
-    for rows in _take(table, indices.column(0)):
-        for column, values in zip(columns, rows.columns, strict=True):
-            for chunk in values.chunks:
-                column.write(chunk)
-    return [column.digest() for column in columns]
+    chosen = indices.table.column(0)
+
+    def read() -> list[bytes]:
+        columns = [Column(kind) for kind in data.table.schema.types]
+        for rows in take(data.table, chosen):
+            for column, values in zip(columns, rows.columns, strict=True):
+                for chunk in values.chunks:
+                    column.write(chunk)
+        return [column.digest() for column in columns]
+
+    if not remember or not mapped.blocks(data):
+        return read()
+    if mapped.blocks(indices):
+        return _indexed("selection", [data, indices], read)
+    which = digest_chunks(chosen.iterchunks(), chosen.type).hex()
+    return _indexed(f"selection {chosen.type} {which}", [data], read)
 
 
-def _take(table: Any, indices: Any) -> Iterator[Any]:
-    """Rows a window at a time. `Table.take` would first join all the chunks in memory."""
-    batches = [batch for batch in table.to_batches() if len(batch)]
-    starts = np.cumsum([0, *map(len, batches)])
-    step = max(1, 2 * WINDOW * len(table) // (table.nbytes + 1))
-    for start in range(0, len(indices) if batches else 0, step):
-        wanted = indices.slice(start, step).to_numpy().astype(np.int64)
-        order = np.argsort(wanted, kind="stable")
-        wanted = wanted[order]
-        homes, cuts = np.unique(np.searchsorted(starts, wanted, "right") - 1, return_index=True)
-        groups = zip(homes, np.split(wanted, cuts[1:]), strict=True)
-        pieces = [batches[home].take(rows - starts[home]) for home, rows in groups]
-        yield pa.Table.from_batches(pieces).take(np.argsort(order))
+def _indexed(what: str, tables: list[Any], read: Callable[[], list[bytes]]) -> list[bytes]:
+    """`read()`, by way of the index if the tables are large views of their files."""
+    blocks = [block for table in tables for block in mapped.blocks(table)]
+    paths = [block.path for block in blocks]
+    try:
+        large = sum(map(os.path.getsize, paths)) >= BLOCK
+    except OSError:
+        large = False
+    if not large or not mapped.are_current(blocks):
+        return read()
+    tag = repr([what, *map(mapped.recipe, tables)])
+    joined = index.remembered(tag, paths, lambda: b"".join(read()))
+    return [joined[n : n + _DIGEST_SIZE] for n in range(0, len(joined), _DIGEST_SIZE)]
 
 
 def _media(pieces: Iterable[Any], columns: int, remember: bool) -> Node:
     """The content of images and sounds that rows name and do not hold."""
     streams = [Stream() for _ in range(columns)]
-    digests: dict[str, bytes] = {}
+    digest_of = media_reader(remember)
     for piece in pieces:
         for stream, column in zip(streams, piece.columns, strict=True):
             for path in (path for chunk in column.chunks for path in _media_paths(chunk)):
-                file = path.rpartition("::")[2]  # the archive in "zip://a.png::all.zip"
-                if file not in digests:
-                    digests[file] = file_digest(file, remember) if os.path.isfile(file) else b""
-                stream.write(digests[file])
+                stream.write(digest_of(path))
     return Node(kinds.FILE, data=tuple(stream.digest() for stream in streams))
 
 
+def media_reader(remember: bool) -> Callable[[str], bytes]:
+    """Gives the digest of the file behind a path in a row, or nothing if it is not here."""
+
+    @functools.lru_cache(maxsize=1024)  # many rows may name one archive
+    def read(file: str) -> bytes:
+        return file_digest(file, remember) if os.path.isfile(file) else b""
+
+    return lambda path: read(path.rpartition("::")[2])  # the archive in "zip://a.png::all.zip"
+
+
 def _media_paths(array: Any) -> list[str]:
-    if array.type == _MEDIA:
+    if array.type == MEDIA:
         content, paths = array.flatten()
         return list(paths.filter(content.is_null()).drop_null().to_pylist())
-    if str(_MEDIA) not in str(array.type):
+    if str(MEDIA) not in str(array.type):
         return []
     inner = array.flatten() if pa.types.is_struct(array.type) else [array.flatten()]
     return [path for child in inner for path in _media_paths(child)]
