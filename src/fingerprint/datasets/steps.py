@@ -29,10 +29,15 @@ ORIGINALS = {"map": Dataset.map, "filter": Dataset.filter}
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
+class Unkeyed(Exception):
+    """Under `strict`, a step has no key, and its function has not run. The cause says why."""
+
+
 class Settings(NamedTuple):
     store: Location
     ignore: Iterable[str]
     strict: bool = False  # store only what a hit can leave exactly as the run would
+    on_unstored: Callable[[], None] | None = None
     last: bool = True  # no other split follows in the same step
 
 
@@ -110,7 +115,12 @@ def cached_step(
     """`run` takes a folder to write to, or None, and a key for the library to label rows with."""
     if disabled():
         return run(None, secrets.token_hex(16))
-    call = call_for(step, function, dataset, options, settings.ignore)
+    try:
+        call = call_for(step, function, dataset, options, settings.ignore)
+    except Exception as error:
+        if settings.strict:
+            raise Unkeyed(str(error)) from error
+        raise
     announce(call.graph)
     name, full_name = identify(function) if function else (step, step)
     refresh = options.get("load_from_cache_file") is False
@@ -135,6 +145,8 @@ def cached_step(
         return result
     if result is computed:  # not stored, and its files have gone with the work folder
         result._fingerprint = secrets.token_hex(16)
+        if settings.on_unstored:
+            settings.on_unstored()
         return rows.detached(result) if step != "filter" else result
     return rows.detached(result, copy=True) if options["keep_in_memory"] else result
 
