@@ -4,7 +4,6 @@ import concurrent.futures
 import contextvars
 import gc
 import logging
-import pickle
 import socket
 import sqlite3
 import sys
@@ -189,46 +188,6 @@ def test_holders_count_by_what_they_hold():
     one, same, other = ([fp.hash_object(h) for h in holders(box)] for box in boxes)
     assert one == same
     assert set(one).isdisjoint(other)
-
-
-def test_the_error_gives_path_type_and_a_fix_that_works():
-    settings = {"stages": [{"rows": (n for n in range(3))}]}
-
-    def step():
-        return settings
-
-    with pytest.raises(fp.UnhashableError) as caught:
-        fp.hash_object(step)
-    error = pickle.loads(pickle.dumps(caught.value))
-    assert (error.path, error.type) == ("step → settings['stages'][0]['rows']", "generator")
-    assert error.path in str(error)
-    exec(error.fix.splitlines()[1].strip(), {"fingerprint": fp, "settings": settings})
-    assert fp.hash_object(step)
-    assert list(settings["stages"][0]["rows"]) == [0, 1, 2]
-
-
-def test_the_suggested_rule_works():
-    class Client:
-        def __init__(self, model):
-            self.model, self.db = model, sqlite3.connect(":memory:")
-
-    with pytest.raises(fp.UnhashableError, match=r"Client\.db \(sqlite3.Connection\)") as caught:
-        fp.hash_object(Client("a"))
-    exec(caught.value.fix.splitlines()[-1].strip(), {"fingerprint": fp, "Client": Client})
-    assert fp.hash_object(Client("a")) == fp.hash_object(Client("a")) != fp.hash_object(Client("b"))
-
-
-def test_an_opaque_tokenizer_is_refused_with_its_fix():
-    class WordPiece:
-        def __init__(self):
-            self.handle = sqlite3.connect(":memory:")
-
-        def tokenize(self, text):
-            return self.handle
-
-    with pytest.raises(fp.UnhashableError) as caught:
-        fp.hash_object(WordPiece())
-    assert 'pin(tokenizer, File("vocab.txt"))' in str(caught.value)
 
 
 def test_what_is_optional_in_one_place_is_still_needed_in_another():

@@ -5,74 +5,125 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from xxhash import xxh3_64_hexdigest
 
 from . import kinds
 from .errors import MissingFileError, UnhashableError
-from .node import Node, join
+from .node import Node, is_setting_name, join
+from .scalars import TEXT, encode
+
+# The nodes on the way to an object, each with the position of the part that was taken.
+Trail = Sequence[tuple[Node, int]]
+
+# Each may give a better reason for an error that a rule met as it read an object.
+explainers: list[Callable[[Exception, Any], str | None]] = []
 
 _LONGEST_PATH = 24
-_DATA = (kinds.LIST, kinds.TUPLE, kinds.DICT)
-_OBJECTS = (kinds.OBJECT, kinds.TOKENIZER, kinds.REDUCED, kinds.VIEW)
+_LONGEST_EXPRESSION = 200
+_INSTANCES = (kinds.OBJECT, kinds.TOKENIZER)
+_DOTTED_NAME = re.compile(r"\w+(\.\w+)*")
 
 
-def blame(
-    error: Exception, obj: Any, root: str, trail: Sequence[tuple[Node, int]]
-) -> UnhashableError:
+def blame(error: Exception, obj: Any, root: str, trail: Trail) -> UnhashableError:
     """Turn a failure at `obj`, reached through `trail`, into the error that users see."""
     if isinstance(error, UnhashableError):
-        found = (MissingFileError if isinstance(error, OSError) else UnhashableError)(error.reason)
+        error_class = MissingFileError if isinstance(error, OSError) else UnhashableError
+        found = error_class(error.reason)
+        found.__cause__ = error.__cause__
     else:
-        found = UnhashableError(f"its state cannot be read ({type(error).__name__}: {error})")
-    labels = [node.label(position) for node, position in trail]
+        found = UnhashableError(_reason(error, obj))
+        found.__cause__ = error
+    labels = [_label(node, position) for node, position in trail]
     if len(labels) > _LONGEST_PATH:
         labels[_LONGEST_PATH // 2 : -_LONGEST_PATH // 2] = ["…"]
     cls = type(obj)
     found.path = functools.reduce(join, labels, root)
     found.type = f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins.")
-    if not isinstance(obj, os.PathLike):
-        found.fix = _fix(found.path, cls, trail)
-    found.__cause__ = error.__cause__ if isinstance(error, UnhashableError) else error
+    if not issubclass(cls, os.PathLike):
+        found.fix = "\n".join([*_pin_advice(found.path, cls, trail), *_ignore_advice(trail)])
     return found
 
 
-def _fix(path: str, cls: type, trail: Sequence[tuple[Node, int]]) -> str:
-    passed = [node.kind for node, _ in trail]
-    expression = _expression(trail)
-    lines = [
-        "Key it by something that identifies what it holds:",
-        f'    fingerprint.pin({expression or "obj"}, "a name and version")'
-        + ("" if expression else f"  # where obj is that {cls.__name__}"),
-    ]
-    owner, position = next((s for s in reversed(trail) if s[0].kind not in _DATA), trail[0])
-    if owner.kind in _OBJECTS and owner.name and owner.label(position).startswith("."):
-        labels = [label for n, label in enumerate(owner.labels or ()) if n != position]
-        kept = ", ".join(
-            f"obj{label}" for label in labels if label[1:].isidentifier() and label[0] == "."
-        )
-        lines += [
-            f"or say what stands for any {owner.name}:",
-            f"    fingerprint.register({owner.name})(lambda obj: [{kept}])",
-        ]
-    if kinds.TOKENIZER in passed or re.search("token|vocab", path + cls.__name__, re.IGNORECASE):
-        lines[:0] = [
-            "Key a tokenizer by the file that it was built from:",
-            "    from fingerprint import File, pin",
-            '    pin(tokenizer, File("vocab.txt"))',
-        ]
-    return "\n".join(lines)
+def _reason(error: Exception, obj: Any) -> str:
+    for explain in explainers:
+        if reason := explain(error, obj):
+            return reason
+    return f"its state cannot be read ({type(error).__name__}: {error})"
 
 
-def _expression(trail: Sequence[tuple[Node, int]]) -> str | None:
-    """Code for the object, from the last variable on the way, or from the root as `obj`."""
-    text: str | None = "obj"
+def _label(node: Node, position: int) -> str:
+    """A dict's key may be a credential, so it is shown only if a snapshot would show it."""
+    if node.keyed and node.labels and not node.unordered:
+        key = node.labels[position]
+        if type(key) in TEXT and key not in node.public and not is_setting_name(key):
+            return f"[#{xxh3_64_hexdigest(encode(key))[:6]}]"
+    return node.label(position)
+
+
+def _pin_advice(path: str, cls: type, trail: Trail) -> list[str]:
+    """A pin by a file. Pasted with no such file it raises, where a made-up name would be served."""
+    is_tokenizer = any(node.kind == kinds.TOKENIZER for node, _ in trail)
+    is_tokenizer |= bool(re.search("token|vocab", path + cls.__name__, re.IGNORECASE))
+    expression = _expression(_to_holder(trail), "tokenizer" if is_tokenizer else "obj")
+    file = "vocab.txt" if is_tokenizer else "its/file"
+    line = f'    pin({expression or "obj"}, File("{file}"))'
+    if expression is None:
+        line += f"  # where obj is that {cls.__name__}"
+    return ["Key it by the file that it came from:", "    from fingerprint import File, pin", line]
+
+
+def _to_holder(trail: Trail) -> Trail:
+    """The way to the object to pin: the outermost one that holds nothing but the unreadable part.
+
+    A pin hides all of an object, so one with settings of its own must stay in view.
+    """
+    while len(trail) > 1 and _only_holds(*trail[-1]):
+        trail = trail[:-1]
+    return trail
+
+
+def _only_holds(node: Node, position: int) -> bool:
+    if node.kind not in _INSTANCES or node.hides or not node.label(position).startswith("."):
+        return False
+    return all(
+        n == position or node.label(n) == "class" or (value is None and node.label(n)[:2] == "._")
+        for n, value in enumerate(node.values)
+    )
+
+
+def _ignore_advice(trail: Trail) -> list[str]:
+    """Only for a name that leads to the object itself: ignoring its container would hide more."""
+    if not any(node.kind == kinds.CALL for node, _ in trail):
+        return []
+    name = _expression(trail, None)
+    if name is None or not _DOTTED_NAME.fullmatch(name) or "__self__" in name:
+        return []
+    return ["Or, if it cannot change the result, leave it out:", f'    ignore=["{name}"]']
+
+
+def _expression(trail: Trail, root: str | None) -> str | None:
+    """Code for an object, from the last variable on the way, or else from `root`."""
+    text = root
     for node, position in trail:
-        label = node.label(position)
+        label = _label(node, position)
         if node.kind in (kinds.FUNCTION, kinds.CALL) and label.isidentifier():
             text = label
-        elif text and (label[:1] in ".[" or (label == "self" and node.kind == kinds.METHOD)):
-            text += ".__self__" if label == "self" else label
+        elif text and node.kind == kinds.METHOD and label == "self":
+            text += ".__self__"
+        elif text and _continues(node, label):
+            text += label
         else:
             text = None
-    return text if text and len(text) < 200 and " (" not in text else None
+    return text if text and len(text) < _LONGEST_EXPRESSION else None
+
+
+def _continues(node: Node, label: str) -> bool:
+    """Whether a label is code that leads from an object to its part."""
+    if label.startswith("."):
+        return label[1:].isidentifier() and node.kind != kinds.ENTRY
+    if label.startswith("["):
+        return not label.startswith("[#") and (node.keyed or node.kind in (kinds.LIST, kinds.TUPLE))
+    return not label and node.kind != kinds.RULED

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ Hidden = Mapping[str, Callable[[Any], Any]]
 # Sees each new node, and the object that it describes, before its parts are visited. It may swap
 # or drop parts.
 Editor = Callable[["Node", Any], None]
+
+_SETTING_NAME = re.compile(r"[a-z]{1,14}(_[a-z]{1,14})*\d{0,2}")
 
 
 class Node:
@@ -85,6 +88,11 @@ def labelled(kind: str, parts: Mapping[str, Any], **fields: Any) -> Node:
 def attributes(state: Mapping[Any, Any]) -> dict[str, Any]:
     """Parts for an object's attributes, whose order does not count."""
     return {f".{name}": state[name] for name in sorted(state, key=str)}
+
+
+def is_setting_name(key: Any) -> bool:
+    """Whether a dict's key reads as the name of a setting, and not as a credential."""
+    return type(key) is str and len(key) <= 32 and bool(_SETTING_NAME.fullmatch(key))
 
 
 def join(path: str, label: str) -> str:
