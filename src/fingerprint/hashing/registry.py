@@ -104,6 +104,10 @@ def built_in_rule(cls: type) -> Rule:
     raise AssertionError("the built-in rules are not loaded")
 
 
+def load_rules_for(cls: type) -> None:
+    built_in_rule(cls)
+
+
 def find_rule(cls: type) -> Rule:
     if cls in PLAIN or (cls is FunctionType and not _users):
         return _built_in[cls]

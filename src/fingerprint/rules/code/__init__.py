@@ -2,4 +2,12 @@
 
 from ...hashing.registry import load_on_sight
 
-load_on_sight("torch", f"{__name__}.torch")
+# The rules that extend these ones, through `hooks` and `view`.
+for _package, _module in {
+    "lightning": "settings.lightning",
+    "lightning_fabric": "settings.lightning",
+    "omegaconf": "settings.omegaconf",
+    "pytorch_lightning": "settings.lightning",
+    "torch": "code.torch",
+}.items():
+    load_on_sight(_package, f"fingerprint.rules.{_module}")

@@ -19,10 +19,11 @@ from ...bytecode.usage import WHOLE, Path, Paths
 from ...hashing import kinds
 from ...hashing.node import Deferred, IfReadable, Node, labelled
 from ...hashing.pins import has_stand_in
-from ...hashing.registry import PLAIN, users_rule
+from ...hashing.registry import PLAIN, load_rules_for, users_rule
 from ...hashing.walk import Scope
 from ...origins.libraries import library_of_class, library_of_namespace
 from ..reading import ABSENT, class_attribute, instance_dict, is_tokenizer, own_tokenizer_state
+from .hooks import known_getter
 
 # Types whose attributes are looked up in the ordinary way.
 _ORDINARY = (object, types.SimpleNamespace, tuple, list, dict, set, str, int, float, BaseException)
@@ -43,6 +44,7 @@ def narrowed(value: Any, paths: Paths, *, as_self: bool = False) -> Any:
         return Node(kinds.INERT, data="environment")
     if cls in PLAIN or cls is re.Pattern or paths == WHOLE:
         return value
+    load_rules_for(cls)  # they may include a view
     return Deferred(view.dispatch(cls), value, (paths, as_self))
 
 
@@ -54,16 +56,18 @@ def view(obj: Any, detail: tuple[Paths, bool], scope: Scope) -> Any:
             return _Reader(obj).read(paths, as_self)
         except _Escapes:
             pass
-    return obj if as_self else _whole(obj, paths)
+    return obj if as_self else whole(obj, paths)
 
 
-def _whole(obj: Any, paths: Paths) -> Any:
+def whole(obj: Any, paths: Paths) -> Any:
     """All of an object, with any attribute that is read although its rule may drop it."""
     groups = grouped(paths)
     is_class = issubclass(type(obj), type)
     state = {} if is_class else instance_dict(obj)
     parts = {}
     for name, rest in groups.items():
+        if _is_librarys_lazy_attribute(class_attribute(type(obj), name)):
+            continue  # or the key would change with its first use
         value = state.get(name, ABSENT)
         if value is ABSENT and name not in _CLASS_NAMES:
             value = class_attribute(obj if is_class else type(obj), name)
@@ -74,6 +78,10 @@ def _whole(obj: Any, paths: Paths) -> Any:
     # The rest may be parts that the rule hides, such as a property or a docstring.
     mentions = frozenset(name for name in groups if f".{name}" not in parts)
     return labelled(kinds.VIEW, {"": obj, **parts}, mentions=mentions, assigns=assigned(paths))
+
+
+def _is_librarys_lazy_attribute(member: Any) -> bool:
+    return type(member) is functools.cached_property and project_function(member.func) is None
 
 
 def grouped(paths: Paths | set[Path]) -> dict[str, Paths]:
@@ -167,8 +175,9 @@ class _Reader:
             except AttributeError:
                 self._absent(name)
         elif type(member) is property:
-            self._no_hook()  # a getter that raises AttributeError would end up there
-            self._method(name, member.fget)
+            if not self._read_by_rule(name, member.fget):
+                self._no_hook()  # a getter that raises AttributeError would end up there
+                self._method(name, member.fget)
         elif _is_data_descriptor(member):
             raise _Escapes
         elif name in self.state:
@@ -212,8 +221,17 @@ class _Reader:
             self.todo += summarise(function.__code__).first
 
     def _absent(self, name: str) -> None:
-        self._no_hook()
-        self.values[name] = Node(kinds.ABSENT)
+        if not self._read_by_rule(name, class_attribute(self.cls, "__getattr__")):
+            self._no_hook()
+            self.values[name] = Node(kinds.ABSENT)
+
+    def _read_by_rule(self, name: str, getter: Any) -> bool:
+        """Take the value from the rule for a library's getter, if there is one that knows it."""
+        found = known_getter(getter)
+        value = found(self.obj, name) if found else ABSENT
+        if value is not ABSENT:
+            self.values[name] = value
+        return value is not ABSENT
 
     def _no_hook(self) -> None:
         if class_attribute(self.cls, "__getattr__") is not ABSENT:

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from ...bytecode.summary import Summary, parameters, summarise
+from ...bytecode.usage import WHOLE
 from ...hashing import kinds
 from ...hashing.node import Deferred, Hidden, IfReadable, Node, attributes, labelled
 from ...hashing.registry import rule
@@ -227,21 +228,28 @@ def _library_function(value: types.FunctionType, library: Library) -> Any:
     is_exported = library_of_module(value.__module__) is not None and (
         exported(value.__module__, value.__qualname__) is value
     )
+
+    def part(name: str, held: Any) -> Any:
+        if is_exported or library.standard or callable(held) or isinstance(held, types.ModuleType):
+            return held
+        # Such as a trainer's settings, of which its lambda reads one.
+        return narrowed(held, summarise(code).variables.get(name, WHOLE), as_self=True)
+
     if "<" in code.co_qualname or code.co_filename.startswith("<string"):
         # Lambdas and generated functions share a name, and a closure sets nested ones' defaults.
         parts["code"] = _code(code, summarise(code))
-        parts.update((f"default of {key}", default) for key, default in _defaults(value))
+        parts.update((f"default of {key}", part(key, held)) for key, held in _defaults(value))
         if code.co_filename.startswith("<string"):
             known = summarise(code).globals.keys() & value.__globals__.keys()
             parts.update((key, IfReadable(value.__globals__[key])) for key in sorted(known))
     for key, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
-        parts[key] = None if (held := _contents(cell)) is ABSENT else held
+        parts[key] = None if (held := _contents(cell)) is ABSENT else part(key, held)
     if not is_exported and "<" in code.co_qualname:  # made for its caller, who may have added to it
         parts.update(_own_attributes(value))
     elif "__wrapped__" in state:
         parts[".__wrapped__"] = state["__wrapped__"]
     if is_exported:
-        parts = {key: IfReadable(part) if key != "library" else part for key, part in parts.items()}
+        parts = {key: IfReadable(held) if key != "library" else held for key, held in parts.items()}
     parts.update(package_state(module))
     return labelled(kinds.LIBRARY_FUNCTION, parts, data=(name, value.__name__), name=name)
 

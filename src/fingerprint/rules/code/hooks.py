@@ -11,7 +11,9 @@ from ...hashing.registry import load_rules
 
 WrapperRule = Callable[[FunctionType], Any]
 StateRule = Callable[[], Mapping[str, Any]]
+Getter = Callable[[Any, str], Any]
 
+_getter_rules: dict[str, Getter] = {}
 _wrapper_rules: dict[str, WrapperRule] = {}
 _state_rules: dict[str, StateRule] = {}
 
@@ -41,6 +43,26 @@ def state_rule(package: str) -> Callable[[StateRule], StateRule]:
         return function
 
     return add
+
+
+def getter_rule(name: str) -> Callable[[Getter], Getter]:
+    """Add a rule for a library's property or `__getattr__`, named "package.Class.function".
+
+    Given the object and the attribute's name, it returns what the getter would, or ABSENT.
+    """
+
+    def add(function: Getter) -> Getter:
+        _getter_rules[name] = function
+        return function
+
+    return add
+
+
+def known_getter(function: Any) -> Getter | None:
+    if type(function) is not FunctionType:
+        return None
+    package = _seen(str(function.__globals__.get("__name__")))
+    return _getter_rules.get(f"{package}.{function.__code__.co_qualname}")
 
 
 def stands_for(function: FunctionType, module: str) -> Any:

@@ -35,7 +35,7 @@ def imported(
 
 
 def _is_code(part: Any) -> bool:
-    return type(part) not in (IfReadable, Deferred) and not isinstance(part, types.ModuleType)
+    return not issubclass(type(part), (IfReadable, Deferred, types.ModuleType))
 
 
 def _package(namespace: Mapping[str, Any]) -> str:

@@ -139,7 +139,7 @@ def set_by_project(
 
 
 def _counts(value: Any) -> bool:
-    if isinstance(value, type):
+    if issubclass(type(value), type):
         return library_of_class(value) is None or bool(patches(value)) or has_stand_in(value)
     return is_patch(value) or has_stand_in(value)
 

@@ -1,0 +1,1 @@
+"""Containers of settings, which count by the settings that code reads from them."""
