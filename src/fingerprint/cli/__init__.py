@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import click
 
 from ..hashing.errors import UnhashableError
-from . import cache, keys
+from . import cache, keys, run
 from .output import TROUBLE, complain
 
 
@@ -17,17 +17,18 @@ from .output import TROUBLE, complain
 def command() -> None:
     """Stable cache keys, and the reasons why they change.
 
-    The exit status is 0 for same, 1 for different and 2 for trouble.
+    The exit status is 0 for same, 1 for different and 2 for trouble. That of run is its command's.
     """
 
 
-for _command in (keys.hash_, keys.snapshot, keys.diff, keys.check, cache.cache):
+for _command in (keys.hash_, keys.snapshot, keys.diff, keys.check, cache.cache, run.run):
     command.add_command(_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        if stream:  # None if it was closed
+            stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         command(arguments, prog_name="fingerprint")
     except (UnhashableError, ValueError, OSError, ImportError) as error:
