@@ -7,13 +7,14 @@ from collections.abc import Sequence
 
 import click
 
+from .. import __version__
 from ..hashing.errors import UnhashableError
 from . import cache, keys, run
 from .output import TROUBLE, complain
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="dataset-fingerprint")
+@click.version_option(__version__)
 def command() -> None:
     """Stable cache keys, and the reasons why they change.
 
