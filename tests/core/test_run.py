@@ -54,7 +54,10 @@ def test_a_child_starts_as_it_would_have_with_its_own_sitecustomize(here, own):
         "print(sys.path, own, vars(sys).get('mark'), {'datasets', 'fingerprint'} & set(sys.modules))"
     )
     path = os.pathsep.join(filter(None, [str(here / "site"), os.environ.get("PYTHONPATH")]))
-    plain, under = python("-c", code, PYTHONPATH=path), run("-c", code, PYTHONPATH=path)
+    plain = python("-c", code, PYTHONPATH=path)
+    # With -S, the command's own Python does not run the sitecustomize too.
+    command = ["-S", "-c", f"import sys; sys.path = {sys.path}; import fingerprint.__main__"]
+    under = python(*command, "run", sys.executable, "-c", code, PYTHONPATH=path)
     assert (under.stdout, under.stderr) == (plain.stdout, plain.stderr + QUIET)
 
 
@@ -92,12 +95,12 @@ def test_a_child_with_an_old_datasets_runs_and_is_named(here):
 
 @pytest.mark.parametrize("namesake", [False, True])
 def test_a_child_without_this_package_runs_and_is_named(here, namesake):
-    write(OLD_DATASETS)
+    write(OLD_DATASETS, "project")
     if namesake:
-        write("print('imported')", first="fingerprint.py")
+        write("print('imported')", "project", first="fingerprint.py")
     python("-m", "venv", "--without-pip", "bare")
     # The first entry is the start-up folder. The others might lead to this package.
-    done = cli("run", "sh", "-c", "PYTHONPATH=${PYTHONPATH%%:*} bare/bin/python main.py")
+    done = cli("run", "sh", "-c", "PYTHONPATH=${PYTHONPATH%%:*} bare/bin/python project/main.py")
     assert (done.returncode, done.stdout) == (0, "2.14.7\n")
     assert "bare/bin/python ran without the cache: it needs dataset-fingerprint" in done.stderr
 

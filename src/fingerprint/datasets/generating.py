@@ -12,27 +12,35 @@ from ..store import rows
 from ..store.stores import Location
 from .steps import Settings, cached_step, options_of
 
+ORIGINAL = Dataset.from_generator  # taken now, since `patch` replaces it
+
 
 def from_generator(
     *args: Any, store: Location = None, ignore: Iterable[str] = (), **kwargs: Any
 ) -> Any:
     """`Dataset.from_generator`, keyed by the generator function and `gen_kwargs`.
 
-    Name input files with `File` or `Path`, so that their content counts.
+    It runs again if a file that the generator read has changed.
     """
-    options = options_of(Dataset.from_generator, args, kwargs)
+    return generate(options_of(ORIGINAL, args, kwargs), Settings(store, ignore))
+
+
+def generate(options: dict[str, Any], settings: Settings) -> Any:
     if options.get("streaming"):  # nothing is written, so there is nothing to cache
-        return Dataset.from_generator(**options)
+        return ORIGINAL(**options)
+    options = dict(options)
     generator = options.pop("generator")
     if not callable(generator):
         raise TypeError("from_generator takes a generator function, not a running generator")
 
     def run(work: str | None, key: str) -> Any:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as spare:
-            ours = {"cache_dir": work or spare, "fingerprint": key, "keep_in_memory": False}
-            result = Dataset.from_generator(generator, **options | ours)
+            ours = {"cache_dir": work or spare, "keep_in_memory": False}
+            if "fingerprint" in options:  # later releases take it, and then do not hash
+                ours["fingerprint"] = key
+            result = ORIGINAL(generator, **options | ours)
         return result if work else rows.detached(result)
 
-    result = cached_step("from_generator", generator, None, options, Settings(store, ignore), run)
-    result._fingerprint = options["fingerprint"] or result._fingerprint
+    result = cached_step("from_generator", generator, None, options, settings, run)
+    result._fingerprint = options.get("fingerprint") or result._fingerprint
     return result

@@ -1,16 +1,24 @@
-"""Routes the library's own `map` and `filter` through the store."""
+"""Routes the library's own steps through the store, for code that nobody has audited."""
 
 from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from datasets import Dataset, is_caching_enabled
 
-from ..store.stores import Location, absolute
-from .steps import ORIGINALS, Settings, transform
+from ..calls import journal
+from ..calls.keys import identify
+from ..report import warn
+from ..store.stores import Location, absolute, disabled
+from . import generating, library_cache
+from .steps import ORIGINALS, Settings, Unkeyed, options_of, transform
+
+_STEPS = ORIGINALS | {"from_generator": generating.ORIGINAL}
+_CLEANUP = Dataset.cleanup_cache_files
+_SUFFIX = options_of(ORIGINALS["map"], (None,), {})["suffix_template"]
 
 _active: list[Patch] = []
 
@@ -20,13 +28,13 @@ class Patch:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._warned: set[str] = set()
 
     def undo(self) -> None:
         if self in _active:
             _active.remove(self)
         if not _active:
-            for step, original in ORIGINALS.items():
-                setattr(Dataset, step, original)
+            _install(_STEPS | {"cleanup_cache_files": _CLEANUP})
 
     def __enter__(self) -> Self:
         return self
@@ -34,25 +42,115 @@ class Patch:
     def __exit__(self, *exception: object) -> None:
         self.undo()
 
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            warn(message)
+
 
 def patch(*, store: Location = None, ignore: Iterable[str] = ()) -> Patch:
-    """Make `Dataset.map` and `Dataset.filter` cache as ours do, until the patch is undone.
+    """Cache `Dataset.map`, `filter` and `from_generator`, until the patch is undone.
 
-    `ignore` names options, such as "num_proc", for every step.
+    The program does what it does without the patch. A step that cannot be cached on those terms
+    is left to the library. `ignore` names options, such as "num_proc", for every step.
     """
-    _active.append(Patch(Settings(absolute(store), ignore)))
-    for step in ORIGINALS:
-        setattr(Dataset, step, _routed(step))
-    return _active[-1]
+    names = (ignore,) if isinstance(ignore, str) else tuple(ignore)
+    started = Patch(Settings(absolute(store), names, strict=True))
+    _active.append(started)
+    routed = {step: _routed(step) for step in _STEPS}
+    _install(routed | {"cleanup_cache_files": _cleanup_cache_files})
+    return started
 
 
-def _routed(step: str) -> Any:
-    @functools.wraps(ORIGINALS[step])
-    def routed(self: Any, *args: Any, **kwargs: Any) -> Any:
+def _install(functions: dict[str, Any]) -> None:
+    for name, function in functions.items():
+        setattr(Dataset, name, staticmethod(function) if name == "from_generator" else function)
+
+
+def _routed(step: str) -> Callable[..., Any]:
+    original = _STEPS[step]
+
+    @functools.wraps(original)
+    def routed(*args: Any, **kwargs: Any) -> Any:
         # The library builds filter, cast and others on map, and expects its own behaviour there.
         internal = sys._getframe(1).f_globals.get("__name__") == Dataset.__module__
-        if internal or not _active or not is_caching_enabled():
-            return ORIGINALS[step](self, *args, **kwargs)
-        return transform(step, self, args, kwargs, _active[-1]._settings)
+        options = None if internal or not _active or disabled() else _valid(step, args, kwargs)
+        if options is None:
+            return original(*args, **kwargs)
+        dataset = None if step == "from_generator" else args[0]
+        return _run(_active[-1], step, dataset, options)
 
     return routed
+
+
+def _valid(step: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | None:
+    """The options of a call, or None if the library should refuse it in its own words."""
+    try:
+        options = options_of(_STEPS[step], args, kwargs)
+    except TypeError:
+        return None
+    if step == "from_generator":
+        return options if callable(options["generator"]) else None
+    return options if args and isinstance(args[0], Dataset) else None
+
+
+def _run(patch: Patch, step: str, dataset: Any, options: dict[str, Any]) -> Any:
+    function = options["generator" if dataset is None else "function"]
+    name = identify(function)[0] if callable(function) else step
+    if (cause := _left_to_the_library(options)) is None:
+        try:
+            return _cached(step, dataset, options, patch._settings, name)
+        except Unkeyed as error:
+            cause = str(error.__cause__ or error)
+        patch._warn_once(f"leaving {name} to datasets, since it has no key: {cause}")
+    journal.uncached(name, cause.splitlines()[0])
+    if dataset is None:
+        return _STEPS[step](**options)
+    return _STEPS[step](library_cache.as_unpatched(dataset), **options)
+
+
+def _left_to_the_library(options: dict[str, Any]) -> str | None:
+    """The reason, if the program manages this step's cache itself."""
+    if not is_caching_enabled():
+        return "the program called datasets.disable_caching()"
+    for name in ("cache_file_name", "new_fingerprint", "fingerprint"):
+        if options.get(name) is not None:
+            return f"the program passes {name}="
+    # These two are in no key, so a hit would hide the library's error about a bad one.
+    if options.get("suffix_template", _SUFFIX) != _SUFFIX:
+        return "the program passes suffix_template="
+    count = options["num_proc"]
+    if count is not None and (not isinstance(count, int) or count < 0):
+        return f"the program passes num_proc={count!r}"
+    return None
+
+
+def _cached(step: str, dataset: Any, options: dict[str, Any], settings: Settings, name: str) -> Any:
+    file = library_cache.cache_file(step, dataset, options)  # now, before the step changes state
+    if file and (result := file.load(dataset, options)) is not None:
+        journal.uncached(name, "it cannot be stored, so its rows came from the cache of datasets")
+        return result
+
+    unstored: list[None] = []
+    settings = settings._replace(on_unstored=lambda: unstored.append(None))
+    if dataset is None:
+        result = generating.generate(options, settings)
+    else:
+        result = transform(step, dataset, (), options, settings)
+        if library_cache.in_memory(dataset):
+            library_cache.note_in_memory(result)
+    if file and unstored and result is not dataset:
+        file.save(result)
+    return result
+
+
+@functools.wraps(_CLEANUP)
+def _cleanup_cache_files(self: Any) -> Any:
+    removed = _CLEANUP(self)
+    if _active and not disabled():
+        _active[-1]._warn_once(
+            "cleanup_cache_files() leaves the rows in fingerprint's store, which other programs "
+            "may be using; free them with `fingerprint cache prune --older-than 30d` or "
+            "`fingerprint cache clear`, or set FINGERPRINT_MAX_SIZE=50GB"
+        )
+    return removed

@@ -1,0 +1,100 @@
+"""Keeps the library's own habits of caching, for the steps that `patch` cannot store.
+
+datasets always runs a step on rows in memory, and runs any other step only once. Programs rely on
+both: a sweep over seeds on the first, and ranks that share one random augmentation on the second.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import os
+from typing import Any, NamedTuple
+
+from datasets import Dataset, config
+from datasets.arrow_dataset import transmit_format
+from datasets.fingerprint import Hasher
+from datasets.table import InMemoryTable
+
+from .steps import ORIGINALS
+
+# The library leaves these out of its own key.
+_UNKEYED = {"load_from_cache_file", "desc", "num_proc", "suffix_template", "cache_dir"}
+
+# Folders of the store whose rows would be in memory without the patch. Folders and not files,
+# since the library writes the indices of a shuffle beside the rows.
+_in_place_of_memory: set[str] = set()
+
+
+def in_memory(dataset: Any) -> bool:
+    """Whether these rows would be in memory without the patch."""
+    return _in_place_of_memory.issuperset(_folders(dataset))
+
+
+def note_in_memory(dataset: Any) -> None:
+    _in_place_of_memory.update(_folders(dataset))
+
+
+def as_unpatched(dataset: Any) -> Any:
+    """The dataset as the library would have had it. No row is copied."""
+    if not dataset.cache_files or not in_memory(dataset):
+        return dataset
+    twin = copy.copy(dataset)
+    twin._data = InMemoryTable(dataset.data.table)
+    if dataset._indices is not None:
+        twin._indices = InMemoryTable(dataset._indices.table)
+    return twin
+
+
+def _folders(dataset: Any) -> list[str]:
+    return [os.path.dirname(file["filename"]) for file in dataset.cache_files]
+
+
+class CacheFile(NamedTuple):
+    """A step's rows in the library's folder, under the library's hash of the step."""
+
+    path: str
+    fingerprint: str
+
+    def load(self, dataset: Any, options: dict[str, Any]) -> Any:
+        """The rows, described as the step's input is, or None."""
+        if options.get("load_from_cache_file") is False or not os.path.exists(self.path):
+            return None
+        split = options.get("split") if dataset is None else dataset.split
+        result = Dataset.from_file(self.path, split=split, in_memory=options["keep_in_memory"])
+        result._fingerprint = self.fingerprint
+        if dataset is None:
+            return result
+        features, result._info = result.features, dataset.info.copy()
+        result.info.features = features
+        return transmit_format(lambda _: result)(dataset)
+
+    def save(self, result: Any) -> None:
+        with contextlib.suppress(OSError):  # then the step just runs again
+            os.makedirs(os.path.dirname(self.path), exist_ok=True)
+            ORIGINALS["map"](
+                result.with_format("arrow"),
+                batched=True,
+                cache_file_name=self.path,
+                new_fingerprint=self.fingerprint,
+                load_from_cache_file=False,
+                desc="Caching",
+            )
+
+
+def cache_file(step: str, dataset: Any, options: dict[str, Any]) -> CacheFile | None:
+    """Where the library would keep a step's rows. None if it would run the step every time."""
+    if dataset is None:
+        home = os.path.expanduser(options["cache_dir"] or config.HF_DATASETS_CACHE)
+        folder, source = os.path.join(home, "generator"), None
+    elif options["keep_in_memory"] or in_memory(dataset):
+        return None
+    else:
+        folder, source = _folders(dataset)[0], dataset._fingerprint
+    keyed = {name: value for name, value in options.items() if name not in _UNKEYED}
+    try:
+        fingerprint = Hasher.hash([step, source, keyed])
+    except Exception:
+        return None
+    # With such a name, cleanup_cache_files() removes it.
+    return CacheFile(os.path.join(folder, f"cache-{fingerprint}.arrow"), fingerprint)
