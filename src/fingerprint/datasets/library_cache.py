@@ -6,7 +6,6 @@ both: a sweep over seeds on the first, and ranks that share one random augmentat
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import os
 from typing import Any, NamedTuple
@@ -57,9 +56,7 @@ class CacheFile(NamedTuple):
     fingerprint: str
 
     def load(self, dataset: Any, options: dict[str, Any]) -> Any:
-        """The rows, described as the step's input is, or None."""
-        if options.get("load_from_cache_file") is False or not os.path.exists(self.path):
-            return None
+        """The rows, with the description and format of the step's input."""
         split = options.get("split") if dataset is None else dataset.split
         result = Dataset.from_file(self.path, split=split, in_memory=options["keep_in_memory"])
         result._fingerprint = self.fingerprint
@@ -69,8 +66,10 @@ class CacheFile(NamedTuple):
         result.info.features = features
         return transmit_format(lambda _: result)(dataset)
 
-    def save(self, result: Any) -> None:
-        with contextlib.suppress(OSError):  # then the step just runs again
+    def save(self, result: Any) -> bool:
+        if not len(result):  # the library would write no file
+            return False
+        try:
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
             ORIGINALS["map"](
                 result.with_format("arrow"),
@@ -80,6 +79,9 @@ class CacheFile(NamedTuple):
                 load_from_cache_file=False,
                 desc="Caching",
             )
+        except OSError:  # the step will run again, and that is all
+            return False
+        return True
 
 
 def cache_file(step: str, dataset: Any, options: dict[str, Any]) -> CacheFile | None:

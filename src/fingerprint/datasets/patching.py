@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any, Self
@@ -127,9 +128,9 @@ def _left_to_the_library(options: dict[str, Any]) -> str | None:
 
 def _cached(step: str, dataset: Any, options: dict[str, Any], settings: Settings, name: str) -> Any:
     file = library_cache.cache_file(step, dataset, options)  # now, before the step changes state
-    if file and (result := file.load(dataset, options)) is not None:
+    if file and os.path.exists(file.path) and options.get("load_from_cache_file") is not False:
         journal.uncached(name, "it cannot be stored, so its rows came from the cache of datasets")
-        return result
+        return file.load(dataset, options)
 
     unstored: list[None] = []
     settings = settings._replace(on_unstored=lambda: unstored.append(None))
@@ -139,8 +140,8 @@ def _cached(step: str, dataset: Any, options: dict[str, Any], settings: Settings
         result = transform(step, dataset, (), options, settings)
         if library_cache.in_memory(dataset):
             library_cache.note_in_memory(result)
-    if file and unstored and result is not dataset:
-        file.save(result)
+    if file and unstored and result is not dataset and file.save(result):
+        return file.load(dataset, options)
     return result
 
 
