@@ -1,6 +1,5 @@
 """`fingerprint run torchrun` reaches every rank, and the ranks share the work."""
 
-import socket
 import sys
 
 import pytest
@@ -24,11 +23,11 @@ os.write(1, f"{os.environ['RANK']} {rows[:]['square']}\\n".encode())
 
 def test_two_ranks_compute_each_row_once(here):
     write(TRAIN)
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    address = ["--master-addr=127.0.0.1", "--local-addr=127.0.0.1", f"--master-port={port}"]
-    done = cli("run", *torchrun, *address, "main.py")
+    # The ranks meet through a file, since torch's TCP store would listen on every interface.
+    meeting = ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--rdzv-endpoint=meeting"]
+    command = [*torchrun, *meeting, "--local-addr=127.0.0.1", "main.py"]
+    done = cli("run", *command, TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1)
     assert done.returncode == 0, done.stderr
     assert sorted(done.stdout.splitlines()) == ["0 [1, 4, 9]", "1 [1, 4, 9]"]
     assert (here / "calls.log").read_text() == "xxx"
