@@ -157,7 +157,7 @@ def test_a_named_cache_file_is_written_and_then_believed(step):
 
     def program():
         results = [
-            getattr(numbers(), step)(f, cache_file_name="own.arrow") for f in functions[step]
+            getattr(numbers(), step)(f, cache_file_name="./own.arrow") for f in functions[step]
         ]
         return [result[:] for result in results], Dataset.from_file("own.arrow")[:]
 

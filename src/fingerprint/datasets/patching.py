@@ -13,6 +13,7 @@ from datasets import Dataset, is_caching_enabled
 from ..calls import journal
 from ..calls.keys import identify
 from ..report import warn
+from ..rules.code.hooks import wrapper_rule
 from ..store.stores import Location, absolute, disabled
 from . import generating, library_cache
 from .steps import ORIGINALS, Settings, Unkeyed, options_of, transform
@@ -155,3 +156,9 @@ def _cleanup_cache_files(self: Any) -> Any:
             "`fingerprint cache clear`, or set FINGERPRINT_MAX_SIZE=50GB"
         )
     return removed
+
+
+@wrapper_rule("fingerprint")
+def _unpatched(function: Any) -> Any:
+    """A key that holds `Dataset.map` is the same with the patch as without it."""
+    return vars(function).get("__wrapped__") if function.__globals__ is globals() else None
