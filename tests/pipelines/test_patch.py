@@ -99,6 +99,13 @@ def test_numpys_generator_and_one_that_the_library_hashes():
     assert_as_unpatched(lambda: sweep(on_disk, lambda row: {"drawn": choose(10**9)}))
 
 
+def test_draws_in_worker_processes():
+    def program():
+        return sweep(numbers, lambda row: {"drawn": np.random.rand()}, num_proc=2)
+
+    assert_as_unpatched(program)
+
+
 def test_a_random_generator_function_runs_once_as_in_the_library():
     def rows():
         yield draw({})
