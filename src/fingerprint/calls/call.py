@@ -1,64 +1,61 @@
-"""The key of one call, and the check that its inputs held still while it ran."""
+"""One call: its key, and what a hit must do to stand in for it."""
 
 from __future__ import annotations
 
 import contextlib
-import copy
 import os
-import threading
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from xxhash import xxh3_128_digest
-
+from ..explain.result import Change
 from ..hashing import kinds
-from ..hashing.graph import Graph, build
-from ..hashing.node import Deferred, Node
-from ..hashing.scalars import combine
+from ..hashing.graph import build
+from ..hashing.node import Deferred, Node, join
 from ..hashing.walk import Scope
+from ..report import Unstorable, warn
+from ..rules.code.attributes import project_function
 from ..rules.files import CONTENT
-from .drift import Drift, Run
-from .effects import Change, Effects, Verdict, nodes_below
+from ..tables import Recent
+from .ignoring import Ignores
+from .state.keyed import Keyed
+from .state.outcome import Outcome
+from .state.overlap import Run
+from .state.proofs import Kind
+from .state.replay import Packed, Record, Refusal, Replay
+from .state.survey import unwrapped
+from .state.variables import Variable
+
+_warned: Recent[Any, bool] = Recent(4096)
 
 
 class Slot(NamedTuple):
-    """A part of a call's key. With a `drift`, it is state that the call may change."""
+    """A part of a call's key. The function's has an empty label, and comes first."""
 
     label: str
     value: Any
-    drift: Drift | None = None
+    default: Variable | None = None  # if the value is a parameter's default
+
+
+class Overtaken(Exception):
+    """Other calls have changed the state since this call's key was made."""
 
 
 class Call:
-    def __init__(self, name: str, slots: list[Slot]) -> None:
-        self.name, self.slots = name, slots
-        self.verdict = Verdict(Change.UNREAD)  # on what changed while it ran
-        drifts = {n: slot.drift for n, slot in enumerate(slots) if slot.drift}
-        earlier = {n: list(drift.running) for n, drift in drifts.items()}
-        # A call may have opened a connection, which need not be read if the state is recognised.
-        lenient = any(drift.changed or drift.running for drift in drifts.values())
-        self._found = found = self._build(frozenset({CONTENT}), lenient)
-        values = found.root.values
-        self.effects = Effects(values)
-        self._runs: dict[int, tuple[Drift, Run]] = {}
-        bases = list(values)
-        # Arguments come first, since the rest of the state is remembered for each set of them.
-        given = [n for n in found.root.children if n not in drifts or drifts[n].of_argument]
-        self._settle([n for n in given if n in drifts], b"", bases, earlier)
-        arguments = xxh3_128_digest(b"".join([found.root.own, *(bases[n].digest for n in given)]))
-        self._settle([n for n in found.root.children if n not in given], arguments, bases, earlier)
-        self.graph = found if bases == values else found._replace(root=_with(found.root, bases))
-        if found.errors and any(n.source is not None for n in nodes_below(self.graph.root)):
-            raise found.errors[0]
-        self.key = self.graph.key
-
-    def _settle(
-        self, places: list[int], arguments: bytes, bases: list[Any], earlier: dict[int, list[Run]]
+    def __init__(
+        self, name: str, slots: list[Slot], ignores: Ignores | None = None, strict: bool = False
     ) -> None:
-        for n in places:
-            if drift := self.slots[n].drift:
-                run = drift.settle(arguments, bases[n], self.effects, earlier[n])
-                self._runs[n], bases[n] = (drift, run), run.base
+        """With `strict`, a hit must repeat even what is done to write-only variables."""
+        self.name, self.slots, self.strict = name, slots, strict
+        self.waivers = ignores.waivers if ignores else ()
+        self._ignores, self._writes_before = ignores, Run.writes_so_far
+        self._function = unwrapped(slots[0].value)
+        self._keyed = Keyed(Deferred(_call, slots), name, project_function(self._function), strict)
+        self._outcome: Outcome | None = None
+        self.graph = self._keyed.graph
+        self.key = self.graph.key
+        if ignores:
+            ignores.check(name)
 
     def part_digests(self) -> dict[str, str]:
         """A digest for each slot, by which to find a similar call without opening it."""
@@ -67,55 +64,170 @@ class Call:
             for slot, value in zip(self.slots, self.graph.root.values, strict=True)
         }
 
+    @property
+    def writes_state(self) -> bool:
+        """Whether its code may change state in its key, beyond what is overlooked."""
+        return self._keyed.writes_state
+
+    @property
+    def carriers(self) -> list[Any]:
+        """The memos, lazy loads and `lru_cache`s, which hand what one call read to the next."""
+        overlooked = [found for _, found in self._keyed.overlooked.values()]
+        filled = [found for found in overlooked if found.kind is not Kind.WRITE_ONLY]
+        return [*filled, *(held for _, held, _ in self._keyed.caches)]
+
+    @cached_property
+    def paths(self) -> dict[str, bytes | None]:
+        """Each `Path` in the key, and the digest of its content if it names a file."""
+        found = {}
+        for node, subject in self.graph.subjects.items():
+            if (position := _content_of(node)) is not None:
+                content = node.values[position]
+                found[os.fspath(subject)] = content.data if type(content) is Node else None
+        return found
+
+    @cached_property
+    def key_without_files(self) -> str | None:
+        if not self.paths:
+            return None
+        graph = self._keyed.again(editor=_blank_content)
+        return None if graph.errors else graph.key
+
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        """Run the function in here. Afterwards `verdict` says whether the result fits the key."""
-        for drift, run in self._runs.values():
-            drift.running.append(run)
-        try:
+        """Run the function in here."""
+        overtaken = self._is_overtaken()
+        self._outcome = outcome = Outcome(self._keyed, self._blind())
+        with outcome:
             yield
-        finally:
-            try:
-                with _finishing():  # so that the last call to finish is the last to look
-                    self._look_again()
-            except Exception as error:
-                self.verdict = Verdict(
-                    Change.OUTSIDE, f"state that can no longer be read ({error})"
-                )
-            finally:
-                for drift, run in self._runs.values():
-                    drift.running.remove(run)
+        if overtaken:
+            outcome.refusal = "other calls changed its state while it waited to run", ""
 
-    def _look_again(self) -> None:
-        now = self._build(self._found.revealed, True).root.values
-        for n in self._found.root.children:
-            before, after = self._found.root.values[n], now[n]
-            if before.digest != after.digest:
-                verdict = self.effects.judge(before, after, self.slots[n].label)
-                if n in self._runs:
-                    drift, run = self._runs[n]
-                    drift.leave(run, after, verdict.change)
-                self.verdict = max(self.verdict, verdict)
+    @property
+    def changed_state(self) -> bool:
+        """After `running`: whether the key or a global generator has moved."""
+        return self._outcome is not None and self._outcome.changed_state
 
-    def _build(self, revealed: frozenset[str], lenient: bool) -> Graph:
-        root = Deferred(_call, self.slots)
-        return build(root, ordered=True, name=self.name, revealed=revealed, lenient=lenient)
+    def moved(self) -> bool:
+        """Inside `running`: what `changed_state` would say now."""
+        assert self._outcome
+        self._outcome.look()
+        return self.changed_state
 
+    def generators_moved(self) -> bool:
+        assert self._outcome
+        return bool(self._outcome.draws.moved())
 
-def _with(root: Node, values: list[Any]) -> Node:
-    twin = copy.copy(root)
-    twin.values = values
-    twin.digest = combine(twin, [values[n].digest for n in twin.children])
-    return twin
+    def pack(self, result: Any) -> Packed:
+        """What to store. Raises Unstorable if a hit could not stand in for this run."""
+        outcome = self._outcome
+        assert outcome
+        try:
+            if outcome.refusal:
+                raise Refusal(*outcome.refusal)
+            if self.strict and outcome.moved:
+                raise Refusal(f"it draws from the global generator of {outcome.moved[0]}", "")
+            if not (outcome.changed_state or outcome.writes.unassigned or self._keyed.caches):
+                if type(result) in (int, float, str, bytes, bool, type(None)):
+                    return Packed(result, {}, None, lambda: None)
+            packed = self._replay.pack(result, outcome, self._refusal)
+        except Refusal as refusal:
+            raise Unstorable(self._refusal(*refusal.args)) from None
+        self._give_warnings(packed.record)
+        return packed
+
+    def accepts(self, record: Record | None) -> bool:
+        """Whether an entry's state fits this call. None is for an entry from before records."""
+        if record is None:
+            keyed = self._keyed
+            return not (keyed.writes_state or keyed.holds_a_generator() or keyed.found_in_caches)
+        if not record and not self._keyed.caches:
+            return True
+        return not any(self._replay.objections(record))
+
+    def why_not(self, record: Record | None) -> list[Change]:
+        if record is None and not self.accepts(None):
+            cause = "its entry is from a release that did not keep what a call changes"
+            return [Change(self.name, "content", cause)]
+        found = self._replay.objections(record or {})
+        return [Change(join(self.name, name), "value", cause) for name, cause in found]
+
+    def resolve(self, reference: Any) -> Any:
+        """An unpickler's `persistent_load`."""
+        return self._replay.resolve(reference)
+
+    def result_of(self, value: Any, record: Record | None) -> Any:
+        return value[0] if record and record.get("writes") else value
+
+    def unpack(self, value: Any, record: Record | None) -> Any:
+        """Apply an entry's writes, and return its result."""
+        if not record:
+            return value
+        if record.get("writes"):
+            if self._is_overtaken():
+                raise Overtaken
+            survey = self._keyed.survey
+            held = [*(variable for _, _, variable in survey.held), *survey.blind]
+            with Run(lambda: [*survey.nodes_of, *(variable.ident for variable in held)]):
+                self._replay.apply(value[1])
+                Run.writes_so_far += 1
+        self._give_warnings(record)
+        return self.result_of(value, record)
+
+    @cached_property
+    def _replay(self) -> Replay:
+        return Replay(self._keyed, self._blind)
+
+    def _blind(self) -> list[Variable]:
+        ignored = self._ignores.variables if self._ignores else ()
+        found = self._keyed.survey.blind
+        return [v for v in found if v.where == "attr" or v.name not in ignored]
+
+    def _is_overtaken(self) -> bool:
+        if Run.writes_so_far == self._writes_before or not self.writes_state:
+            return False
+        return self._keyed.again().root.digest != self.graph.root.digest
+
+    def _refusal(self, cause: str, name: str) -> str:
+        message = f"not storing the result of {self.name}: {cause}"
+        if not name:
+            return message
+        owners = [v for _, _, v in self._keyed.survey.held if v.name == name] + self._blind()
+        path = self._keyed.survey.spelled(next((v for v in owners if v.name == name), None)) or name
+        return f'{message}. If neither results nor later code depend on it, add ignore=["{path}"]'
+
+    def _give_warnings(self, record: Record) -> None:
+        messages = [
+            f"{self.name} changes its argument {name} in place and returns it. A hit returns a copy, "
+            f"and leaves the argument as it was: use the result, or begin with {name} = copy.deepcopy({name})"
+            for name in record.get("copied", ())
+        ]
+        messages += [
+            f"{self.name} draws from the global generator of {library} without seeding it. A hit "
+            "repeats the first result, whatever the seed: pass the function a generator or a seed"
+            for library in record.get("draws", ())
+        ]
+        function = project_function(self._function)
+        for message in messages:
+            key = id(function.__code__) if function else self.name, message
+            if not _warned.get(key):
+                _warned.set(key, True)
+                warn(message)
 
 
 def _call(slots: list[Slot], detail: None, scope: Scope) -> Node:
-    return Node(kinds.CALL, [slot.value for slot in slots], labels=[slot.label for slot in slots])
+    defaults = {n: slot.default for n, slot in enumerate(slots) if slot.default}
+    values, labels = [slot.value for slot in slots], [slot.label for slot in slots]
+    return Node(kinds.CALL, values, labels=labels, variables=defaults)
 
 
-_locks: dict[int, threading.RLock] = {}
+def _content_of(node: Node) -> int | None:
+    labels = node.labels
+    if labels and not node.keyed and CONTENT in labels:
+        return list(labels).index(CONTENT)
+    return None
 
 
-def _finishing() -> threading.RLock:
-    """A lock of this process. One inherited through fork may be held for ever."""
-    return _locks.setdefault(os.getpid(), threading.RLock())
+def _blank_content(node: Node, subject: Any) -> None:
+    if (position := _content_of(node)) is not None:
+        node.values[position] = "any content"

@@ -6,48 +6,19 @@ import contextlib
 import functools
 import inspect
 import pathlib
-import types
-import weakref
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
 from ..bytecode.summary import summarise
 from ..hasher import announce
-from ..hashing.node import Deferred, Ignoring, labelled
-from ..hashing.scalars import SCALARS
+from ..hashing.node import Deferred, labelled
 from ..rules.code.attributes import narrowed, project_function
-from ..rules.code.functions import binding
 from .call import Call, Slot
-from .drift import Drift
+from .ignoring import Ignores, innermost
 from .parameters import Parameters
+from .state.variables import Variable
 from .versions import captured_data
-
-_MOST_INSTANCES = 1024
-
-
-def names_from(ignore: str | Iterable[str]) -> frozenset[str]:
-    return frozenset([ignore] if isinstance(ignore, str) else ignore)
-
-
-def innermost(function: Any) -> Any:
-    """The function under any decorators, `partial` and method binding."""
-    while True:
-        function = inspect.unwrap(function)
-        if isinstance(function, functools.partial):
-            function = function.func
-        elif isinstance(function, types.MethodType):
-            function = function.__func__
-        else:
-            return function
-
-
-def captured_variables(function: Any, names: Iterable[str]) -> dict[str, Hashable]:
-    """Those of `names` that the function captures, each with what identifies it."""
-    inner = innermost(function)
-    if not isinstance(inner, types.FunctionType):
-        return {}
-    return {name: found for name in names if (found := binding(inner, name)) is not None}
 
 
 def identify(function: Any) -> tuple[str, str]:
@@ -68,24 +39,13 @@ class Keyer:
     ) -> None:
         self.function, self.version = function, version
         self.name, self.full_name = identify(function)
-        self.ignore = names_from(ignore)
         self.depends = depends if isinstance(depends, (list, tuple)) else [depends]
         self.asked = False
-        self.drifts: dict[str, Drift] = {}
-        self._instances: dict[tuple[int, str], tuple[Any, Drift]] = {}
         self._known: Parameters | None = None
-        known = self._parameters.defaults.keys() | captured_variables(function, self.ignore).keys()
-        if unknown := sorted(self.ignore - known, key=str):
-            raise ValueError(
-                f"ignore= names {unknown[0]!r}, which is neither a parameter of {self.name} "
-                "nor a variable that it captures"
-            )
+        self.ignores = Ignores(ignore, function, self._parameters.defaults)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without what holds the addresses of this process."""
-        state: dict[str, Any] = vars(self) | {"_instances": {}, "_known": None}
-        state.pop("_ignored", None)
-        return state
+        return vars(self) | {"_known": None}
 
     @property
     def _parameters(self) -> Parameters:
@@ -93,11 +53,6 @@ class Keyer:
         if self._known is None or not self._known.is_current():
             self._known = Parameters(self.function, innermost(self.function))
         return self._known
-
-    @functools.cached_property
-    def _ignored(self) -> frozenset[Hashable]:
-        defaults = [(id(innermost(self.function)), name) for name in self.ignore]
-        return frozenset([*defaults, *captured_variables(self.function, self.ignore).values()])
 
     def stands_for(self) -> Any:
         """What another key sees of the decorated function."""
@@ -118,7 +73,11 @@ class Keyer:
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         options = (Slot(label, value) for label, value in self._options())
-        return Call(self.name, [self._function_slot(), *self._arguments(args, kwargs), *options])
+        return Call(
+            self.name,
+            [self._function_slot(), *self._arguments(args, kwargs), *options],
+            self.ignores,
+        )
 
     def bare_call(self) -> Call:
         """The function without arguments."""
@@ -127,14 +86,16 @@ class Keyer:
     def watching(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> AbstractContextManager[None]:
-        """Notes what a call that no store runs does to its own state, once keys are in use."""
+        """Once keys are in use, what a call puts in a memo or loads must not move them."""
         if self.asked:
             with contextlib.suppress(TypeError):  # the call itself needs no key
-                return self._call(args, kwargs).running()
+                call = self._call(args, kwargs)
+                if call.carriers:
+                    return call.running()
         return contextlib.nullcontext()
 
     def _function_slot(self) -> Slot:
-        return Slot("", self._code(self.function), self._drift(""))
+        return Slot("", self._code(self.function))
 
     def _options(self) -> Iterable[tuple[str, Any]]:
         if self.version is not None:
@@ -146,61 +107,44 @@ class Keyer:
     def _code(self, value: Any) -> Any:
         if self.version is not None and self.name != "<lambda>":
             value = Deferred(captured_data, value)
-        return Ignoring(value, self._ignored) if self.ignore else value
+        return self.ignores.apply(value)
 
     def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Slot]:
-        parameters = self._parameters
+        parameters, ignores = self._parameters, self.ignores
         bound = parameters.bind(args, kwargs)
         if bound is None:
-            named = {name: kwargs[name] for name in kwargs if name not in self.ignore}
+            named = {name: kwargs[name] for name in kwargs if name not in ignores.names}
             return [Slot("*", args), Slot("**", named)]
         slots = []
         if parameters.decorated:
-            slots.append(Slot("arguments given", [n for n in bound.given if n not in self.ignore]))
+            slots.append(
+                Slot("arguments given", [n for n in bound.given if n not in ignores.names])
+            )
         for name, value in bound.values.items():
-            if name in self.ignore:
+            if name in ignores.names:
                 continue
             if name != parameters.own:
-                slots.append(Slot(name, value, self._argument_drift(name, value, parameters)))
+                part = ignores.apply_to_argument(name, value, value)
+                slots.append(Slot(name, part, self._default(name, value)))
                 continue
-            slots.append(Slot(name, self._code(self._narrowed(value)), self._instance(value)))
+            part = self._code(ignores.without_attributes(name, value, self._narrowed(value)))
+            slots.append(Slot(name, part))
             if self.version is not None:  # a subclass's own code is not read
                 cls = value if isinstance(value, type) else type(value)
                 slots.append(Slot(f"class of {name}", cls.__qualname__))
         return slots
 
-    def _argument_drift(self, name: str, value: Any, parameters: Parameters) -> Drift | None:
-        cls = type(value)
-        if cls in SCALARS:
-            return None
-        if value is parameters.defaults[name]:
-            return self._drift(name)
-        has_state = cls.__dictoffset__ and cls.__weakrefoffset__
-        return self._instance(value, name) if has_state else None
+    def _default(self, name: str, value: Any) -> Variable | None:
+        """A default that is a container lasts from call to call, like a captured variable."""
+        if type(value) in (list, dict) and value is self._parameters.defaults[name]:
+            return Variable("local", innermost(self.function), name)
+        return None
 
     def _narrowed(self, instance: Any) -> Any:
         function = project_function(self.function)
         if function is None:
             return instance
         return narrowed(instance, summarise(function.__code__).first, as_self=True)
-
-    def _drift(self, name: str) -> Drift:
-        return self.drifts.get(name) or self.drifts.setdefault(name, Drift(name))
-
-    def _instance(self, instance: Any, argument: str = "") -> Drift:
-        """What calls did to one instance says nothing about another."""
-        ident, instances = (id(instance), argument), self._instances
-        if ident not in instances:
-            try:
-                keeper = weakref.ref(instance, lambda _: instances.pop(ident, None))
-            except TypeError:
-                keeper = instance
-                if len(instances) >= _MOST_INSTANCES:
-                    instances.clear()
-            return instances.setdefault(
-                ident, (keeper, Drift(argument, of_argument=bool(argument)))
-            )[1]
-        return instances[ident][1]
 
 
 def _is_thunk(item: Any) -> bool:

@@ -1,94 +1,186 @@
-"""What remains of a function's key when `version=` stands in for its code: the data it reaches."""
+"""What remains of a function's key when `version=` stands in for its code: the data it reaches.
+
+The ordinary walk finds the code, and stops at each piece of data. The pieces then make one flat
+set, so that helpers may come and go.
+"""
 
 from __future__ import annotations
 
-import types
-from typing import Any
+import inspect
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any, NamedTuple
 
-from ..bytecode.summary import summarise
 from ..hashing import kinds
+from ..hashing.graph import build
 from ..hashing.node import Deferred, IfReadable, Ignoring, Node
-from ..hashing.scalars import SCALARS
+from ..hashing.pins import has_stand_in
+from ..hashing.scalars import SCALARS, leaf
 from ..hashing.walk import Scope
 from ..rules.code.attributes import is_our_wrapper, project_function
-from ..rules.reading import instance_dict, state_of
+from ..rules.reading import ABSENT, instance_dict
+from .state.survey import unwrapped
+from .state.variables import Variable, attribute, variables
 
-_LOOKED_THROUGH = frozenset(
-    {kinds.FUNCTION, kinds.VIEW, kinds.MODULE, kinds.METHOD, "lru_cache", "property"}
+_CODE = (type, FunctionType, BuiltinFunctionType, ModuleType, property, classmethod, staticmethod)
+_HOLDS_CODE = frozenset(
+    {
+        kinds.FUNCTION,
+        kinds.VIEW,
+        kinds.MODULE,
+        kinds.METHOD,
+        kinds.CLASS,
+        "lru_cache",
+        "property",
+        "decorated",
+    }
 )
-_CODE = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType, property)
+
+
+class _Piece(NamedTuple):
+    name: str  # with those of the objects on the way
+    value: Any
+    variable: Variable | None = None
 
 
 def captured_data(root: Any, detail: None, scope: Scope) -> Node:
-    """The named values that code reaches, as one flat set, so that helpers may come and go."""
-    found: list[tuple[str, Any]] = []
-    code: list[Any] = []
-    seen: dict[Any, Any] = {}
-    wrapped: set[int] = set()
-    todo: list[tuple[str, Any]] = [("", root)]
-    while todo:
-        name, value = todo.pop()
-        cls = type(value)
-        if cls is Deferred or project_function(value) or issubclass(cls, _CODE):
-            ident = (value.rule, id(value.target), value.detail) if cls is Deferred else id(value)
-            if ident not in seen:
-                seen[ident] = value
-                expanded = _expand(value, scope)
-                found += _held_code(value, expanded)
-                todo.append((name, expanded))
-                if (
-                    cls is not Deferred
-                    and not isinstance(value, type)
-                    and not is_our_wrapper(value)
-                ):
-                    if inner := instance_dict(value).get("__wrapped__"):  # under a decorator
-                        wrapped.add(id(inner))
-                        todo.append((name, inner))
-        elif cls is not Node:
-            if cls is not IfReadable or not issubclass(type(value.value), _CODE):
-                found.append((name, value))
-        elif value.kind in _LOOKED_THROUGH:
-            names = value.names or value.labels or ()
-            for label, part_name, part in zip(value.labels or (), names, value.values, strict=True):
-                if id(part.target if type(part) is Deferred else part) in wrapped:
-                    continue
-                if label == "closure" and value.kind == kinds.FUNCTION and not name:
-                    found.append((part_name, part))  # what a factory was given is never its code
-                elif not label.startswith("default of "):
-                    todo.append((name + part_name if part_name[:1] in "." else part_name, part))
-        elif value.kind == kinds.CODE:
-            code += value.code
-        elif value.kind == kinds.SET:
-            found.append((name, value))
+    finder = _Finder(innermost=inspect.unwrap(unwrapped(root)))
+    start = Node(kinds.METHOD, [Ignoring(root, scope.ignored)], labels=[""])
+    finder(start, None)
+    graph = build(start, ordered=True, lenient=True, editor=finder)
+    pieces = finder.pieces(start, graph.subjects)
     # The same variable may be read in many places.
-    unique = {(n, (type(v), repr(v)) if type(v) in SCALARS else _identity(v)): v for n, v in found}
-    parts = sorted(((n.rpartition(".")[2], v) for (n, _), v in unique.items()), key=lambda p: p[0])
-    mentions = frozenset(name for item in code for name in summarise(item).mentions)
-    labels, values = [name for name, _ in parts], [value for _, value in parts]
-    return Node(kinds.CAPTURED_DATA, values, labels=labels, code=tuple(code), mentions=mentions)
+    unique = {(piece.name, _identity(piece.value)): piece for piece in pieces}
+    kept = sorted(unique.values(), key=lambda piece: piece.name.rpartition(".")[2])
+    subjects = graph.subjects.items()
+    return Node(
+        kinds.CAPTURED_DATA,
+        [piece.value for piece in kept],
+        labels=[piece.name.rpartition(".")[2] for piece in kept],
+        mentions=graph.mentions,
+        variables={n: piece.variable for n, piece in enumerate(kept) if piece.variable},
+        functions=[subject for node, subject in subjects if node.kind == kinds.FUNCTION],
+        assigned=[attribute(obj, name) for node, obj in subjects for name in sorted(node.assigns)],
+    )
 
 
-def _held_code(value: Any, view: Any) -> list[tuple[str, Any]]:
-    """Functions and classes that are an instance's data, as in `Step(min)`."""
+class _Finder:
+    """An editor that leaves code in the graph, and sets data aside unread."""
+
+    def __init__(self, innermost: Any) -> None:
+        self._innermost = innermost
+        self._parts: dict[Node, list[Any]] = {}
+
+    def __call__(self, node: Node, subject: Any) -> None:
+        self._parts[node] = list(node.values)
+        for position, part in enumerate(node.values):
+            if node.kind not in _HOLDS_CODE:  # but a library's decorator may hold code
+                stays = unwrapped(part) is instance_dict(subject).get("__wrapped__", ABSENT)
+            else:
+                stays = _is_code(part) and not _has_options(part)
+            if not stays:
+                node.values[position] = leaf(kinds.IGNORED, None)
+
+    def pieces(self, start: Node, subjects: Any) -> list[_Piece]:
+        found: list[_Piece] = []
+        todo, seen = [("", start)], set()
+        while todo:
+            name, node = todo.pop()
+            if node in seen or node not in self._parts:
+                continue
+            seen.add(node)
+            subject = subjects.get(node)
+            if node.kind not in _HOLDS_CODE:
+                if subject is not None and not _is_code(subject):  # a view of all of an object
+                    found.append(_Piece(name, subject))
+                todo += ((name, part) for part in node.values if type(part) is Node)
+                continue
+            held = dict(variables(node, subject)) if subject is not None else {}
+            for position, part in enumerate(self._parts[node]):
+                step = node.label(position)
+                path = name + step if step[:1] in "." else step
+                if (piece := self._piece(node, position, name, subject)) is not ABSENT:
+                    found.append(_Piece(path, piece, held.get(position)))
+                    if not _is_code(part) or type(part) is Deferred or piece is part:
+                        continue
+                if type(node.values[position]) is Node:
+                    todo.append((path, node.values[position]))
+        return found
+
+    def _piece(self, node: Node, position: int, name: str, subject: Any) -> Any:
+        """What counts of one part of some code, or ABSENT."""
+        part, label = self._parts[node][position], (node.labels or ())[position]
+        step, value = node.label(position).lstrip("."), unwrapped(part)
+        if _has_options(part):
+            inner = value.__stands_for__()
+            return Ignoring(inner, frozenset()) if type(inner) is Node else inner
+        if value is instance_dict(subject).get("__wrapped__", ABSENT) or value is self._innermost:
+            return ABSENT
+        if label == "closure" and not name:
+            return part  # what a factory was given is never its code
+        if label.startswith("default of ") and (subject is self._innermost or value is None):
+            return ABSENT  # the function's own defaults count as arguments
+        if (
+            node.kind == kinds.CLASS
+            and label.startswith("._")
+            and (label.endswith("_") or label.startswith("._field"))
+        ):
+            return ABSENT
+        if type(part) is Node:
+            return part if part.kind == kinds.SET else ABSENT
+        if not _is_code(part):
+            return ABSENT if node.kind == kinds.CLASS and hasattr(type(value), "__get__") else part
+        if not issubclass(type(value), _CODE) or issubclass(type(value), ModuleType):
+            return ABSENT
+        if (
+            node.kind == kinds.VIEW
+            and step in instance_dict(subject)
+            and not issubclass(type(subject), _CODE)
+        ):
+            return value  # an instance's data, as in `Step(min)`
+        return (
+            _choice(step.removeprefix("default of "), value)
+            if label not in _NO_VARIABLE
+            else ABSENT
+        )
+
+
+_NO_VARIABLE = ("", "import", "base", "metaclass", "class", "self", "cls", ".setter", ".deleter")
+
+
+def _choice(variable: str, value: Any) -> Any:
+    """A variable that holds code under another name says which code was chosen."""
+    name = getattr(value, "__name__", variable)
+    if name in (variable, "<lambda>") or variable.startswith("__"):
+        return ABSENT
+    return value if project_function(value) is None and not isinstance(value, type) else name
+
+
+def _is_code(part: Any) -> bool:
+    """Also true for a view, which is looked through."""
+    while type(part) is Ignoring:
+        part = part.value
+    if type(part) is IfReadable:
+        return issubclass(type(part.value), _CODE)
+    if type(part) is Node:
+        return part.kind in _HOLDS_CODE
+    if has_stand_in(part):
+        return False
+    return type(part) is Deferred or issubclass(type(part), _CODE) or bool(project_function(part))
+
+
+def _has_options(part: Any) -> bool:
+    """Whether this is another decorated function, which its own options speak for."""
+    value = unwrapped(part)
     if (
-        type(value) is not Deferred
-        or type(view) is not Node
-        or issubclass(type(value.target), _CODE)
+        not callable(value)
+        or not is_our_wrapper(value)
+        or "__stands_for__" not in instance_dict(value)
     ):
-        return []
-    state = state_of(value.target)
-    read = [label[1:] for label in view.labels or () if label[1:] in state]
-    return [(name, state[name]) for name in read if issubclass(type(state[name]), _CODE)]
+        return False
+    return type(value.__stands_for__()) in (Node, Ignoring)
 
 
-def _expand(value: Any, scope: Scope) -> Any:
-    if type(value) is Deferred:
-        return value.rule(value.target, value.detail, scope)
-    if is_our_wrapper(value):
-        inner = value.__stands_for__()
-        return inner if type(inner) is not Node else Ignoring(inner, frozenset())
-    return Node("skipped") if isinstance(value, type) else scope.pickler.describe(value, scope)
-
-
-def _identity(value: Any) -> int:
+def _identity(value: Any) -> Any:
+    if type(value) in SCALARS:
+        return type(value), repr(value)
     return id(value.value if type(value) is IfReadable else value)

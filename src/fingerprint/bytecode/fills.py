@@ -1,0 +1,317 @@
+"""The stretches of code that fill a memo or load something on first use.
+
+A fill must make the same value whoever triggers it, and leave no other trace of having run: then
+a result cannot depend on whether it ran in this call or an earlier one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from types import CodeType
+from typing import Any, NamedTuple
+
+from .operations import Operation, Program
+from .places import Place, callee_name, loaded, method_call, only_user, spelling, stored
+from .summary import parameters, summarise
+
+_NEAR = 16  # instructions
+
+
+class Fill(NamedTuple):
+    place: Place  # the memo, or the variable whose emptiness is tested
+    key: Any  # a memo's key as it is written; None for a lazy load
+    fixed_key: bool  # the key is a constant
+    at: int  # the test
+    own: frozenset[Operation]  # the loads and stores of `place` that the shape accounts for
+    body: frozenset[int]  # the instructions that run only to fill
+    sets: frozenset[Place]
+    reads: frozenset[Place]
+    uses_owner: bool  # the value comes from the object whose attribute is filled
+    returns: bool  # the fill ends by returning the value
+    text: tuple[Any, ...]  # equal for fills that are written alike
+    code: CodeType
+
+
+class Fills:
+    def __init__(self, code: CodeType, program: Program) -> None:
+        self._code, self._program = code, program
+        self._parameters = frozenset(parameters(code))
+
+    def __iter__(self) -> Iterator[Fill]:
+        for operation in self._program.operations:
+            call = method_call(operation)
+            if operation.name == "branch" and operation.inputs:
+                found = self._guarded(operation)
+            elif call and call[1] == "setdefault" and len(operation.inputs) == 3:
+                found = self._default(operation, call[0])
+            else:
+                continue
+            if found:
+                yield found
+
+    def needs_no_argument(self) -> bool:
+        """Whether the whole function could be the body of a fill, given only its `self`."""
+        others = self._parameters - {"self", "cls"}
+        return not any(op.name == "local" and op.arg in others for op in self._program.operations)
+
+    def _default(self, call: Operation, memo: Operation) -> Fill | None:
+        _, key, _ = call.inputs
+        body = frozenset(range(key.at + 1, call.at))
+        value = _below(call.inputs[2])  # its first load may share an instruction with the key's
+        steps = [op for op in self._program.operations if op.at in body or op in value]
+        return self._fill(memo, key, call.at, {memo}, body, steps)
+
+    def _guarded(self, branch: Operation) -> Fill | None:
+        test, jumps_if_empty = _emptiness(branch)
+        key = None
+        if test.name == "in":
+            jumps_if_empty ^= bool(test.arg)
+            key, test = test.inputs
+        place = loaded(test)
+        if place is None or (place.where == "local" and key is None):
+            return None
+        empty, filled = branch.at + 1, branch.target
+        if jumps_if_empty:
+            empty, filled = filled, empty
+        program = self._program
+        if not (self._has_items_set(place) if key else self._may_set(place, empty)):
+            return None
+        if_empty = program.reachable(empty, branch.at)
+        body = frozenset(if_empty - program.reachable(filled, branch.at))
+        steps = [op for op in program.operations if op.at in body]
+        own = {test, *_sets(steps, place, key), *_refills(program, place, body)}
+        values = [
+            user.inputs[0] for op in own for user in (op, *op.users) if user.name[:3] == "set"
+        ]
+        returns = [op for op in steps if op.name in ("return", "yield")]
+        resumed = [op for op in program.operations if op.at >= program.landing(filled)]
+        if program.landing(filled) in if_empty:
+            resumed = []
+        elif any(stored(op) and op.at not in body for op in own):
+            resumed = []  # `v = load() if v is None else v`
+            own |= {op for store in own if stored(store) for op in _alternatives(store.inputs[0])}
+        elif not returns:
+            return None  # something runs only if it is filled
+        if resumed or returns:
+            returned = self._first_return(program.landing(filled))
+            if not returned or not all(_alike(op, returned, place, key, values) for op in returns):
+                return None
+            own |= _loads_in(returned, place)
+        if key and len(own) < 2:
+            return None
+        return self._fill(test, key, branch.at, own, body, steps)
+
+    def _has_items_set(self, place: Place) -> bool:
+        stores = (op for op in self._program.operations if op.name == "set item")
+        return any(place in map(loaded, store.inputs) for store in stores)
+
+    def _may_set(self, place: Place, at: int) -> bool:
+        """Whether this code sets the place, or has a statement such as `load()` to do it."""
+        operations = self._program.operations
+        if place in map(stored, operations):
+            return True
+        calls = (op for op in operations if op.name == "call" and at <= op.at < at + _NEAR)
+        return any(len(call.inputs) == 1 and only_user(call, "drop") for call in calls)
+
+    def _first_return(self, at: int) -> Operation | None:
+        """The return that follows, if only loads lead up to it."""
+        for operation in self._program.operations:
+            if operation.at >= at:
+                if operation.name == "return":
+                    return operation
+                if operation.name not in ("const", "item", "tuple") and not loaded(operation):
+                    return None
+        return None
+
+    def _fill(
+        self,
+        test: Operation,
+        key: Operation | None,
+        at: int,
+        own: set[Operation],
+        body: frozenset[int],
+        steps: Sequence[Operation],
+    ) -> Fill | None:
+        place = loaded(test)
+        given = self._key_locals(key) if key else set[str]()
+        if place is None or given is None:
+            return None
+        accounted = {part for op in own for part in _below(op) if part.name != "either"}
+        accounted = {part for part in accounted if _only_addresses(part, own)}
+        loads = [op for op in steps if op.name == "local" and op not in accounted]
+        owner = _owner(test)
+        if not all(self._is_clean(op.arg, given | {owner}, body) for op in loads):
+            return None
+        if any(op.name == "set local" and not self._stays_in(op.arg, body) for op in steps):
+            return None
+        if key:
+            own |= {op for op in steps if loaded(op) == place and _is_look_up(op, key)}
+            # A value that the key does not decide, such as `[]` or a new id, is no memo's.
+            uses_key = any(op.arg in given and not _is_key_of(op, own) for op in loads)
+            if given and not uses_key:
+                return None
+        reads = {found for op in steps if op not in own and (found := loaded(op))}
+        for nested in (op.arg for op in steps if type(op.arg) is CodeType):
+            inner = summarise(nested)
+            reads |= {Place("global", name) for name in inner.globals}
+            reads |= {Place("free", name) for name in inner.free if name in self._program.free}
+            reads |= {Place("attr", name) for name in inner.names}
+        if key:
+            reads |= {found for op in _below(key) if (found := loaded(op))}
+        return Fill(
+            place=place,
+            key=key and spelling(key),
+            fixed_key=key is not None and key.name == "const",
+            at=at,
+            own=frozenset(own),
+            body=body,
+            sets=frozenset(p for op in [*steps, *own] if (p := stored(op)) and p.where != "local"),
+            reads=frozenset(read for read in reads if read.where != "local"),
+            uses_owner=any(op.arg == owner and op.arg not in given for op in loads),
+            returns=any(
+                op.name == "return" and place in map(loaded, _below(op))
+                for op in self._program.operations
+            ),
+            text=_text([*(_below(key) if key else ()), *steps]),
+            code=self._code,
+        )
+
+    def _key_locals(self, key: Operation) -> set[str] | None:
+        """The locals that a key holds whole. `text.lower()` holds none, so it is no memo's key."""
+        if key.name == "tuple":
+            parts = [self._key_locals(part) for part in key.inputs]
+            return None if None in parts else {name for part in parts for name in part or ()}
+        if key.name != "local":
+            return None if any(op.name == "local" for op in _below(key)) else set()
+        stores = self._stores(key.arg)
+        names = {key.arg}
+        if key.arg not in self._parameters and len(stores) == 1 and stores[0].inputs:
+            if stores[0].inputs[0].name == "tuple":  # key = (a, b)
+                names |= {part.arg for part in stores[0].inputs[0].inputs if part.name == "local"}
+        return names
+
+    def _stores(self, name: str) -> list[Operation]:
+        return [op for op in self._program.operations if (op.name, op.arg) == ("set local", name)]
+
+    def _stays_in(self, name: str, body: frozenset[int]) -> bool:
+        """Whether a local is set and read only by the fill."""
+        uses = (op for op in self._program.operations if op.name in ("local", "set local"))
+        inside = all(op.at in body for op in uses if op.arg == name)
+        return inside and name not in self._parameters
+
+    def _is_clean(self, name: str, given: set[str], body: frozenset[int]) -> bool:
+        if name in given or self._stays_in(name, body):
+            return True
+        stores = self._stores(name)
+        imported = len(stores) == 1 and [op.name for op in stores[0].inputs] == ["import"]
+        return imported and name not in self._parameters
+
+
+def _emptiness(branch: Operation) -> tuple[Operation, bool]:
+    """What a branch tests, and whether it jumps when that is None, false or absent."""
+    test, jumps_if_empty = branch.inputs[0], branch.arg in ("NONE", "FALSE")
+    while test.name == "not":
+        test, jumps_if_empty = test.inputs[0], not jumps_if_empty
+    if test.name == "is" and (test.inputs[-1].name, test.inputs[-1].arg) == ("const", None):
+        test, jumps_if_empty = test.inputs[0], jumps_if_empty == bool(test.arg)
+    return test, jumps_if_empty
+
+
+def _sets(steps: Sequence[Operation], place: Place, key: Operation | None) -> Iterator[Operation]:
+    """The stores to a variable, or the loads of a memo that take a value under the key."""
+    for operation in steps:
+        if key is None and stored(operation) == place and operation.inputs:
+            yield operation
+        elif key and operation.name == "set item" and len(operation.inputs) == 3:
+            _, memo, written_key = operation.inputs
+            if loaded(memo) == place and spelling(written_key) == spelling(key):
+                if len(memo.users) == 1:
+                    yield memo
+
+
+def _refills(program: Program, place: Place, body: frozenset[int]) -> Iterator[Operation]:
+    """The store of `v = v or load()`, which runs either way."""
+    for operation in program.operations:
+        if stored(operation) == place and operation.inputs:
+            choices = _alternatives(operation.inputs[0])
+            outside = [choice for choice in choices if choice.at not in body]
+            if len(choices) > 1 and len(outside) == 1 and loaded(outside[0]) == place:
+                yield operation
+
+
+def _alternatives(value: Operation) -> list[Operation]:
+    if value.name != "either":
+        return [value]
+    return [choice for operand in value.inputs for choice in _alternatives(operand)]
+
+
+def _alike(
+    first: Operation,
+    second: Operation,
+    place: Place,
+    key: Operation | None,
+    values: list[Operation],
+) -> bool:
+    """Whether the return after a fill gives what the return without one gives."""
+    if first.name != "return" or not first.inputs or not second.inputs:
+        return False
+    one, other = first.inputs[0], second.inputs[0]
+    if spelling(one) == spelling(other):
+        return True
+    holds_it = loaded(other.inputs[0] if key and other.name == "item" else other) == place
+    return holds_it and any(
+        one is value or (one.name == "local" and spelling(one) == spelling(value))
+        for value in values
+    )
+
+
+def _below(operation: Operation) -> list[Operation]:
+    return [operation, *(part for operand in operation.inputs for part in _below(operand))]
+
+
+def _loads_in(operation: Operation, place: Place) -> set[Operation]:
+    return {part for part in _below(operation) if loaded(part) == place}
+
+
+def _only_addresses(part: Operation, own: set[Operation]) -> bool:
+    """Whether an operation only says whose attribute is meant, as `self` does in `self.model`."""
+    return part in own or all(
+        user.name in ("attr", "set attr") and user.inputs[-1] is part and _only_addresses(user, own)
+        for user in part.users
+    )
+
+
+def _owner(test: Operation) -> str:
+    """The local whose attribute is tested."""
+    if callee_name(test):  # hasattr(self, "model")
+        return str(test.inputs[1].arg) if test.inputs[1].name == "local" else ""
+    direct = test.name == "attr" and test.inputs and test.inputs[0].name == "local"
+    return str(test.inputs[0].arg) if direct else ""
+
+
+def _is_look_up(load: Operation, key: Operation) -> bool:
+    return all(
+        user.name == "item" and spelling(user.inputs[1]) == spelling(key) for user in load.users
+    )
+
+
+def _is_key_of(load: Operation, own: set[Operation]) -> bool:
+    """Whether a load only spells the key under which the memo is read or written."""
+    user = load.users[0] if load.users else load
+    if user.name == "tuple":
+        return _is_key_of(user, own)
+    subscript = user.name in ("item", "set item") and user.inputs[-1] is load
+    return subscript and user.inputs[-2] in own
+
+
+def _text(steps: Sequence[Operation]) -> tuple[Any, ...]:
+    numbers: dict[str, int] = {}
+
+    def argument(operation: Operation) -> Any:
+        if operation.name in ("local", "set local"):
+            return numbers.setdefault(operation.arg, len(numbers))
+        if type(operation.arg) is CodeType:
+            return summarise(operation.arg).digest
+        return repr(operation.arg)
+
+    return tuple((operation.name, argument(operation)) for operation in steps)

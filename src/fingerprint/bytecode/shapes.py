@@ -1,0 +1,208 @@
+"""How a function, with all that is nested in it, uses each variable and attribute.
+
+A place is listed under a shape only if every use of it in this code fits that shape.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from types import CodeType
+from typing import NamedTuple
+
+from ..tables import ById
+from .fills import Fill, Fills
+from .operations import Operation, Program
+from .places import Place, callee_name, loaded, method_call, spelling, stored
+from .tallies import Tally, tallies
+
+_CONSTRUCTORS = ("__init__", "__post_init__")
+_LOOKING = frozenset("get keys values items copy index count".split())
+
+
+class Read(NamedTuple):
+    """A load outside any fill."""
+
+    tested: frozenset[Place]  # the lazy loads that every way here has passed
+    called: frozenset[str]  # and the functions
+    needs_value: bool  # None would raise here
+
+
+class Shapes:
+    def __init__(self, code: CodeType) -> None:
+        self.program = program = Program(code)
+        self.nested: dict[Operation, Shapes] = {
+            op: shapes_of(op.arg) for op in program.operations if type(op.arg) is CodeType
+        }
+        self._uses: defaultdict[Place, list[Operation]] = defaultdict(list)
+        for operation in program.operations:
+            place = loaded(operation) or stored(operation)
+            if place and not _sets_up_self(operation, code):
+                self._uses[place].append(operation)
+        fills = Fills(code, program)
+        self.needs_no_argument = fills.needs_no_argument()
+        self._own_fills = _outermost(list(fills))
+        self._tallies = dict(tallies(program))
+        self._reads: dict[Place, list[Read]] = {}
+
+        self.touched = set(self._uses)
+        self.assigned = {place for place, uses in self._uses.items() if any(map(stored, uses))}
+        self.tallied = {p: kinds for p in self._uses if (kinds := self._tally_kinds(p))}
+        self.memos = {place: found for place in self._uses if (found := self._memo_fills(place))}
+        self.looked_at = {p for p, uses in self._uses.items() if all(map(_only_looks, uses))}
+        self.lazy = [fill for fill in self._own_fills if fill.key is None]
+        # Uses outside any lazy load's fill.
+        self.loose = {p for p, uses in self._uses.items() if not all(map(self._in_a_load, uses))}
+        self.loosely_assigned = {
+            place
+            for place in self.assigned
+            if not all(self._in_a_load(use) for use in self._uses[place] if stored(use))
+        }
+        for inner in self.nested.values():
+            self._merge(inner)
+        lazy_places = (place for fill in self.lazy for place in (fill.place, *fill.sets))
+        self.candidates = frozenset([*self.tallied, *self.memos, *lazy_places])
+
+    def all_operations(self) -> Iterator[tuple[Shapes, Operation]]:
+        for operation in self.program.operations:
+            yield self, operation
+            if operation in self.nested:
+                yield from self.nested[operation].all_operations()
+
+    def reads(self, place: Place) -> list[Read]:
+        if place not in self._reads:
+            loads = [use for use in self._uses.get(place, ()) if loaded(use)]
+            found = [
+                self._read(use, _needs_value(use)) for use in loads if not self._in_a_load(use)
+            ]
+            for made, inner in self.nested.items():
+                if not self._in_a_load(made):
+                    around = self._read(made, False)
+                    found += (
+                        Read(read.tested | around.tested, read.called | around.called, read[2])
+                        for read in inner.reads(place)
+                    )
+            self._reads[place] = found
+        return self._reads[place]
+
+    def _read(self, load: Operation, needs_value: bool) -> Read:
+        calls = (op for op in self.program.operations if op.at < load.at and callee_name(op))
+        return Read(
+            frozenset(f.place for f in self._own_fills if self._always_before(f.at, load.at)),
+            frozenset(str(callee_name(op)) for op in calls if self._always_before(op.at, load.at)),
+            needs_value and load.at not in self.program.handlers,
+        )
+
+    def _always_before(self, first: int, second: int) -> bool:
+        return second not in self.program.reachable(0, first)
+
+    def _in_a_load(self, use: Operation) -> bool:
+        return any(f.key is None and (use in f.own or use.at in f.body) for f in self._own_fills)
+
+    def _tally_kinds(self, place: Place) -> set[Tally]:
+        uses = self._uses[place]
+        fits = all(use in self._tallies for use in uses)
+        return {self._tallies[use] for use in uses} if fits else set()
+
+    def _memo_fills(self, place: Place) -> list[Fill]:
+        fills = [fill for fill in self._own_fills if fill.place == place and fill.key is not None]
+
+        def fits(use: Operation, fill: Fill) -> bool:
+            if use in fill.own:
+                return True
+            keys = [
+                spelling(user.inputs[-1]) if user.name == "item" else None for user in use.users
+            ]
+            return keys == [fill.key] and self._always_before(fill.at, use.at)
+
+        fitting = all(any(fits(use, fill) for fill in fills) for use in self._uses[place])
+        return fills if fitting else []
+
+    def _merge(self, inner: Shapes) -> None:
+        def outer(place: Place) -> Place:
+            is_ours = place.where == "free" and place.name not in self.program.free
+            return Place("local", place.name) if is_ours else place
+
+        def stands_alone(fill: Fill) -> bool:
+            """A value from this function's locals may come from its arguments."""
+            return all(outer(place) == place for place in fill.reads)
+
+        for theirs in inner.touched:
+            if theirs.where == "local":
+                continue
+            place = outer(theirs)
+            first = place not in self.touched
+            self.touched.add(place)
+            kinds, fills = inner.tallied.get(theirs), inner.memos.get(theirs)
+            if kinds and (first or place in self.tallied):
+                self.tallied[place] = self.tallied.get(place, set()) | kinds
+            else:
+                self.tallied.pop(place, None)
+            if fills and all(map(stands_alone, fills)) and (first or place in self.memos):
+                self.memos[place] = self.memos.get(place, []) + fills
+            else:
+                self.memos.pop(place, None)
+            if theirs in inner.looked_at and (first or place in self.looked_at):
+                self.looked_at.add(place)
+            else:
+                self.looked_at.discard(place)
+            if theirs in inner.assigned:
+                self.assigned.add(place)
+            if theirs in inner.loose:
+                self.loose.add(place)
+        self.loosely_assigned |= {outer(p) for p in inner.loosely_assigned if p.where != "local"}
+        for fill in inner.lazy:
+            if stands_alone(fill):
+                self.lazy.append(fill)
+            else:
+                self.loosely_assigned |= {fill.place, *fill.sets}
+
+
+_known: ById[Shapes] = ById()
+
+
+def shapes_of(code: CodeType) -> Shapes:
+    return _known.get(code) or _known.set(code, Shapes(code))
+
+
+def _outermost(fills: list[Fill]) -> list[Fill]:
+    """A second test inside a fill, as under a lock, is part of that fill."""
+    kept = []
+    for fill in fills:
+        around = [f for f in fills if fill.at in f.body and f.place == fill.place]
+        if not around:
+            within = [f.own for f in fills if f.at in fill.body and f.place == fill.place]
+            kept.append(fill._replace(own=fill.own.union(*within)))
+    return kept
+
+
+def _sets_up_self(operation: Operation, code: CodeType) -> bool:
+    """A constructor gives attributes to a new object, which is in no key."""
+    if code.co_name not in _CONSTRUCTORS or operation.name != "set attr":
+        return False
+    owner = operation.inputs[-1]
+    return owner.name == "local" and owner.arg in code.co_varnames[:1]
+
+
+def _is_container_of(user: Operation, load: Operation) -> bool:
+    return user.name == "iterate" or user.inputs[user.name == "in"] is load
+
+
+def _needs_value(load: Operation) -> bool:
+    needing = ("attr", "call", "item", "slice", "in", "iterate")
+    return load.name != "call" and all(
+        user.name in needing and _is_container_of(user, load) for user in load.users
+    )
+
+
+def _only_looks(use: Operation) -> bool:
+    """Whether a use cannot change the container that it loads."""
+
+    def looks(user: Operation) -> bool:
+        if user.name == "attr":
+            return user.arg in _LOOKING and all(map(method_call, user.users))
+        if user.name in ("item", "slice", "in", "iterate"):
+            return _is_container_of(user, use)
+        return user.name == "branch" or callee_name(user) == "len"
+
+    return not stored(use) and all(map(looks, use.users))

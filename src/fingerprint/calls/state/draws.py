@@ -1,0 +1,74 @@
+"""The global random generators, which are in no key, since an unseeded one would never hit."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+from ...bytecode.summary import summarise
+from ...rules.generators import global_generators, handle_of, position, seeded_by
+from ...rules.reading import instance_dict
+from .survey import Survey
+from .variables import captured
+
+
+class Draws:
+    """Made before the call."""
+
+    def __init__(self) -> None:
+        self._before = {name: position(name, found) for name, found in global_generators().items()}
+
+    def moved(self) -> list[str]:
+        now = global_generators()
+        return [name for name, old in self._before.items() if position(name, now[name]) != old]
+
+
+def judge(moved: list[str], survey: Survey) -> tuple[dict[str, Any], list[str]]:
+    """The states of the generators that the project's code seeds, and the names of the others.
+
+    Libraries draw from `random` on their own account, to space out retries, so that one is named
+    only if the project's code uses it.
+    """
+    seeded: set[str] = set()
+    packages = set()
+    for package, name in _library_names(survey):
+        packages.add(package)
+        seeded |= seeded_by(package, name)
+    generators, states = global_generators(), {}
+    for name in moved:
+        if name in seeded and (handle := handle_of(type(generators[name]))):
+            states[name] = handle.get(generators[name])
+    unseeded = [name for name in moved if name not in seeded]
+    return states, [name for name in unseeded if name != "random" or name in packages]
+
+
+def restore(states: dict[str, Any]) -> None:
+    generators = global_generators()
+    for name in states.keys() & generators.keys():
+        if handle := handle_of(type(generators[name])):
+            handle.set(generators[name], states[name])
+
+
+def _library_names(survey: Survey) -> Iterator[tuple[str, str]]:
+    """The package and the last name of all that the code takes from a module."""
+    for function in survey.functions:
+        summary = summarise(function.__code__)
+        for found in summary.imports:
+            package = found.module.partition(".")[0]
+            yield from ((package, path[-1]) for path in found.paths if path)
+        free = {name: summary.variables[name] for name in summary.free}
+        for name, paths in (summary.globals | free).items():
+            yield from _named(captured(function, name).get(), paths)
+
+
+def _named(value: Any, paths: Any) -> Iterator[tuple[str, str]]:
+    if issubclass(type(value), ModuleType):
+        package = str(instance_dict(value).get("__name__")).partition(".")[0]
+        yield from ((package, path[-1] if path else "") for path in paths)
+    elif type(value).__name__.endswith(("function", "method")):  # from random import seed
+        owner = getattr(value, "__self__", None)
+        module = type(owner).__module__ if owner is not None else value.__module__
+        if module in sys.modules:
+            yield module.partition(".")[0], value.__name__

@@ -1,0 +1,143 @@
+"""A call's graph, with the variables that are proved harmless keyed as they were first found."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+from ...hashing import kinds
+from ...hashing.graph import Graph, build
+from ...hashing.node import Editor, Node
+from ...rules.files import CONTENT
+from ...rules.generators import moves_when_used
+from . import lru
+from .overlooked import Overlooked, Substitution, table
+from .proofs import Kind, Proof, Prover
+from .survey import Ident, Survey
+from .variables import Variable
+
+_WITH_FILES = frozenset({CONTENT})
+
+
+class Keyed:
+    def __init__(self, root: Any, name: str, entry: Any, strict: bool) -> None:
+        self._root, self._name, self._entry, self._strict = root, name, entry, strict
+        self.overlooked: dict[Ident, tuple[Variable, Overlooked]] = {}
+        substitution = Substitution()
+        self._use(self._build(root, substitution, _WITH_FILES, lenient=bool(table.by_id)))
+        proofs = self._proofs()
+        if proofs or substitution.made:
+            with table.lock:
+                self._settle(proofs, substitution)
+        if self.graph.errors:
+            raise self.graph.errors[0]
+        self.caches: list[tuple[Any, lru.Held, Node]] = []
+        for node, subject in self.graph.subjects.items():
+            if (
+                type(subject) is lru.LRU
+                and node.kind != kinds.VIEW
+                and (held := lru.held_by(subject))
+            ):
+                self.caches.append((subject, held, node))
+
+    def _build(self, root: Any, editor: Editor, revealed: frozenset[str], lenient: bool) -> Graph:
+        return build(
+            root, ordered=True, name=self._name, revealed=revealed, lenient=lenient, editor=editor
+        )
+
+    def _use(self, graph: Graph) -> None:
+        self.graph, self.survey = graph, Survey(graph, self._entry)
+        self.prover = Prover(self.survey)
+
+    def _proofs(self) -> dict[Ident, Proof]:
+        return {
+            proof.variable.ident: proof
+            for proof in self.prover.proofs()
+            if not (self._strict and proof.kind is Kind.WRITE_ONLY)
+        }
+
+    def _settle(self, proofs: dict[Ident, Proof], substitution: Substitution) -> None:
+        """Build again until exactly the proved variables are overlooked. Once is usually enough."""
+        allowed = set(proofs)
+        while True:
+            again = False
+            self.overlooked = {}
+            for ident in allowed & proofs.keys():
+                proof = proofs[ident]
+                was_made = ident in substitution.made
+                found = substitution.applies_to(proof.variable)
+                if found and not _rests_on(found, proof):
+                    table.forget(proof.variable)
+                    found, again = None, True
+                again |= bool(found and not was_made and self._is_in_graph(ident))
+                if found is None and table.find(proof.variable) is None:
+                    found = table.adopt(proof)
+                if found:
+                    found.basis, found.code = found.basis | proof.basis, found.code | proof.code
+                    self.overlooked[ident] = proof.variable, found
+            if not again and substitution.made.keys() <= self.overlooked.keys():
+                return
+            allowed = set(self.overlooked)
+            substitution = Substitution(allowed)
+            self._use(self._build(self._root, substitution, self.graph.revealed, lenient=True))
+            proofs = self._proofs()
+
+    def _is_in_graph(self, ident: Ident) -> bool:
+        return any(variable.ident == ident for _, _, variable in self.survey.held)
+
+    def again(self, root: Any = None, editor: Editor | None = None) -> Graph:
+        """The graph as it is now, with the same variables overlooked. It need not be a key."""
+        substitution = Substitution(set(self.overlooked))
+
+        def both(node: Node, subject: Any) -> None:
+            substitution(node, subject)
+            if editor:
+                editor(node, subject)
+
+        chosen = self._root if root is None else root
+        return self._build(chosen, both if editor else substitution, self.graph.revealed, True)
+
+    def now(self, graph: Graph) -> dict[Ident, Proof]:
+        """The proofs that hold in a later graph."""
+        return {
+            proof.variable.ident: proof for proof in Prover(Survey(graph, self._entry)).proofs()
+        }
+
+    def closed_ways(self) -> set[tuple[Node, int]]:
+        if not self.overlooked:
+            return set()
+        return {(n, position) for n, position, v in self.survey.held if v.ident in self.overlooked}
+
+    @cached_property
+    def found_in_caches(self) -> dict[str, str]:
+        found = ((cache.__name__, held.look(cache, node)) for cache, held, node in self.caches)
+        return {name: digest for name, digest in sorted(found) if digest}
+
+    @cached_property
+    def writes_state(self) -> bool:
+        mutations = self.prover.mutations
+        # By name, so a name counts as harmless only if every variable that has it is.
+        names = {variable.name for variable, _ in self.overlooked.values()}
+        known = [*(variable for _, _, variable in self.survey.held), *self.survey.blind]
+        names -= {v.name for v in known if v.ident not in self.overlooked}
+        in_key = {variable.name for variable in known}
+        assigned = {p.name for p in mutations.assigned if p.where == "attr" or p.name in in_key}
+        assigned -= {name for node in self.graph.subjects for name in vars(node).get("omitted", ())}
+        return bool((assigned | {reach.place.name for reach in mutations.changed}) - names)
+
+    def holds_a_generator(self) -> bool:
+        subjects = self.graph.subjects.items()
+        return any(moves_when_used(type(obj)) for node, obj in subjects if node.kind != kinds.INERT)
+
+
+def _rests_on(overlooked: Overlooked, proof: Proof) -> bool:
+    """Whether all else that filled a variable is as it was."""
+    if overlooked.kind is not proof.kind:
+        return False
+    if not overlooked.size() and not overlooked.running:
+        return True
+    return same_basis(overlooked.basis, proof.basis)
+
+
+def same_basis(first: dict[Any, Any], second: dict[Any, Any]) -> bool:
+    return all(first[name] == second[name] for name in first.keys() & second.keys())

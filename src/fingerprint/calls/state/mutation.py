@@ -1,0 +1,267 @@
+"""Which state the code in a key may change, by following values from variables to where they go.
+
+It sees assignments and the methods of built-in containers. What a library does to its own objects
+is seen only by comparing graphs.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
+from types import CodeType, FunctionType, MethodType, ModuleType, NoneType
+from typing import Any, NamedTuple
+
+from ...bytecode.operations import Operation
+from ...bytecode.places import Place, callee_name, loaded, method_call, stored
+from ...bytecode.shapes import Shapes
+from ...bytecode.summary import parameters
+from ...hashing import kinds
+from ...hashing.scalars import SCALARS
+from ...origins.libraries import library_of_class
+from ...rules.code.attributes import project_function
+from ...rules.generators import moves_when_used
+from .survey import Survey
+from .variables import captured
+
+_CONTAINERS = (list, dict, set, deque, bytearray, NoneType)
+_MUTATORS = frozenset(
+    "append appendleft extend extendleft insert add update subtract setdefault pop popleft popitem "
+    "remove discard clear sort reverse rotate move_to_end difference_update intersection_update "
+    "symmetric_difference_update".split()
+)
+_TAKE_OUT = frozenset("get setdefault pop popleft next getattr max min".split())
+_COPY = frozenset(
+    "copy values items list tuple dict set sorted reversed enumerate zip iter".split()
+)
+_CONSTRUCTORS = ("__init__", "__post_init__")
+_DEEPEST = 3
+
+
+class Reach(NamedTuple):
+    """A value that is a variable's, or lies `inside` it, under some `layers` of new containers."""
+
+    place: Place
+    inside: bool = False
+    layers: int = 0
+
+    def wrapped(self) -> Reach:
+        return self._replace(layers=min(self.layers + 1, _DEEPEST))
+
+    def item(self) -> Reach:
+        return self._replace(layers=self.layers - 1) if self.layers else self._replace(inside=True)
+
+
+class Mutations(NamedTuple):
+    assigned: frozenset[Place]
+    changed: frozenset[Reach]  # in place
+
+
+class Flow:
+    def __init__(self, survey: Survey, types: Mapping[Place, frozenset[type]]) -> None:
+        """`types` are those of the values of each place that is state. None stands for any."""
+        self._survey = survey
+        self._types = {p: found for p, found in types.items() if not found <= SCALARS - {NoneType}}
+        self._named: defaultdict[str, list[FunctionType]] = defaultdict(list)
+        self._given: defaultdict[tuple[FunctionType, str], set[Reach]] = defaultdict(set)
+        self._locals: defaultdict[tuple[FunctionType, str], set[Reach]] = defaultdict(set)
+        self._returns: defaultdict[FunctionType, set[Reach]] = defaultdict(set)
+        self._values: defaultdict[tuple[FunctionType, Operation], set[Reach]] = defaultdict(set)
+        self._assigned: set[Place] = set()
+        self._changed: set[Reach] = set()
+        self._grew = True
+        self._dormant = _plain_methods(survey)
+        for function in survey.functions:
+            self._named[function.__name__].append(function)
+        self._seed()
+
+    def run(self) -> Mutations:
+        while self._grew:
+            self._grew = False
+            for function, shapes in self._survey.shapes.items():
+                if function not in self._dormant:
+                    for inner, operation in shapes.all_operations():
+                        found = self._step(function, inner, operation)
+                        self._add(self._values[function, operation], found)
+        return Mutations(frozenset(self._assigned), frozenset(self._changed))
+
+    def _seed(self) -> None:
+        outside = {Reach(Place("local", "self"), inside=True)}
+        for function in self._survey.functions:
+            for name in parameters(function.__code__):
+                if Place("local", name) in self._types:
+                    self._given[function, name].add(Reach(Place("local", name)))
+        for subject in self._survey.subjects.values():
+            if type(subject) is MethodType and (method := project_function(subject.__func__)):
+                self._bind(method, [outside])
+            elif not issubclass(type(subject), type) and callable(subject):
+                if method := project_function(getattr(type(subject), "__call__", None)):  # noqa: B004
+                    self._bind(method, [outside])
+
+    def _add(self, known: set[Reach], found: Iterable[Reach]) -> None:
+        before = len(known)
+        known.update(found)
+        self._grew |= len(known) > before
+
+    def _bind(self, function: FunctionType, given: list[set[Reach]], names: Any = ()) -> None:
+        if function in self._dormant:
+            self._dormant.remove(function)
+            self._grew = True
+        known = parameters(function.__code__)
+        by_place = known[: len(given) - len(names)] if names is not None else ()
+        for name, reaches in zip([*by_place, *(names or ())], given, strict=False):
+            self._add(self._given[function, name], reaches)
+        for name in known if names is None else ():  # f(*args, **kwargs)
+            self._add(self._given[function, name], (r.item() for part in given for r in part))
+
+    def _step(self, function: FunctionType, shapes: Shapes, op: Operation) -> Iterable[Reach]:
+        inputs = [self._values[function, operand] for operand in op.inputs]
+        name, everything = op.name, set().union(*inputs)
+        if name in ("global", "free", "local"):
+            return self._variable(function, shapes, op)
+        if name == "attr":
+            return self._attribute(op.arg, everything)
+        if name == "call":
+            return self._call(function, shapes, op, inputs)
+        if name in ("item", "element"):
+            return [reach.item() for reach in inputs[0]] if inputs else ()
+        if name == "slice":
+            return [reach.item().wrapped() for reach in inputs[0]]
+        if name in ("container", "tuple"):
+            return [reach.wrapped() for reach in everything]
+        if name in ("either", "iterate"):
+            return everything
+        if name in ("return", "yield"):
+            self._add(self._returns[function], everything)
+        elif name in ("set item", "set slice", "delete item"):
+            self._change(inputs[name != "delete item" and len(inputs) > 1], shapes, op)
+        elif place := stored(op):
+            self._store(function, shapes, op, place, inputs)
+        return ()
+
+    def _is_state(self, function: FunctionType, place: Place) -> bool:
+        return place.where == "global" or (
+            place.where == "free" and place.name in function.__code__.co_freevars
+        )
+
+    def _variable(self, function: FunctionType, shapes: Shapes, op: Operation) -> set[Reach]:
+        place = Place(op.name, op.arg)
+        if self._is_state(function, place):
+            found = {Reach(place)} if place in self._types else set()
+        else:
+            found = set(self._locals[function, op.arg])
+            given = self._given[function, op.arg]
+            if given and not _is_replaced(shapes, op):
+                found |= given
+        self._note_iterators(found)
+        return found
+
+    def _note_iterators(self, reaches: set[Reach]) -> None:
+        for reach in reaches:
+            if not reach.inside and any(map(moves_when_used, self._types.get(reach.place, ()))):
+                self._changed.add(reach._replace(layers=0))
+
+    def _attribute(self, name: str, owners: set[Reach]) -> set[Reach]:
+        found: set[Reach] = set()
+        for method in self._named.get(name, ()):  # a property, or a method that may be passed on
+            if method.__code__.co_varnames[:1] in (("self",), ("cls",)):
+                self._bind(method, [owners])
+                found |= self._returns[method]
+            else:
+                self._bind(method, [])
+        if owners and Place("attr", name) in self._types:
+            found.add(Reach(Place("attr", name)))
+            self._note_iterators(found)
+        elif owners and Place("global", name) in self._types and self._may_be(owners, ModuleType):
+            found.add(Reach(Place("global", name)))
+        unknown = (reach for reach in owners if self._may_be([reach], NoneType))
+        return found | {reach.item() for reach in unknown if not reach.layers}
+
+    def _may_be(self, reaches: Iterable[Reach], classes: Any) -> bool:
+        return any(
+            reach.inside
+            or any(issubclass(cls, classes) for cls in self._types.get(reach.place, ()))
+            for reach in reaches
+        )
+
+    def _call(
+        self, function: FunctionType, shapes: Shapes, op: Operation, inputs: list[set[Reach]]
+    ) -> set[Reach]:
+        name, method = callee_name(op), method_call(op)
+        receiver = self._values[function, method[0]] if method else set()
+        found: set[Reach] = set()
+        callees = self._callees(function, op)
+        for callee in callees:
+            bound = method and callee.__code__.co_varnames[:1] in (("self",), ("cls",))
+            self._bind(callee, [receiver] * bool(bound) + inputs[1:], op.arg)
+            found |= self._returns[callee]
+        if not method and callees and (place := loaded(op.inputs[0])) in self._types:
+            if any(hasattr(cls, "cache_info") for cls in self._types[place]):
+                found.add(Reach(place, inside=True))
+        if method and name in _MUTATORS:
+            containers = {r for r in receiver if self._may_be([r], _CONTAINERS)}
+            self._change({r for r in containers if not (callees and r.inside)}, shapes, op)
+        sources = receiver if method else set().union(*inputs[1:])
+        if name in _TAKE_OUT:
+            found |= {reach.item() for reach in sources}
+        elif name in _COPY:
+            copies = {reach.item().wrapped() for reach in sources}
+            pairs = name in ("items", "enumerate", "zip")
+            found |= {reach.wrapped() for reach in copies} if pairs else copies
+        return found
+
+    def _callees(self, function: FunctionType, call: Operation) -> list[FunctionType]:
+        callee = call.inputs[0]
+        if callee.name == "attr":
+            return self._named.get(callee.arg, [])
+        place = loaded(callee)
+        if place and self._is_state(function, place):
+            value = captured(function, place.name).get()
+            found = []
+            for _ in range(_DEEPEST):  # under decorators
+                if type(value) is MethodType:
+                    return []  # its `self` is bound already
+                found.append(project_function(value))
+                value = (
+                    getattr(value, "__dict__", {}).get("__wrapped__") if callable(value) else None
+                )
+            return [f for f in found if f is not None and f in self._survey.functions]
+        if callee.name == "other" or not self._values[function, callee]:
+            return []
+        # A function that comes out of a table or an argument may be any that is no method.
+        return [f for f in self._survey.functions if f.__code__.co_varnames[:1] != ("self",)]
+
+    def _store(
+        self, function: FunctionType, shapes: Shapes, op: Operation, place: Place, inputs: Any
+    ) -> None:
+        if place.where == "attr":
+            if owners := {reach for reach in inputs[-1] if not reach.layers}:
+                self._assigned.add(place)
+                self._change({r for r in owners if self._may_be([r], NoneType)}, shapes, op)
+        elif self._is_state(function, place):
+            self._assigned.add(place)
+        elif inputs:
+            self._add(self._locals[function, place.name], inputs[0])
+
+    def _change(self, reaches: Iterable[Reach], shapes: Shapes, op: Operation) -> None:
+        """A lazy load may finish what it makes."""
+        making = {place for fill in shapes.lazy if op.at in fill.body for place in fill.sets}
+        self._changed.update(r for r in reaches if not r.layers and r.place not in making)
+
+
+def _is_replaced(shapes: Shapes, load: Operation) -> bool:
+    """Whether a parameter was given another value on every way here, as in `row = dict(row)`."""
+    program = shapes.program
+    stores = (op for op in program.operations if (op.name, op.arg) == ("set local", load.arg))
+    return any(op.at < load.at and load.at not in program.reachable(0, op.at) for op in stores)
+
+
+def _plain_methods(survey: Survey) -> set[FunctionType]:
+    """Methods that run only if the project's code names them: no library's base calls them."""
+    found = set()
+    for node, cls in survey.subjects.items():
+        if node.kind == kinds.CLASS and not any(map(library_of_class, cls.__mro__[:-1])):
+            for name, member in vars(cls).items():
+                code: CodeType | None = getattr(project_function(member), "__code__", None)
+                if code and code.co_name == name and not name.startswith("__"):
+                    found.add(project_function(member))
+    return {function for function in found if function is not None and function is not survey.entry}

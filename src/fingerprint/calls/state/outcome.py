@@ -1,0 +1,162 @@
+"""Watches one run of a call, and says whether a hit could leave the program as the run did."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+from ...bytecode.places import Place
+from ...origins.libraries import library_of_namespace
+from .draws import Draws
+from .keyed import Keyed, same_basis
+from .overlap import Run
+from .overlooked import table
+from .proofs import Kind
+from .survey import Survey
+from .variables import Variable
+from .writes import Edit, Writes
+
+
+class Outcome:
+    """A context manager around the run. Afterwards, `refusal` is a cause and a name to ignore."""
+
+    def __init__(self, keyed: Keyed, blind: list[Variable]) -> None:
+        self._keyed = keyed
+        self._overlooked = dict(keyed.overlooked)
+        self.writes = Writes(keyed.survey, {i: v for i, (v, _) in self._overlooked.items()}, blind)
+        self.draws = Draws()
+        self.moved: list[str] = []  # global generators
+        self.refusal: tuple[str, str] | None = None
+
+    def __enter__(self) -> Outcome:
+        self._in_caches = self._keyed.found_in_caches
+        with table.lock:
+            self._unfilled = {i for i, (_, found) in self._overlooked.items() if not found.size()}
+            for _, overlooked in self._overlooked.values():
+                overlooked.running += 1
+                overlooked.started += 1
+            for _, held, _ in self._keyed.caches:
+                held.running += 1
+        self._run = Run(self.writes.watched).__enter__()
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        try:
+            self.look()
+        except Exception as error:
+            self.refusal = f"its state can no longer be read ({error})", ""
+        finally:
+            with table.lock:
+                for _, overlooked in self._overlooked.values():
+                    overlooked.running -= 1
+                for _, held, _ in self._keyed.caches:
+                    held.running -= 1
+            self._run.__exit__()
+
+    @property
+    def changed_state(self) -> bool:
+        writes = self.writes
+        found = writes.assignments or writes.edits or writes.uncovered
+        return bool(found or self.moved or self.refusal)
+
+    def look(self) -> None:
+        """Judge what has happened so far."""
+        keyed, writes = self._keyed, self.writes
+        self.moved = self.draws.moved()
+        after = keyed.again()
+        if keyed.overlooked and not self._take_in_fills(after):
+            after = keyed.again()
+        for cache, held, node in keyed.caches:
+            self._take_in_cache(cache, held, node)
+        writes.compare(after, set(keyed.overlooked), keyed.again)
+        if writes.assignments or writes.edits or writes.uncovered:
+            Run.writes_so_far += 1
+            self.refusal = self.refusal or self._from_outside() or self._overlap()
+
+    def _take_in_fills(self, after: Any) -> bool:
+        """False if a variable has turned out to be ordinary state."""
+        keyed, held = self._keyed, True
+        same = after.root.digest == keyed.graph.root.digest
+        proofs = None if same else keyed.now(after)
+        with table.lock:
+            for ident, (variable, overlooked) in list(keyed.overlooked.items()):
+                size = overlooked.size()
+                fits = overlooked.take_in(variable)
+                if fits and proofs is not None and overlooked.size() > size:
+                    fits = ident in proofs and same_basis(overlooked.basis, proofs[ident].basis)
+                if not fits:
+                    overlooked.disproved, held = True, False
+                    del keyed.overlooked[ident]
+                    if overlooked.kind is Kind.MEMO or ident not in self._unfilled:
+                        self.refusal = f"it changes what {variable.name} holds", variable.name
+        return held
+
+    def _take_in_cache(self, cache: Any, held: Any, node: Any) -> None:
+        name = cache.__name__
+        steady = held.take_in(cache) and held.look(cache, node) == self._in_caches.get(name, "")
+        changed = {reach.place.name for reach in self._keyed.prover.mutations.changed}
+        if not steady or name in changed:
+            self.refusal = f"it changes a value that the lru_cache of {name} holds", ""
+
+    def _from_outside(self) -> tuple[str, str] | None:
+        survey = self._keyed.survey
+        names = [
+            v.name for v, _, _ in self.writes.assignments.values() if not _may_assign(v, survey)
+        ]
+        names += [name for edit in self.writes.edits.values() if (name := _only_read(edit, survey))]
+        return (f"{names[0]} changed while it ran", names[0]) if names else None
+
+    def _overlap(self) -> tuple[str, str] | None:
+        writes = self.writes
+        written: set[Hashable] = {*writes.assignments, *writes.edits}
+        rival: Any = self._run.rival_for(written)
+        if rival is None:
+            return None
+        name = (
+            rival[1] if type(rival) is tuple else name_of(writes.edits[rival], self._keyed.survey)
+        )
+        return f"it changes {name} while other calls that use it are running", name
+
+
+def _variables_holding(edit: Edit, survey: Survey) -> list[Variable | None]:
+    held = {(node, position): variable for node, position, variable in survey.held}
+    return [held.get(way) for way in survey.parents.get(edit.node, ())]
+
+
+def name_of(edit: Edit, survey: Survey) -> str:
+    """The nearest variable or argument above an object."""
+    held = {(node, position): variable for node, position, variable in survey.held}
+    node, passed = edit.node, set()
+    while node not in passed and survey.parents.get(node):
+        passed.add(node)
+        way = survey.parents[node][0]
+        if way in held:
+            return held[way].name
+        if way[0] is survey.graph.root:
+            return way[0].label(way[1])
+        node = way[0]
+    return "its state"
+
+
+def _may_assign(variable: Variable, survey: Survey) -> bool:
+    if variable.where == "global" and library_of_namespace(variable.holder):
+        return True
+    uses = survey.uses(variable, exactly=True)
+    if uses is None or (variable.where == "free" and not uses):  # a library's closure
+        return True
+    by_name = Place("attr", variable.name)
+    return any(place in shapes.assigned for _, shapes, place in uses) or (
+        variable.where != "free" and any(by_name in s.assigned for s in survey.shapes.values())
+    )
+
+
+def _only_read(edit: Edit, survey: Survey) -> str | None:
+    """The name of a container that the code can only have looked at."""
+    holders = _variables_holding(edit, survey)
+    if type(edit.target) not in (list, dict, set) or edit.target is not survey.subjects[edit.node]:
+        return None
+    for variable in holders:
+        uses = variable and survey.uses(variable, exactly=True)
+        if not uses or not all(place in shapes.looked_at for _, shapes, place in uses):
+            return None
+    return holders[0].name if holders and holders[0] else None

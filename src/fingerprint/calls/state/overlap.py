@@ -1,0 +1,56 @@
+"""Tells whether another call could have made, or seen, the writes that one call has found."""
+
+from __future__ import annotations
+
+import contextvars
+import itertools
+import os
+from collections.abc import Callable, Hashable, Iterable
+
+_clock = itertools.count(1)
+_around: contextvars.ContextVar[tuple[Run, ...]] = contextvars.ContextVar("calls", default=())
+_running: dict[Run, None] = {}
+# While calls overlap: for each thing that a finished call could write, that call.
+_last: dict[Hashable, Run] = {}
+
+
+class Run:
+    """The time during which one call runs, or applies its writes."""
+
+    writes_so_far = 0  # in this process, so that a call can tell whether its key may be out of date
+
+    def __init__(self, watched: Callable[[], Iterable[Hashable]]) -> None:
+        self._watched = watched
+        self._around = _around.get()
+        self._start, self._end = next(_clock), 0
+
+    def __enter__(self) -> Run:
+        _running[self] = None
+        self._token = _around.set((*self._around, self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _around.reset(self._token)
+        _running.pop(self, None)
+        self._end = next(_clock)
+        if not _running:
+            _last.clear()
+        elif len(_running) > len(self._around):
+            _last.update(dict.fromkeys(self._watched(), self))
+        self._watched = tuple
+
+    def rival_for(self, written: set[Hashable]) -> Hashable | None:
+        """One of these things that an unrelated call has had in its key meanwhile."""
+        for thing in written:
+            other = _last.get(thing)
+            if other and other._end > self._start and self not in other._around:
+                return thing
+        for other in list(_running):
+            if other is not self and other not in self._around and self not in other._around:
+                for thing in written.intersection(other._watched()):
+                    return thing
+        return None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_running.clear)

@@ -1,0 +1,210 @@
+"""The variables that this process keys as it first found them, for every cached function."""
+
+from __future__ import annotations
+
+import copy
+import operator
+import os
+import sys
+import threading
+from types import CellType, CodeType
+from typing import Any
+
+from ...hashing import kinds
+from ...hashing.graph import build
+from ...hashing.node import Deferred, IfReadable, Node
+from ...hashing.scalars import SCALARS
+from ...rules.generators import moves_when_used
+from ...rules.reading import ABSENT, state_of
+from ...tables import ById
+from .proofs import Kind, Proof, is_empty
+from .survey import Ident
+from .variables import HOLDERS, Variable, variables
+
+_MOST_KEPT_ALIVE = 4096
+
+
+def digest_now(value: Any) -> bytes:
+    """Changes when the value does. It is no key: what cannot be read counts by its address."""
+    return build([value], ordered=True, lenient=True).root.digest
+
+
+def is_fixed(value: Any) -> bool:
+    cls = type(value)
+    return cls in SCALARS or (cls in (tuple, frozenset) and all(map(is_fixed, value)))
+
+
+class Overlooked:
+    """One variable. It holds no reference to an object that has the variable."""
+
+    def __init__(self, proof: Proof) -> None:
+        self.kind, self.basis = proof.kind, proof.basis
+        self.code: frozenset[CodeType] = proof.code
+        self.inputs: Any = None  # what was read to fill it
+        self.is_own = proof.variable.get() is not ABSENT
+        self.first = proof.variable.seen()
+        if issubclass(type(self.first), (list, dict)):
+            self.first = copy.copy(self.first)
+        self.disproved = False  # a call was seen to do more to it
+        self.running = self.started = 0  # calls that may fill it
+        # What calls have left in it.
+        self._keys = list(self.first) if self.kind is Kind.MEMO else []
+        self._values = list(self.first.values()) if self.kind is Kind.MEMO else []
+        self._known = len(self._keys)
+        self._mutable: list[int] = []
+        self._digest = b""
+
+    def size(self) -> int:
+        return len(self._keys) - self._known if self.kind is Kind.MEMO else int(bool(self._digest))
+
+    def is_untouched(self, variable: Variable) -> bool:
+        """Whether it is as calls have left it, or is being filled right now."""
+        if self.kind is Kind.WRITE_ONLY:
+            return True
+        started, busy = self.started, bool(self.running)
+        if self._holds(variable.seen(), busy):
+            return True
+        return started != self.started and self._holds(variable.seen(), True)
+
+    def _holds(self, value: Any, may_grow: bool) -> bool:
+        if self.kind is Kind.LAZY:
+            if self._digest:
+                return digest_now(value) == self._digest
+            return may_grow or value is self.first
+        if type(value) is not dict or len(value) < len(self._keys):
+            return False
+        if len(value) > len(self._keys) and not may_grow:
+            return False
+        now = dict.copy(value) if may_grow else value
+        same = all(map(operator.is_, now, self._keys))
+        same = same and all(map(operator.is_, now.values(), self._values))
+        return same and (not self._mutable or self._digest == self._digest_of_mutable())
+
+    def _digest_of_mutable(self) -> bytes:
+        return digest_now([self._values[n] for n in self._mutable])
+
+    def take_in(self, variable: Variable) -> bool:
+        """Note what a call has added. False if it did more than add."""
+        value = variable.seen()
+        if self.kind is Kind.WRITE_ONLY:
+            return True
+        if not self._holds(value, True):
+            return False
+        if self.kind is Kind.LAZY:
+            if not self._digest and value is not self.first:
+                self._digest = digest_now(value)
+                return not _moves(value)
+            return True
+        count, now = len(self._keys), dict.copy(value)
+        if len(now) > count:
+            self._keys, self._values = list(now), list(now.values())
+            added = [n for n in range(count, len(now)) if not is_fixed(self._values[n])]
+            if added:
+                self._mutable += added
+                self._digest = self._digest_of_mutable()
+            return not any(_moves(self._values[n]) for n in added)
+        return True
+
+    def put_into(self, node: Node, position: int) -> None:
+        """Give a node the first value in the place of the present one."""
+        part, label = node.values[position], (node.labels or ())[position]
+        is_narrow = node.kind == kinds.VIEW and "" not in (node.labels or ())
+        is_descriptor = hasattr(type(self.first), "__get__")
+        if is_descriptor:  # a view has one part for a cached_property, and another for its value
+            if label.endswith(" (value)") or not is_narrow:
+                node.drop(position)
+        elif self.first is ABSENT and (is_narrow or label == "closure"):
+            node.values[position] = Node(kinds.ABSENT)
+        elif self.first is ABSENT or not (self.is_own or node.kind not in HOLDERS - {kinds.VIEW}):
+            node.drop(position)
+        else:
+            node.values[position] = _like(part, self.first)
+
+
+def _like(part: Any, value: Any) -> Any:
+    if type(part) is IfReadable:
+        return IfReadable(_like(part.value, value))
+    if type(part) is Deferred and type(part.target) is type(value):
+        return Deferred(part.rule, value, part.detail)
+    return value
+
+
+def _moves(value: Any) -> bool:
+    """Whether the first call may already have advanced it, which no later look could tell."""
+    parts = [value, *state_of(value).values()] if not issubclass(type(value), type) else []
+    return any(moves_when_used(type(part)) for part in parts)
+
+
+class Table:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self._holders: ById[dict[str, Overlooked]] = ById()
+        self.by_id = self._holders.values
+        self._kept_alive: list[Any] = []  # cells, globals and objects with slots
+
+    def find(self, variable: Variable) -> Overlooked | None:
+        return self.by_id.get(variable.ident[0], {}).get(variable.name)
+
+    def adopt(self, proof: Proof) -> Overlooked | None:
+        variable = proof.variable
+        if proof.kind is Kind.LAZY and not is_empty(variable.get()):
+            return None
+        names = self._holders.get(variable.holder)
+        if names is None:
+            if not type(variable.holder).__weakrefoffset__:
+                self._make_room()
+                self._kept_alive.append(variable.holder)
+            names = self._holders.set(variable.holder, {})
+        names[variable.name] = Overlooked(proof)
+        return names[variable.name]
+
+    def forget(self, variable: Variable) -> None:
+        self.by_id.get(variable.ident[0], {}).pop(variable.name, None)
+
+    def _make_room(self) -> None:
+        """Let go of a cell that nothing else holds, since a model may be in it."""
+        kept = self._kept_alive
+        kept.append(CellType())
+        self._holders.set(kept[-1], {})
+        counts = list(map(sys.getrefcount, kept))
+        ours = counts[-1]
+        for n in reversed(range(len(kept))):
+            if counts[n] <= ours or n < len(counts) - _MOST_KEPT_ALIVE:
+                self._holders.remove(kept.pop(n))
+
+
+table = Table()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: setattr(table, "lock", threading.RLock()))
+
+
+class Substitution:
+    """An editor that puts first values into one graph."""
+
+    def __init__(self, only: set[Ident] | None = None) -> None:
+        self._only = only
+        self.made: dict[Ident, Overlooked] = {}
+        self._refused: set[Ident] = set()
+
+    def __call__(self, node: Node, subject: Any) -> None:
+        if table.by_id and node.labels and not node.keyed:
+            for position, variable in reversed(list(variables(node, subject))):
+                if variable.ident[0] in table.by_id and (found := self.applies_to(variable)):
+                    found.put_into(node, position)
+
+    def applies_to(self, variable: Variable) -> Overlooked | None:
+        ident = variable.ident
+        if ident in self.made or ident in self._refused:
+            return self.made.get(ident)
+        found = table.find(variable)
+        if found is None or found.disproved:
+            return None
+        if self._only is not None:
+            usable = ident in self._only
+        elif not (usable := found.is_untouched(variable)):
+            table.forget(variable)
+        if not usable:
+            self._refused.add(ident)
+            return None
+        self.made[ident] = found
+        return found

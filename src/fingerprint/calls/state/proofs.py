@@ -1,0 +1,296 @@
+"""Proves that a variable is write-only, a memo or a lazy load, and says what its content rests on."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+from collections.abc import Hashable, Iterator
+from types import CodeType, FunctionType, NoneType
+from typing import Any, NamedTuple
+
+from ...bytecode.fills import Fill
+from ...bytecode.places import Place
+from ...bytecode.shapes import shapes_of
+from ...bytecode.tallies import Tally
+from ...hashing import kinds
+from ...hashing.node import Node
+from ...hashing.scalars import encode
+from ...rules.code.attributes import project_function
+from ...rules.reading import ABSENT, class_attribute
+from ...tables import ById, Recent
+from .mutation import Flow, Mutations, Reach
+from .survey import Ident, Survey, Use
+from .variables import Variable, variables
+
+_NUMBERS = frozenset({int, float})
+_mutations: Recent[Hashable, Mutations] = Recent(512)
+_cached_properties: ById[tuple[str, ...]] = ById()
+
+
+class Kind(enum.Enum):
+    WRITE_ONLY = enum.auto()
+    MEMO = enum.auto()
+    LAZY = enum.auto()
+
+
+class Proof(NamedTuple):
+    variable: Variable
+    kind: Kind
+    basis: dict[Any, Any]  # all else that fills it, as digests by name
+    code: frozenset[CodeType] = frozenset()  # that fills it
+
+
+def cached_properties(cls: type) -> tuple[str, ...]:
+    found = _cached_properties.get(cls)
+    if found is None:
+        names = {name for base in cls.__mro__ for name in vars(base)}
+        lazy = [n for n in names if isinstance(class_attribute(cls, n), functools.cached_property)]
+        found = _cached_properties.set(cls, tuple(sorted(lazy)))
+    return found
+
+
+def is_empty(value: Any) -> bool:
+    return value is ABSENT or value is None or value is False
+
+
+class Prover:
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        self._candidates: dict[Ident, Variable] = {}
+        names = {place.name for shapes in survey.shapes.values() for place in shapes.candidates}
+        self._lazy_names: set[str] = set()
+        if names:
+            self._find_candidates(names)
+        for node, subject in survey.subjects.items():
+            if node.kind in (kinds.OBJECT, kinds.VIEW, kinds.TOKENIZER, kinds.REDUCED):
+                for name in cached_properties(type(subject)):
+                    if node.kind != kinds.VIEW or f".{name}" in (node.labels or ()):
+                        self._candidates[id(subject), name] = Variable("attr", subject, name)
+
+    def _find_candidates(self, names: set[str]) -> None:
+        survey = self._survey
+        fills = [fill for shapes in survey.shapes.values() for fill in shapes.lazy]
+        for fill in fills:
+            self._lazy_names |= {place.name for place in self._filled_by(fill)}
+        names = names | self._lazy_names
+        for variable in [*(found for _, _, found in survey.held), *survey.blind]:
+            if variable.name in names:
+                self._candidates[variable.ident] = variable
+        # An attribute that is not there yet is in no node.
+        for node, subject in survey.subjects.items() if self._lazy_names else ():
+            if node.kind in (kinds.OBJECT, kinds.TOKENIZER, kinds.FUNCTION):
+                for name in self._lazy_names & _set_by_own_methods(subject):
+                    self._candidates[id(subject), name] = Variable("attr", subject, name)
+
+    def proofs(self) -> Iterator[Proof]:
+        for variable in self._candidates.values():
+            found = self._write_only(variable) or self._memo(variable) or self._lazy(variable)
+            if found:
+                yield found
+
+    @functools.cached_property
+    def mutations(self) -> Mutations:
+        survey = self._survey
+        types: collections.defaultdict[Place, set[type]] = collections.defaultdict(set)
+        for variable in [*(found for _, _, found in survey.held), *self._candidates.values()]:
+            value = variable.seen()
+            unknown = variable.name in self._lazy_names or is_empty(value)
+            unknown = unknown or variable.name in cached_properties(type(variable.holder))
+            types[variable.place].add(NoneType if unknown else type(value))
+        for name, value in survey.arguments():
+            types[Place("local", name)].add(type(value))
+        known = {place: frozenset(found) for place, found in types.items()}
+        key = frozenset(survey.shapes.values()), frozenset(known.items())
+        return _mutations.get(key) or _mutations.set(key, Flow(survey, known).run())
+
+    def _write_only(self, variable: Variable) -> Proof | None:
+        allowed = _tallies_for(variable.seen())
+        uses = self._survey.uses(variable, exactly=True) if allowed else None
+        if not uses:
+            return None
+        found = [shapes.tallied.get(place) for _, shapes, place in uses]
+        if all(shapes and shapes <= allowed for shapes in found):
+            return Proof(variable, Kind.WRITE_ONLY, {})
+        return None
+
+    def _memo(self, variable: Variable) -> Proof | None:
+        uses = self._survey.uses(variable, exactly=False) if type(variable.get()) is dict else None
+        if not uses or not all(place in shapes.memos for _, shapes, place in uses):
+            return None
+        fills = [
+            (function, fill) for function, shapes, place in uses for fill in shapes.memos[place]
+        ]
+        if not all(fill.fixed_key for _, fill in fills) and len({f.text for _, f in fills}) > 1:
+            return None  # two ways to fill one key
+        if len({(fill.key, fill.text) for _, fill in fills}) > len({fill.key for _, fill in fills}):
+            return None
+        if any(fill.place in fill.reads for _, fill in fills):
+            return None
+        if any(Reach(place, inside=True) in self.mutations.changed for _, _, place in uses):
+            return None
+        return self._filled(variable, Kind.MEMO, fills)
+
+    def _lazy(self, variable: Variable) -> Proof | None:
+        is_property = variable.name in cached_properties(type(variable.holder))
+        if not is_property and variable.name not in self._lazy_names:
+            return None
+        uses = self._survey.uses(variable, exactly=False)
+        if uses is None and not is_property:
+            return None
+        if uses and variable.place in {reach.place for reach in self.mutations.changed}:
+            return None
+        if is_property:
+            return self._property(variable, uses or [])
+        fills = self._loads_of(variable, uses or [])
+        if not fills or _is_needed_elsewhere(variable, self._survey):
+            return None
+        return self._filled(variable, Kind.LAZY, fills)
+
+    def _filled_by(self, fill: Fill) -> set[Place]:
+        """What a lazy load sets itself, or through helpers such as `load()`."""
+        helpers = (self._survey.shapes[helper] for helper in self._helpers(fill))
+        found = {*fill.sets, *(place for shapes in helpers for place in shapes.assigned)}
+        return {place for place in found if place.where != "local"}
+
+    def _helpers(self, fill: Fill) -> list[FunctionType]:
+        names = {place.name for place in fill.reads}
+        return [
+            function
+            for function, shapes in self._survey.shapes.items()
+            if function.__name__ in names and shapes.needs_no_argument
+        ]
+
+    def _loads_of(self, variable: Variable, uses: list[Use]) -> list[tuple[FunctionType, Fill]]:
+        """The one way in which a variable is loaded, if nothing can tell whether it has been."""
+        survey, place = self._survey, variable.place
+        users = {function for function, _, _ in uses}
+        fills = [
+            (function, fill)
+            for function, shapes in survey.shapes.items()
+            for fill in shapes.lazy
+            if place in (filled := self._filled_by(fill)) and fill.place in filled
+            if function in users or not users.isdisjoint(self._helpers(fill))
+        ]
+        if len({fill.text for _, fill in fills}) != 1:
+            return []
+        fill = fills[0][1]
+        group, helpers = self._filled_by(fill), self._helpers(fill)
+        loaders = {function.__name__ for function, _ in fills}
+        for helper in (helper for helper in helpers if place in survey.shapes[helper].assigned):
+            named = (Place(where, helper.__name__) for where in ("global", "free", "attr"))
+            if any(name in shapes.loose for name in named for shapes in survey.shapes.values()):
+                return []  # it is also called where nothing is tested
+        for function, shapes, used in uses:
+            if function not in helpers:
+                if used in shapes.loosely_assigned:
+                    return []
+                for read in shapes.reads(used):
+                    if not (read.needs_value or fill.place in read.tested or read.called & loaders):
+                        return []
+                if any(
+                    other.place == used and (function, other) not in fills for other in shapes.lazy
+                ):
+                    return []
+        # What is loaded and never used is loaded for some other code, which must find it.
+        in_use = any(
+            not group.isdisjoint(shapes.loose) or any(f.returns for f in shapes.lazy)
+            for function, shapes in survey.shapes.items()
+            if function not in helpers
+        )
+        return fills if in_use else []
+
+    def _filled(
+        self, variable: Variable, kind: Kind, fills: list[tuple[FunctionType, Fill]]
+    ) -> Proof | None:
+        by_owner = any(fill.uses_owner for _, fill in fills)
+        is_instance = variable.where == "attr" and not issubclass(type(variable.holder), type)
+        if by_owner and not is_instance:
+            if any(function.__code__.co_varnames[:1] != ("cls",) for function, _ in fills):
+                return None  # each instance would fill the one variable in its own way
+        basis: dict[Any, Any] = {}
+        for function, fill in fills:
+            basis[fill.key if fill.fixed_key else None] = fill.text
+            node = self._survey.functions[function]
+            for position, found in variables(node, self._survey.subjects[node]):
+                if found.place in fill.reads or node.kind == kinds.CAPTURED_DATA:
+                    basis[found.place] = _token(node.values[position])
+            if by_owner:
+                basis |= self._attributes(variable, {place.name for place in fill.reads})
+        return Proof(variable, kind, basis, frozenset(fill.code for _, fill in fills))
+
+    def _property(self, variable: Variable, uses: list[Use]) -> Proof | None:
+        if any(place in shapes.assigned for _, shapes, place in uses):
+            return None
+        getter = class_attribute(type(variable.holder), variable.name).func
+        code = frozenset({getter.__code__} if type(getter) is FunctionType else ())
+        return Proof(variable, Kind.LAZY, self._attributes(variable, {getter.__name__}), code)
+
+    def _attributes(self, variable: Variable, names: set[str]) -> dict[Any, Any]:
+        """The attributes of a variable's object that a fill can read, through methods too."""
+        survey, found = self._survey, dict[Any, Any]()
+        while True:
+            methods = [function for function in survey.functions if function.__name__ in names]
+            read = {p.name for f in methods for p in survey.shapes[f].touched if p.where == "attr"}
+            if read <= names:
+                break
+            names = names | read
+        for node in survey.nodes_of.get(id(variable.holder), ()):
+            for label, part in zip(node.labels or (), node.values, strict=False):
+                if node.kind != kinds.VIEW or label[1:] in names:
+                    found[node.kind, label] = _token(part)
+        return found
+
+
+def _token(part: Any) -> bytes:
+    return part.digest if type(part) is Node else encode(part)
+
+
+def _tallies_for(value: Any) -> set[Tally]:
+    cls = type(value)
+    if cls in _NUMBERS:
+        return {Tally.SUM}
+    if cls is list:
+        return {Tally.SUM, Tally.APPEND}
+    counts = cls is collections.Counter or (
+        cls is collections.defaultdict and value.default_factory in (int, float)
+    )
+    if (cls is dict or counts) and _NUMBERS.issuperset(map(type, value.values())):
+        # Counting by a computed key is what these two are for, and the counts are then data.
+        return {Tally.NAMED_ITEM} if counts else {Tally.NAMED_ITEM, Tally.ITEM}
+    return set()
+
+
+def _own_functions(holder: Any) -> Iterator[FunctionType]:
+    """The functions of a module's globals, or the methods of an object."""
+    members: list[Any]
+    if type(holder) is FunctionType:
+        members = [holder]
+    elif type(holder) is dict:
+        members = list(holder.values())
+    else:
+        members = [member for base in type(holder).__mro__[:-1] for member in vars(base).values()]
+    for member in members:
+        if function := project_function(member.fget if type(member) is property else member):
+            yield function
+
+
+def _set_by_own_methods(obj: Any) -> set[str]:
+    stores = (place for f in _own_functions(obj) for place in shapes_of(f.__code__).assigned)
+    return {place.name for place in stores if place.where == "attr"}
+
+
+def _is_needed_elsewhere(variable: Variable, survey: Survey) -> bool:
+    """Whether code beside the key's counts on the load having happened, and so needs it replayed."""
+    if variable.where not in ("global", "attr"):
+        return False
+    for function in _own_functions(variable.holder):
+        if function not in survey.functions and variable.name in function.__code__.co_names:
+            shapes = shapes_of(function.__code__)
+            reads = shapes.reads(variable.place)
+            unguarded = all(read.needs_value and not read.tested for read in reads)
+            called = {name for read in reads for name in read.called}
+            loads = any(f.__name__ in called for f, s in survey.shapes.items() if s.lazy)
+            if reads and unguarded and not loads and variable.place not in shapes.assigned:
+                return True
+    return False

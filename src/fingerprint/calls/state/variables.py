@@ -1,0 +1,129 @@
+"""Variables by identity: globals, cells, defaults and attributes, and where a graph holds them."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Iterator
+from types import FunctionType, MemberDescriptorType, ModuleType
+from typing import Any
+
+from ...bytecode.places import Place
+from ...hashing import kinds
+from ...hashing.node import Node
+from ...origins.libraries import namespace_of
+from ...rules.reading import ABSENT, class_attribute, instance_dict
+
+# Nodes whose parts are the attributes of their object.
+HOLDERS = frozenset(
+    {kinds.VIEW, kinds.OBJECT, kinds.TOKENIZER, kinds.REDUCED, kinds.CLASS, kinds.MODULE}
+)
+_DEFAULT = "default of "
+
+
+class Variable:
+    """`holder` is a module's globals, a cell, the function that has the default, or an object."""
+
+    __slots__ = ("holder", "ident", "name", "where")
+
+    def __init__(self, where: str, holder: Any, name: str) -> None:
+        self.where, self.holder, self.name = where, holder, name
+        self.ident = id(holder), name
+
+    @property
+    def place(self) -> Place:
+        return Place(self.where, self.name)
+
+    def get(self) -> Any:
+        """What the holder itself has, or ABSENT. None of its code runs."""
+        holder, name = self.holder, self.name
+        if self.where == "global":
+            return holder.get(name, ABSENT)
+        if self.where == "local":
+            return inspect.signature(holder, follow_wrapped=False).parameters[name].default
+        with contextlib.suppress(ValueError, AttributeError):  # never assigned
+            if self.where == "free":
+                return holder.cell_contents
+            if slot := self._slot():
+                return slot.__get__(holder)
+            own = vars(holder) if issubclass(type(holder), type) else instance_dict(holder)
+            return own.get(name, ABSENT)
+        return ABSENT
+
+    def seen(self) -> Any:
+        """What code gets when it reads the variable, which may come from a class."""
+        value = self.get()
+        if value is ABSENT and self.where == "attr" and not self._slot():
+            is_class = issubclass(type(self.holder), type)
+            return class_attribute(self.holder if is_class else type(self.holder), self.name)
+        return value
+
+    def set(self, value: Any) -> None:
+        """ABSENT deletes it."""
+        holder, name = self.holder, self.name
+        if value is ABSENT and self.get() is ABSENT:
+            return
+        if self.where == "free":
+            holder, name = self.holder, "cell_contents"
+        elif self.where == "global" or not (self._slot() or issubclass(type(holder), type)):
+            own: Any = holder if self.where == "global" else instance_dict(holder)
+            own.pop(name) if value is ABSENT else own.update({name: value})
+            return
+        base: Any = type if issubclass(type(holder), type) else object
+        base.__delattr__(holder, name) if value is ABSENT else base.__setattr__(holder, name, value)
+
+    def _slot(self) -> MemberDescriptorType | None:
+        member = class_attribute(type(self.holder), self.name)
+        return member if type(member) is MemberDescriptorType else None
+
+
+def attribute(subject: Any, name: str) -> Variable:
+    """The variable behind `subject.name`. The subject may be a module's globals."""
+    if type(subject) is dict:
+        return Variable("global", subject, name)
+    if issubclass(type(subject), ModuleType):
+        return Variable("global", namespace_of(subject), name)
+    return Variable("attr", subject, name)
+
+
+def captured(function: FunctionType, name: str) -> Variable:
+    free = function.__code__.co_freevars
+    if name in free and function.__closure__:
+        return Variable("free", function.__closure__[free.index(name)], name)
+    return Variable("global", function.__globals__, name)
+
+
+def variables(node: Node, subject: Any) -> Iterator[tuple[int, Variable]]:
+    """The parts of a node that are variables, with their positions."""
+    if node.kind == kinds.FUNCTION:
+        for position, label in enumerate(node.labels or ()):
+            if label.startswith(_DEFAULT):
+                yield position, Variable("local", subject, label.removeprefix(_DEFAULT))
+            elif label.startswith("."):
+                yield position, Variable("attr", subject, label[1:])
+            elif label != "import" and label.isidentifier() and node.names:
+                yield position, captured(subject, node.names[position])
+    elif node.kind in HOLDERS:
+        for position, label in enumerate(node.labels or ()):
+            name = label[1:].removesuffix(" (value)")
+            if label[:1] == "." and name.isidentifier():
+                yield position, _on_object_or_class(subject, name)
+    elif node.kind == kinds.LIBRARY_FUNCTION:
+        free = subject.__code__.co_freevars
+        for position, label in enumerate(node.labels or ()):
+            if label in free:
+                yield position, captured(subject, label)
+    else:
+        yield from vars(node).get("variables", {}).items()
+
+
+def _on_object_or_class(subject: Any, name: str) -> Variable:
+    """A container that a class supplies is one variable, whichever instance it is read from."""
+    variable = attribute(subject, name)
+    if variable.where == "attr" and variable.get() is ABSENT:
+        cls = subject if issubclass(type(subject), type) else type(subject)
+        for base in cls.__mro__:
+            if name in vars(base):
+                shared = issubclass(type(vars(base)[name]), (list, dict))
+                return Variable("attr", base, name) if shared else variable
+    return variable

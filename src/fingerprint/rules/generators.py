@@ -1,0 +1,88 @@
+"""Random generators and iterators: how to read and set their state, and what seeds them."""
+
+from __future__ import annotations
+
+import ctypes
+import pickle
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .reading import ABSENT, class_attribute
+
+
+class Handle(NamedTuple):
+    get: Callable[[Any], Any]
+    set: Callable[[Any, Any], Any]
+
+
+def _set_state_attribute(generator: Any, state: Any) -> None:
+    generator.state = state
+
+
+_RANDOM = Handle(lambda rng: rng.getstate(), lambda rng, state: rng.setstate(state))
+_BITS = Handle(lambda bits: bits.state, _set_state_attribute)
+_HANDLES = {
+    "random.Random": _RANDOM,
+    "random.SystemRandom": None,
+    "numpy.BitGenerator": _BITS,
+    "numpy.Generator": Handle(
+        lambda rng: rng.bit_generator.state, lambda rng, state: _BITS.set(rng.bit_generator, state)
+    ),
+    "numpy.RandomState": Handle(
+        lambda rng: rng.get_state(legacy=False), lambda rng, state: rng.set_state(state)
+    ),
+    "torch.Generator": Handle(lambda rng: rng.get_state(), lambda rng, state: rng.set_state(state)),
+}
+
+# For each library: the module that holds its global generator, and the generator's name there.
+_GLOBAL = {
+    "random": ("random", "_inst"),
+    "numpy": ("numpy.random.mtrand", "_rand"),
+    "torch": ("torch", "default_generator"),
+}
+# Functions that seed global generators, by package and name.
+_SEEDERS = {
+    ("random", "seed"): {"random"},
+    ("numpy", "seed"): {"numpy"},
+    ("torch", "manual_seed"): {"torch"},
+    ("accelerate", "set_seed"): set(_GLOBAL),
+    ("transformers", "set_seed"): set(_GLOBAL),
+    ("lightning", "seed_everything"): set(_GLOBAL),
+    ("pytorch_lightning", "seed_everything"): set(_GLOBAL),
+}
+
+
+def handle_of(cls: type) -> Handle | None:
+    for base in cls.__mro__:
+        name = f"{str(base.__module__).partition('.')[0]}.{base.__name__}"
+        if name in _HANDLES:
+            return _HANDLES[name]
+    return None
+
+
+def moves_when_used(cls: type) -> bool:
+    return class_attribute(cls, "__next__") is not ABSENT or handle_of(cls) is not None
+
+
+def global_generators() -> dict[str, Any]:
+    """Those of the libraries that are loaded."""
+    found = {}
+    for library, (module, name) in _GLOBAL.items():
+        if module in sys.modules and (generator := vars(sys.modules[module]).get(name)) is not None:
+            found[library] = generator
+    return found
+
+
+def position(library: str, generator: Any) -> Any:
+    """A value that is equal for as long as a global generator stands still. It is quick to get."""
+    if library == "random":
+        return generator.getstate()
+    if library == "torch":
+        state = generator.get_state()
+        return ctypes.string_at(state.data_ptr(), state.nbytes)
+    return pickle.dumps(generator.get_state(legacy=False))
+
+
+def seeded_by(package: str, name: str) -> set[str]:
+    return _SEEDERS.get((package, name), set())
