@@ -41,9 +41,10 @@ def test_variants_coexist_where_the_first_release_does_not_look(store):
     assert [contents.load(opened.local, address)[1] for address in (one, two)] == [1, 2]
     assert not list(store.glob("fingerprint-v1/fn-*"))
     listed = list(opened.local.entries())
-    assert [upkeep.damage(opened.local, entry) for entry in listed] == [None, None]
+    assert [upkeep.damage(opened.local, entry.address) for entry in listed] == [None, None]
     assert all(opened.local.remove(entry.address) for entry in listed)
-    assert not [path for path in store.rglob("*") if path.is_file() and path.name != ".gitignore"]
+    opened.local.sweep()
+    assert not [path for path in store.rglob("*") if path.is_file()]
 
 
 def test_a_variant_under_the_name_of_another_is_damaged(store):

@@ -5,171 +5,197 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
-import functools
-import os
-import shutil
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from typing import Any
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator
+from typing import Any, NamedTuple
 
-from ..explain.snapshot import dumps, from_graph
-from ..report import log, warn
-from ..store import contents
-from ..store.entry import DamagedError
-from ..store.layout import Address, group_of
-from ..store.locks import KeyLock
+from ..explain.result import Diff
+from ..report import log
+from ..store import limit
+from ..store.entry import lenders
 from ..store.stores import Store
+from ..store.turns import Turn
+from . import inputs, journal, verifying, why
 from .call import Call
-from .effects import Change
+from .lookup import Found, Fresh, Lookup, state_of
+from .saving import Saving
 
 MISS: Any = object()
 
-# The locks that the calls further up this stack hold, so that recursion does not wait for itself.
-_held: contextvars.ContextVar[frozenset[str]] = contextvars.ContextVar("held", default=frozenset())
+# The calls that are being computed further up this stack.
+_around: contextvars.ContextVar[tuple[Saving, ...]] = contextvars.ContextVar("around", default=())
+
+
+class Policy(NamedTuple):
+    """The options of a cached function that enter no key."""
+
+    fresh: Fresh | None = None
+    keep: Callable[[Any], object] | None = None
+    subject: Hashable = None  # tells functions of one name apart, so that each gets its warnings
 
 
 class Attempt:
-    def __init__(self, store: Store, call: Call, function: str, refresh: bool = False) -> None:
-        self.store, self.local, self.call = store, store.local, call
-        self.function, self.refresh = function, refresh
-        self.address = Address(group_of(call.name), call.key)
+    def __init__(
+        self,
+        store: Store,
+        call: Call,
+        function: str,
+        refresh: bool = False,
+        policy: Policy = Policy(),  # noqa: B008
+    ) -> None:
+        self.store, self.call, self.policy = store, call, policy
+        self.refresh = refresh  # also set for a hit that is to be verified
         self.work: str | None = None  # a folder for unfinished files, if the store can be written
-        self.most_change = Change.REPLACED  # that a hit may leave undone
         self.borrows = False  # whether the result may use the Arrow files of other entries
-        self._lock: KeyLock | None = None
-        self._trouble: OSError | None = None
+        self.defer_log = False  # if set, it counts as a hit unless `missed` is called
+        self.remark = ""  # for the end of the line in the log
+        self.stored = False
+        self.seconds: float | None = None  # that the function takes
+        self._lookup = Lookup(store, call, function, policy.fresh)
+        self._verified_share, self._max_size = verifying.share(), limit.max_size()
+        self._check: verifying.Check | None = None
+        self._logged = False
+        self._saved_seconds = 0.0
 
     def run(self, compute: Callable[[], Any]) -> Any:
-        if self.borrows:
-            self.address = self.address.varied()
-        if (result := self._look()) is not MISS:
-            return result
-        for delay in self._waits():
+        if found := self._look():
+            return self._serve(found)
+        turn = Turn(self.store.local, self._lookup.address, self.call.name)
+        for delay in turn.waits():
             time.sleep(delay)
-        with self._holding():
-            if (result := self._look_again()) is not MISS:
-                return result
-            with self.call.running():
+        with turn:
+            if found := self._look_again(turn):
+                return self._serve(found)
+            with self._computing():
                 result = compute()
             return self._save(result)
 
     async def run_async(self, compute: Callable[[], Awaitable[Any]]) -> Any:
-        if (result := await asyncio.to_thread(self._look)) is not MISS:
-            return result
-        for delay in self._waits():
+        # Other tasks must not change the state between its key and its use, or before it is saved.
+        aside = _at_once if self.call.writes_state else _in_a_thread
+        if found := await aside(self._look):
+            return self._serve(found)
+        turn = Turn(self.store.local, self._lookup.address, self.call.name)
+        for delay in turn.waits():
             await asyncio.sleep(delay)
-        with self._holding():
-            if (result := await _to_the_end(self._look_again)) is not MISS:
-                return result
-            with self.call.running():
+        with turn:
+            if found := await aside(self._look_again, turn):
+                return self._serve(found)
+            with self._computing():
                 result = await compute()
-            return await _to_the_end(functools.partial(self._save, result))
+            return await aside(self._save, result)
 
-    def _look(self, complain: bool = False) -> Any:
-        """The stored result. Damage is reported only under the lock, where it is no mere race."""
+    def explain(self) -> Diff:
+        """Why nothing stored would do."""
+        with inputs.unwatched():
+            return why.why_missed(self._lookup)
+
+    def missed(self, lines: Iterable[str] = (), saved: float = 0.0) -> None:
+        """Say that something is computed. `saved` is the time of the rows that are reused."""
+        self._saved_seconds = saved
+        if not self._logged and not self._check:
+            self._log("miss")
+            journal.miss(self.call.name, lambda: list(lines) or self._causes(), saved)
+
+    def _causes(self) -> list[str]:
+        return ["it was refreshed"] if self.refresh else why.lines(self.explain())
+
+    def _log(self, outcome: str) -> None:
+        self._logged = True
+        remark = self.remark and f" {self.remark}"
+        log.info("%s %s %s%s", outcome, self.call.name, self.call.key, remark)
+
+    def _look(self) -> Found | None:
         if self.refresh:
-            return MISS
-        try:
-            header, result = contents.load(self.local, self.address)
-        except (FileNotFoundError, NotADirectoryError):
-            return MISS
-        except Exception as error:
-            if complain:
-                cause = (
-                    error if isinstance(error, DamagedError) else f"it cannot be read ({error!r})"
-                )
-                warn(f"ignoring {self.local.path(self.address.entry)}: {cause}; computing it again")
-            return MISS
-        self.local.touch(self.address, header)
-        log.info("hit %s %s", self.call.name, self.call.key)
-        self.store.share(self.address, replace=False)
+            return None
+        with inputs.unwatched():
+            return self._take(self._lookup.local())
+
+    def _look_again(self, turn: Turn) -> Found | None:
+        self.work = turn.work
+        with inputs.unwatched():
+            if not self.refresh:
+                found = self._lookup.local(complain=True)
+                if not found and turn.work and (found := self._lookup.shared(turn.work)):
+                    self._make_room(found)
+                if found := self._take(found):
+                    return found
+            self._saving = Saving(self._lookup, turn, self.policy.subject, self.refresh)
+            if not self.defer_log:
+                self.missed()
+        return None
+
+    def _take(self, found: Found | None) -> Found | None:
+        """Note the use of an entry, or choose to verify it."""
+        if found is None:
+            return None
+        if verifying.is_chosen(self._verified_share):
+            stored = self.call.result_of(found.value, state_of(found.header))
+            self._check, self.refresh = verifying.Check(self.call.name, stored), True
+            return None
+        self.store.local.touch(found.address, found.header)
+        self.store.share(found.address)
+        return found
+
+    def _serve(self, found: Found) -> Any:
+        header = found.header
+        result = self.call.unpack(found.value, state_of(header))
+        if "inputs" in header:
+            inputs.pass_up(header["inputs"])
+        if not header.get("watched") or header.get("used old"):
+            for saving in _around.get():
+                saving.used_old = True
+        self.stored, self.seconds = True, header.get("seconds")
+        self._hit(header["function"], self.seconds or 0.0)
         return result
 
-    def _waits(self) -> Iterator[float]:
-        """Take the key's lock, and yield the time to sleep until then."""
-        delay = 0.002
-        try:
-            lock = self.local.lock(self.address._replace(variant=""))
-            if lock.path not in _held.get():
-                while not lock.try_acquire():
-                    yield (delay := min(delay * 1.5, 0.2))
-                self._lock = lock
-        except OSError as error:
-            self._trouble = error
+    def _hit(self, function: str, saved: float) -> None:
+        self._log("hit")
+        journal.hit(self.call.name, saved)
+        self.store.local.count_hit(self._lookup.address.group, function, saved)
 
     @contextlib.contextmanager
-    def _holding(self) -> Iterator[None]:
-        token = _held.set(_held.get() | ({self._lock.path} if self._lock else set()))
+    def _computing(self) -> Iterator[None]:
+        token = _around.set((*_around.get(), self._saving))
         try:
-            try:
-                if self._lock:
-                    self.local.clear_leftovers(self.address._replace(variant=""))
-                if not self._trouble:
-                    self.work = self.local.workspace(self.address._replace(variant=""))
-            except OSError as error:
-                self._trouble = error
-            yield
+            with self.call.running(), inputs.watching(self.call) as self.watch:
+                start = time.perf_counter()
+                yield
+                self.seconds = time.perf_counter() - start
         finally:
-            _held.reset(token)
-            if self.work:
-                shutil.rmtree(self.work, ignore_errors=True)
-            if self._lock:
-                self._lock.release()
-
-    def _look_again(self) -> Any:
-        result = self._look(complain=True)
-        if result is MISS and self.work and not self.refresh:
-            result = (
-                self._look(complain=True) if self.store.fetch(self.address, self.work) else MISS
-            )
-        if result is MISS:
-            log.info("miss %s %s", self.call.name, self.call.key)
-            # Now, before the call can change the data that the graph refers to.
-            self._snapshot = dumps(from_graph(self.call.graph))
-        return result
+            _around.reset(token)
 
     def _save(self, result: Any) -> Any:
         """Store a result if that can be done, and return it in any case."""
-        name = self.call.name
-        if result is MISS:
-            return result
-        change, variable = self.call.verdict
-        if change is Change.OUTSIDE:
-            warn(f"not storing the result of {name}: {variable} changed while it ran")
-            return result
-        if change > self.most_change:
-            warn(f"not storing the result of {name}: later steps need what it leaves in {variable}")
-            return result
-        if self.work is None:
-            warn(f"cannot store the result of {name}: {self._trouble}")
-            return result
-        try:
-            has_rows = self._write(result, self.work)
-            stored = contents.load(self.local, self.address)[1] if has_rows else result
-        except Warning:  # turned into an error by the user
-            raise
-        except Exception as error:
-            cause = error if isinstance(error, OSError) else f"it cannot be pickled ({error})"
-            warn(f"cannot store the result of {name}: {cause}")
-            return result
-        self.store.share(self.address, replace=True)
-        return stored
+        with inputs.unwatched():
+            if self._check and result is not MISS and not self._check.agrees(result):
+                self._log("miss")
+                journal.miss(self.call.name, lambda: ["FINGERPRINT_VERIFY found another result"])
+            if not self._logged:
+                self._hit(self._lookup.function, self._saved_seconds)
+            if result is MISS or not self._saving.is_wanted(result, self.policy.keep):
+                return result
+            seconds = (self.seconds or 0.0) + self._saved_seconds
+            found = self._saving.save(result, self.watch, seconds, self.borrows)
+            if found is None:
+                return result
+            self.stored = True
+            self._make_room(found)
+            return found.value
 
-    def _write(self, result: Any, work: str) -> bool:
-        if not os.path.isdir(work):
-            warn(
-                f"the store {self.local.folder} vanished while {self.call.name} ran; making it anew"
-            )
-            self.local.lock(self.address._replace(variant=""))
-            os.makedirs(work)
-        fields = {"function": self.function, "parts": self.call.part_digests()}
-        header = contents.save(self.local, self.address, work, result, fields, self._snapshot)
-        return bool(header["files"] or header.get("borrowed"))
+    def _make_room(self, added: Found) -> None:
+        if self._max_size is not None:
+            spare = {added.address, *lenders(added.header)}
+            limit.enforce(self.store.local, self._max_size, spare)
 
 
-async def _to_the_end(work: Callable[[], Any]) -> Any:
-    """Run in a thread. A cancelled caller waits for it, since it needs the lock and the folder."""
-    future = asyncio.ensure_future(asyncio.to_thread(work))
+async def _at_once(work: Callable[..., Any], *args: Any) -> Any:
+    return work(*args)
+
+
+async def _in_a_thread(work: Callable[..., Any], *args: Any) -> Any:
+    """A cancelled caller waits for the thread, since that needs the lock and the folder."""
+    future = asyncio.ensure_future(asyncio.to_thread(work, *args))
     try:
         return await asyncio.shield(future)
     except asyncio.CancelledError:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import datetime
 import functools
 import inspect
+import time
 import types
 from collections.abc import Callable, Iterable
-from typing import Any, ParamSpec, TypeVar, overload
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast, overload
 
 from ..hashing.registry import rule
 from ..hashing.walk import Scope
 from ..origins.libraries import exported
+from ..store import quantities
+from ..store.entry import Header
 from ..store.stores import Location, absolute
 from .engine import Engine
 from .keys import Keyer
+from .lookup import Fresh
 from .protocols import Cached, Keyed
 
 P = ParamSpec("P")
@@ -43,7 +48,13 @@ def cache_key(
 def cached(function: Callable[P, R], /) -> Cached[P, R]: ...
 @overload
 def cached(
-    *, store: Location = None, ignore: Iterable[str] = (), depends: Any = (), version: Any = None
+    *,
+    store: Location = None,
+    ignore: Iterable[str] = (),
+    depends: Any = (),
+    version: Any = None,
+    expires: str | datetime.timedelta | None = None,
+    keep: Callable[[Any], object] | None = None,
 ) -> Callable[[Callable[P, R]], Cached[P, R]]: ...
 def cached(
     function: Any = None,
@@ -53,6 +64,8 @@ def cached(
     ignore: Iterable[str] = (),
     depends: Any = (),
     version: Any = None,
+    expires: str | datetime.timedelta | None = None,
+    keep: Callable[[Any], object] | None = None,
 ) -> Any:
     """Store a function's results, keyed by its code, all that it reaches, and its arguments.
 
@@ -60,15 +73,61 @@ def cached(
     ignore: names of parameters or captured variables that cannot change the result.
     depends: more values for the key. Functions among them are called on every call.
     version: a value that stands in for the code, so that results outlive edits.
+    expires: the age, such as "7d", at which a stored result is computed again.
+    keep: a function that is given each new result, and says whether to store it.
     """
-
-    def wrap(inner: Any) -> Any:
-        return _cached(Engine(Keyer(inner, ignore, depends, version), absolute(store)))
-
-    def decorate(target: Any) -> Any:
-        return _decorate(target, wrap)
-
+    if keep is not None and not callable(keep):
+        raise TypeError(f"keep= takes a function of the result, not {keep!r}")
+    fresh = None if expires is None else functools.partial(_is_younger, _seconds(expires))
+    decorate = functools.partial(
+        cache, options=Options(absolute(store), ignore, depends, version, fresh, keep)
+    )
     return decorate if function is None else decorate(function)
+
+
+class Options(NamedTuple):
+    location: str | None
+    ignore: Iterable[str] = ()
+    depends: Any = ()
+    version: Any = None
+    fresh: Fresh | None = None
+    keep: Callable[[Any], object] | None = None
+    engine: type[Engine] = Engine
+
+
+def cache(target: Any, options: Options) -> Any:
+    def wrap(inner: Any) -> Any:
+        keyer = Keyer(inner, options.ignore, options.depends, options.version)
+        return _cached(options.engine(keyer, options.location, options.fresh, options.keep))
+
+    wrapper = _decorate(target, wrap)
+    if inspect.isfunction(wrapper) and _cannot_take_its_name(target):
+        return _Renamed.around(wrapper, functools.partial(cache, target, options))
+    return wrapper
+
+
+def _seconds(expires: Any) -> float:
+    if isinstance(expires, str):
+        try:
+            return quantities.age(expires)
+        except ValueError as error:
+            raise ValueError(f"expires=: {error}") from None
+    if not isinstance(expires, datetime.timedelta):
+        raise TypeError(f"expires= takes an age such as '7d', or a timedelta, not {expires!r}")
+    if expires < datetime.timedelta(0):
+        raise ValueError(f"expires= takes no negative age, such as {expires!r}")
+    return expires.total_seconds()
+
+
+def _is_younger(seconds: float, header: Header) -> bool:
+    return bool(time.time() - header["created"] < seconds)
+
+
+def _cannot_take_its_name(target: Any) -> bool:
+    """Whether pickle, which finds a function by its name, may fail to find the wrapper."""
+    if not inspect.isfunction(target):
+        return True
+    return exported(target.__module__, target.__qualname__) is target
 
 
 def _decorate(target: Any, wrap: Callable[[Any], Any]) -> Any:
@@ -115,8 +174,10 @@ def _cached(engine: Engine) -> Any:
 
     is_async = _is_async(engine.keyer.function)
     wrapper = _dress(call_async if is_async else call, engine.keyer)
-    wrapper.why, wrapper.clear = engine.why, engine.clear
-    wrapper.refresh = engine.refresh_async if is_async else engine.refresh
+    for name in engine.MEMBERS:
+        setattr(wrapper, name, getattr(engine, name))
+    if is_async:
+        wrapper.refresh = engine.refresh_async
     return wrapper
 
 
@@ -178,6 +239,38 @@ class _Bound(functools.partial[Any]):
 
     def __hash__(self) -> int:
         return hash((self.func, id(self.args[0])))
+
+
+class _Renamed(functools.partial[Any]):
+    """A cached function that is bound to another name, as in `fast = cached(slow)`."""
+
+    @classmethod
+    def around(cls, wrapper: Any, remake: Callable[[], Any] | None = None) -> _Renamed:
+        renamed = functools.update_wrapper(cls(wrapper), wrapper)
+        remake = remake or functools.partial(cls.around, wrapper)
+        vars(renamed).update(__wrapped__=wrapper.__wrapped__, _remake=remake)
+        return cast(_Renamed, renamed)
+
+    def __reduce__(self) -> Any:
+        module, name = self.__module__, vars(self)["__qualname__"]
+        if exported(module, name) is not self:
+            return vars(self)["_remake"], ()
+        if module != "__main__":
+            return name
+        # It took the name after all. pickle must find the wrapper, and cloudpickle must copy it.
+        self.func.__qualname__ = f"{name}.func"
+        return _Renamed.around, (self.func,)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return repr(self.func)
+
+
+@rule(_Renamed)
+def _renamed(renamed: _Renamed, scope: Scope) -> Any:
+    return renamed.func
 
 
 @rule(_Method)

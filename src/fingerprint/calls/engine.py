@@ -4,39 +4,98 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator
+import time
+from collections.abc import Callable
 from typing import Any
 
-from ..explain.result import Change, Diff
-from ..explain.snapshot import from_graph
+from ..explain.result import Diff
 from ..hashing.errors import UnhashableError
 from ..report import warn
-from ..store.layout import group_of
-from ..store.stores import Store, disabled, open_store
-from ..store.upkeep import Stored, damage, explain, with_headers
-from .attempt import Attempt
+from ..store.layout import Address, Shelf, group_of
+from ..store.stores import disabled, open_store
+from ..store.upkeep import Stored, with_headers
+from . import inputs, why
+from .attempt import Attempt, Policy
+from .costs import Costs
+from .call import Overtaken
+from .ignoring import innermost
 from .keys import Keyer
+from .lookup import Fresh, Lookup
+
+# A call that others keep overtaking stops looking, and runs.
+_MOST_LOOKS = 3
+
+
+def until_settled(make: Callable[[], Attempt], compute: Callable[[], Any]) -> Any:
+    """Run an attempt, and a new one whenever other calls change the state behind its key."""
+    for _ in range(_MOST_LOOKS):
+        with contextlib.suppress(Overtaken):
+            return make().run(compute)
+    attempt = make()
+    attempt.refresh = True
+    return attempt.run(compute)
 
 
 class Engine:
-    def __init__(self, keyer: Keyer, location: str | None) -> None:
+    MEMBERS: tuple[str, ...] = ("why", "refresh", "clear")  # that a cached function gets
+
+    def __init__(
+        self,
+        keyer: Keyer,
+        location: str | None,
+        fresh: Fresh | None = None,
+        keep: Callable[[Any], object] | None = None,
+    ) -> None:
         self.keyer, self.location = keyer, location
+        code = getattr(innermost(keyer.function), "__code__", None)
+        self._policy = Policy(fresh, keep, code and (code.co_filename, code.co_firstlineno))
+        self._costs = Costs()
+
+    def is_off(self) -> bool:
+        return disabled()
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any], refresh: bool = False) -> Any:
         compute = functools.partial(self.keyer.function, *args, **kwargs)
-        return compute() if disabled() else self._attempt(args, kwargs, refresh).run(compute)
+        if self.is_off():
+            return compute()
+        for looks in range(_MOST_LOOKS + 1):
+            attempt, key_seconds = self._attempt(args, kwargs, refresh or looks == _MOST_LOOKS)
+            try:
+                result = attempt.run(compute)
+            except Overtaken:
+                continue
+            self._weigh(attempt, key_seconds)
+            return result
 
     async def run_async(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], refresh: bool = False
     ) -> Any:
         compute = functools.partial(self.keyer.function, *args, **kwargs)
-        return await (
-            compute() if disabled() else self._attempt(args, kwargs, refresh).run_async(compute)
-        )
+        if self.is_off():
+            return await compute()
+        for looks in range(_MOST_LOOKS + 1):
+            attempt, key_seconds = self._attempt(args, kwargs, refresh or looks == _MOST_LOOKS)
+            try:
+                result = await attempt.run_async(compute)
+            except Overtaken:
+                continue
+            self._weigh(attempt, key_seconds)
+            return result
 
-    def _attempt(self, args: tuple[Any, ...], kwargs: dict[str, Any], refresh: bool) -> Attempt:
+    def _attempt(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], refresh: bool
+    ) -> tuple[Attempt, float]:
+        """With the processor time of its key, which a busy machine does not stretch."""
+        store = open_store(self.location)
+        start = time.thread_time()
         call = self.keyer.call(args, kwargs)
-        return Attempt(open_store(self.location), call, self.keyer.full_name, refresh)
+        key_seconds = time.thread_time() - start
+        return Attempt(store, call, self.keyer.full_name, refresh, self._policy), key_seconds
+
+    def _weigh(self, attempt: Attempt, key_seconds: float) -> None:
+        if complaint := self._costs.complaint(attempt.call, key_seconds, attempt.seconds):
+            subject = self.keyer.full_name, self._policy.subject
+            attempt.store.warn_once(subject, "cost", complaint)
 
     def refresh(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the function, and replace its stored result."""
@@ -47,39 +106,36 @@ class Engine:
         return await self.run_async(args, kwargs, refresh=True)
 
     def why(self, /, *args: Any, **kwargs: Any) -> Diff:
-        """How this call differs from the nearest stored one. Falsy if it would be a hit."""
-        call, store = self.keyer.call(args, kwargs), open_store(self.location)
-        stored = list(self._stored(store))
-        same = [entry for entry in stored if entry.listed.address.key == call.key]
-        problems = [damage(entry.shelf, entry.listed) for entry in same]
-        if problems and all(problems):
-            change = Change(call.name, "content", f"its entry cannot be used: {problems[0]}")
-            return Diff(call.name, None, call.key, (change,))
-        if same:
-            return Diff(call.name, call.key, call.key)
-        return explain(from_graph(call.graph), self.keyer.full_name, call.part_digests(), stored)
+        """Why this call would miss, against the nearest stored one. Falsy if it would be a hit."""
+        store = open_store(self.location)
+        call = self.keyer.call(args, kwargs)
+        with inputs.unwatched():
+            return why.why(Lookup(store, call, self.keyer.full_name, self._policy.fresh))
 
     def clear(self) -> int:
         """Remove this function's entries, of every version. Returns how many there were."""
-        code = None
+        shelves, code = open_store(self.location).shelves(), None
         with contextlib.suppress(UnhashableError):
             code = self.keyer.bare_call().part_digests()[""]
-        named = self.keyer.name != "<lambda>"
-        removed = set()
-        for entry in list(self._stored(open_store(self.location))):
-            ours = named and entry.function == self.keyer.full_name
-            same_code = (
-                entry.header
-                and entry.header["parts"].get("") == code
-                and self.keyer.version is None
-            )
-            if (ours or same_code) and entry.shelf.remove(entry.listed.address):
-                removed.add(entry.listed.address)
+        removed: set[Address] = set()
+        for shelf in shelves:
+            try:
+                with inputs.unwatched():
+                    removed |= self._clear(shelf, code)
+            except OSError as error:
+                warn(f"cannot remove the stored calls of {self.keyer.name}: {error}")
         return len(removed)
 
-    def _stored(self, store: Store) -> Iterator[Stored]:
-        for shelf in store.shelves():
-            try:
-                yield from with_headers(shelf, shelf.entries(group_of(self.keyer.name)))
-            except OSError as error:
-                warn(f"cannot list the stored calls of {self.keyer.name}: {error}")
+    def _clear(self, shelf: Shelf, code: str | None) -> set[Address]:
+        group = group_of(self.keyer.name)
+        entries = with_headers(shelf, [listed.address for listed in shelf.entries(group)])
+        ours = [stored.address for stored in entries if self._owns(stored, code)]
+        removed = {address for address in ours if shelf.remove(address)}
+        shelf.sweep(group)
+        return removed
+
+    def _owns(self, stored: Stored, code: str | None) -> bool:
+        if self.keyer.name != "<lambda>" and stored.function == self.keyer.full_name:
+            return True
+        theirs = stored.header.get("parts", {}).get("")
+        return code is not None and theirs == code and self.keyer.version is None

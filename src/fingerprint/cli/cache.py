@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
-import datetime
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import click
 
-from ..store import upkeep
+from ..calls import inputs as watched
+from ..store import nearest, quantities, upkeep
 from ..store.layout import Listed, Shelf
-from ..store.stores import absolute, open_store
-from .output import DIFFERENT, SAME, count, json_option, print_diff, print_json, print_line
+from ..store.stores import Store, absolute, open_store
+from ..store.upkeep import Stored
+from . import choosing
+from .output import (
+    DIFFERENT,
+    SAME,
+    count,
+    duration,
+    json_option,
+    moment,
+    print_diff,
+    print_json,
+    print_line,
+    size,
+)
 
 T = TypeVar("T")
 
-_BYTES = {"": 1, "b": 1} | {
-    letter + suffix: base**power
-    for power, letter in enumerate("kmgt", 1)
-    for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
-}
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _LONG_WORK = 200  # entries or megabytes
 
 store_option = click.option(
@@ -48,21 +54,56 @@ def cache() -> None:
 @store_option
 @json_option
 def ls(which: str | None, store: str | None, as_json: bool) -> None:
-    """List entries, most recently used first.
+    """List entries, most recently used first, with the time that each took to compute.
 
     \b
     Example:
       fingerprint cache ls prepare
     """
-    found = sorted(_stored(_shelf(store), which), key=lambda entry: -entry.listed.used)
+    found = _stored(_shelf(store), which)
     if as_json:
-        print_json([_facts(entry.listed) | {"function": entry.function} for entry in found])
+        print_json([_facts(listed) | _details(stored) for listed, stored in found])
         return
-    for entry in found:
-        facts = _facts(entry.listed)
-        name = entry.function + " (damaged)" * (entry.header is None)
-        print_line(f"{facts['key']}  {_size(facts['size']):>9}  {facts['used'][:19]}  {name}")
-    print_line(_total([entry.listed for entry in found]))
+    for listed, stored in found:
+        took = "" if stored.seconds is None else duration(stored.seconds)
+        columns = f"{size(listed.size):>9}  {took:>8}  {moment(listed.used)[:19]}"
+        print_line(f"{listed.address.key}  {columns}  {stored.function}{_remark(stored)}")
+    print_line(_total([listed for listed, _ in found]))
+
+
+@cache.command()
+@which_argument
+@store_option
+@json_option
+def stats(which: str | None, store: str | None, as_json: bool) -> None:
+    """For each function: its entries, their size, its hits and the time that they saved.
+
+    \b
+    Example:
+      fingerprint cache stats
+    """
+    opened = _open(store)
+    rows: dict[str, dict[str, Any]] = {}
+    for listed, stored in _stored(opened.shelves()[-1], which):
+        name = stored.function
+        if name not in rows:
+            hits, saved = opened.local.hits(listed.address.group, name)
+            rows[name] = {"function": name, "entries": 0, "size": 0, "hits": hits, "saved": saved}
+        rows[name]["entries"] += 1
+        rows[name]["size"] += listed.size
+    table = sorted(rows.values(), key=lambda row: -row["size"])
+    if as_json:
+        print_json(table)
+        return
+    totals = {
+        field: sum(row[field] for row in table) for field in ("entries", "size", "hits", "saved")
+    }
+    print_line(f"{'entries':>9}  {'size':>9}  {'hits':>9}  {'saved':>8}  function")
+    for row in [*table, totals | {"function": "in all"}]:
+        stored_part = f"{row['entries']:>9,}  {size(row['size']):>9}"
+        print_line(
+            f"{stored_part}  {row['hits']:>9,}  {duration(row['saved']):>8}  {row['function']}"
+        )
 
 
 @cache.command()
@@ -76,20 +117,33 @@ def why(which: str | None, store: str | None, as_json: bool) -> None:
     Example:
       fingerprint cache why prepare
     """
-    everything = [entry for entry in _stored(_shelf(store), None) if entry.is_call]
-    chosen = [entry for entry in everything if _matches(entry, which)]
-    if not chosen:
-        raise ValueError(f"no entry matches {which!r}" if which else "the store is empty")
-    latest = max(chosen, key=_created)
-    group = latest.listed.address.group
-    earlier = [
-        e for e in everything if e.listed.address.group == group and _created(e) < _created(latest)
-    ]
-    assert latest.header
-    result = upkeep.explain(
-        upkeep.snapshot_of(latest), latest.function, latest.header["parts"], earlier
-    )
-    print_json(result.to_dict()) if as_json else print_diff(result)
+    result = nearest.explain_stored(choosing.latest(_shelf(store), which))
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_diff(result)
+
+
+@cache.command()
+@which_argument
+@store_option
+@json_option
+def inputs(which: str | None, store: str | None, as_json: bool) -> None:
+    """List what the latest entry, or a given one, read and wrote outside its key.
+
+    \b
+    Example:
+      fingerprint cache inputs prepare
+    """
+    stored = choosing.latest(_shelf(store), which)
+    lines = watched.listing(stored.header.get("inputs", {}))
+    if as_json:
+        print_json({"key": stored.address.key} | _details(stored) | {"inputs": lines})
+        return
+    print_line(f"{stored.address.key}  {stored.function}{_remark(stored)}")
+    nothing = "nothing outside its key" if stored.header.get("watched") else "not recorded"
+    for line in lines or [nothing]:
+        print_line(f"  {line}")
 
 
 @cache.command()
@@ -105,7 +159,9 @@ def verify(store: str | None, as_json: bool) -> None:
     shelf = _shelf(store)
     entries = list(shelf.entries())
     megabytes = sum(listed.size for listed in entries) >> 20
-    checked = ((e, upkeep.damage(shelf, e)) for e in _progress(entries, "Verifying", megabytes))
+    checked = (
+        (e, upkeep.damage(shelf, e.address)) for e in _progress(entries, "Verifying", megabytes)
+    )
     damaged = [_facts(listed) | {"problem": problem} for listed, problem in checked if problem]
     if as_json:
         print_json({"checked": len(entries), "damaged": damaged})
@@ -121,11 +177,19 @@ def verify(store: str | None, as_json: bool) -> None:
 @click.option(
     "--older-than", metavar="AGE", help="Remove what is unused for this long, such as 30d."
 )
+@click.option(
+    "--edited", is_flag=True, help="Remove the entries of code that has since been edited."
+)
 @dry_run_option
 @store_option
 @json_option
 def prune(
-    max_size: str | None, older_than: str | None, dry_run: bool, store: str | None, as_json: bool
+    max_size: str | None,
+    older_than: str | None,
+    edited: bool,
+    dry_run: bool,
+    store: str | None,
+    as_json: bool,
 ) -> None:
     """Remove the least recently used entries, and what killed writers left behind.
 
@@ -133,18 +197,23 @@ def prune(
     Example:
       fingerprint cache prune --max-size 20GB --older-than 30d
     """
-    size = None if max_size is None else int(_quantity(max_size, _BYTES, "a size such as 20GB"))
-    age = None if older_than is None else _quantity(older_than, _SECONDS, "an age such as 30d")
+    most = None if max_size is None else quantities.size(max_size)
+    age = None if older_than is None else quantities.age(older_than)
     shelf = _shelf(store)
-    _remove(shelf, upkeep.surplus(list(shelf.entries()), size, age), dry_run, as_json)
+    entries = list(shelf.entries())
+    chosen = upkeep.edited(shelf, entries) if edited else []
+    going = set(chosen)
+    chosen += upkeep.surplus([listed for listed in entries if listed not in going], most, age)
+    _remove(shelf, upkeep.with_borrowers(shelf, entries, chosen), dry_run, as_json)
 
 
 @cache.command()
 @which_argument
+@click.option("--old", is_flag=True, help="Only entries from before inputs were watched.")
 @dry_run_option
 @store_option
 @json_option
-def clear(which: str | None, dry_run: bool, store: str | None, as_json: bool) -> None:
+def clear(which: str | None, old: bool, dry_run: bool, store: str | None, as_json: bool) -> None:
     """Remove all entries, or those of one function. Other files in the folder stay.
 
     \b
@@ -152,31 +221,25 @@ def clear(which: str | None, dry_run: bool, store: str | None, as_json: bool) ->
       fingerprint cache clear prepare
     """
     shelf = _shelf(store)
-    chosen = list(shelf.entries()) if which is None else [e.listed for e in _stored(shelf, which)]
+    if which is None and not old:
+        chosen = list(shelf.entries())
+    else:
+        chosen = [listed for listed, stored in _stored(shelf, which) if stored.is_old or not old]
     _remove(shelf, chosen, dry_run, as_json)
 
 
-def _shelf(location: str | None) -> Shelf:
+def _open(location: str | None) -> Store:
     if location and "://" not in location and not os.path.isdir(absolute(location) or ""):
         raise ValueError(f"{location}: no such folder")
-    return open_store(absolute(location)).shelves()[-1]
+    return open_store(absolute(location))
 
 
-def _stored(shelf: Shelf, which: str | None) -> list[upkeep.Stored]:
-    found = upkeep.with_headers(shelf, _progress(list(shelf.entries()), "Reading"))
-    return [entry for entry in found if _matches(entry, which)]
+def _shelf(location: str | None) -> Shelf:
+    return _open(location).shelves()[-1]
 
 
-def _matches(entry: upkeep.Stored, which: str | None) -> bool:
-    if which is None:
-        return True
-    name = which.replace(".py:", ".").replace(":", ".").rpartition("/")[2]
-    by_key = len(which) >= 4 and entry.listed.address.key.startswith(which)
-    return by_key or f".{entry.function}".endswith(f".{name}")
-
-
-def _created(entry: upkeep.Stored) -> float:
-    return float(entry.header["created"]) if entry.header else 0.0
+def _stored(shelf: Shelf, which: str | None) -> list[tuple[Listed, Stored]]:
+    return list(choosing.matching(shelf, _progress(choosing.by_last_use(shelf), "Reading"), which))
 
 
 def _remove(shelf: Shelf, chosen: Sequence[Listed], dry_run: bool, as_json: bool) -> None:
@@ -188,7 +251,7 @@ def _remove(shelf: Shelf, chosen: Sequence[Listed], dry_run: bool, as_json: bool
         print_json({"dry_run": dry_run, "removed": list(map(_facts, chosen)), "bytes": freed})
         return
     for listed in chosen if dry_run else ():
-        print_line(f"{listed.address.key}  {_size(listed.size):>9}")
+        print_line(f"{listed.address.key}  {size(listed.size):>9}")
     print_line(f"{'Would remove' if dry_run else 'Removed'} {_total(chosen)}")
 
 
@@ -201,29 +264,22 @@ def _progress(items: Sequence[T], label: str, megabytes: int = 0) -> Iterator[T]
         yield from bar
 
 
-def _quantity(text: str, units: dict[str, int], expected: str) -> float:
-    match = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) *([a-z]*)", text.strip().lower())
-    if not match or match[2] not in units:
-        raise ValueError(f"expected {expected}, not {text!r}")
-    return float(match[1]) * units[match[2]]
-
-
 def _facts(listed: Listed) -> dict[str, Any]:
-    used = datetime.datetime.fromtimestamp(listed.used).astimezone()
-    return {
-        "key": listed.address.key,
-        "size": listed.size,
-        "used": used.isoformat(timespec="seconds"),
-    }
+    facts = {"key": listed.address.key, "size": listed.size, "used": moment(listed.used)}
+    return facts | ({"variant": listed.address.variant} if listed.address.variant else {})
+
+
+def _details(stored: Stored) -> dict[str, Any]:
+    return {"function": stored.function, "seconds": stored.seconds, "old": stored.is_old}
+
+
+def _remark(stored: Stored) -> str:
+    if not stored.header:
+        return " (damaged)"
+    if not stored.is_call:
+        return " (segment)"
+    return " (old)" if stored.is_old else ""
 
 
 def _total(entries: Sequence[Listed]) -> str:
-    return f"{count(len(entries), 'entry')}, {_size(sum(listed.size for listed in entries))}"
-
-
-def _size(size: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if size < 1000:
-            return f"{size:.{unit != 'B':d}f} {unit}"
-        size /= 1000
-    return f"{size:.1f} TB"
+    return f"{count(len(entries), 'entry')}, {size(sum(listed.size for listed in entries))}"

@@ -6,7 +6,6 @@ import heapq
 import itertools
 import os
 import pathlib
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import mul
@@ -16,7 +15,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from ..bytecode.summary import summarise
 from ..hashing import kinds
-from ..hashing.node import Node
+from ..hashing.node import Node, is_setting_name
 from ..hashing.scalars import LONGEST_INLINE, TEXT, encode
 
 CONTAINERS = frozenset(
@@ -37,7 +36,6 @@ _CODE = frozenset({kinds.FUNCTION, kinds.CLASS, kinds.METHOD, kinds.PARTIAL})
 _BUDGET = 48_000
 _LEAF_COST, _NODE_COST = 36, 150
 _ALWAYS_LISTED = 24
-_NAME = re.compile(r"[a-z]{1,14}(_[a-z]{1,14})*\d{0,2}")
 _MOST_NODES = 50_000
 
 
@@ -123,7 +121,9 @@ class _Flattener:
             else:
                 flat.parts.append(self._number(value, shown, not plain))
         if labels is not None and node.keyed:
-            flat.labels = [_leaf(k, public or k in node.public or _is_name(k)) for k in labels]
+            flat.labels = [
+                _leaf(k, public or k in node.public or is_setting_name(k)) for k in labels
+            ]
         elif labels is not None:
             flat.labels = list(labels)
 
@@ -157,11 +157,6 @@ def _leaf(value: Any, public: bool) -> Leaf:
     huge = cls is int and value.bit_length() > 128
     text = None if huge else value if cls is str else repr(value)
     return Leaf(cls.__name__, xxh3_64_hexdigest(encode(value)), text, cls in TEXT and not public)
-
-
-def _is_name(key: Any) -> bool:
-    """Whether a dict's key reads as the name of a setting, and not as a credential."""
-    return type(key) is str and len(key) <= 32 and bool(_NAME.fullmatch(key))
 
 
 def _sums(node: Node) -> tuple[int, int, int]:

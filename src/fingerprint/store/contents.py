@@ -6,14 +6,20 @@ import functools
 import os
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import results
-from .entry import Checksums, Header, Writer, read_header, read_sections, secret
+from .entry import Checksums, Header, Writer, clues, read_header, read_sections, secret
 from .layout import Address, Shelf, owner_of_rows
 from .local import LocalStore
 
 _DATASET = ("fingerprint.cache.results", "stored_dataset")
+
+
+class Entry(NamedTuple):
+    header: Header
+    pickled: bytearray
+    buffers: list[bytearray]
 
 
 def save(
@@ -48,6 +54,8 @@ def save(
         header = writer.finish({"parts": {}, "created": time.time()} | fields | attached.fields())
     local.publish(address, entry, attached.paths)
     local.check_files(address, header, fresh=True)
+    if snapshot:
+        local.note(address, clues(header))
     if attached.borrowed:
         local.touch(address, header)
     return header
@@ -60,15 +68,48 @@ def load(
 
     Raises FileNotFoundError if the entry is gone, or one that it borrows from, or DamagedError.
     """
-    header, pickled, buffers = _read(local, address)
-    local.check_files(address, header)
-    find = functools.partial(_find, local, address)
-    return header, results.load(pickled, buffers, find, persistent_load)
+    entry = read(local, address)
+    assert entry
+    return entry.header, unpickle(local, address, entry, persistent_load)
+
+
+def read(
+    shelf: Shelf, address: Address, admits: Callable[[Header], bool] | None = None
+) -> Entry | None:
+    """An entry, checked. None if `admits` refuses its header, and then the rest is not read."""
+    key = secret()
+    with shelf.open(address.entry) as file:
+        header = read_header(file, address, key)
+        if admits and not admits(header):
+            return None
+        _, pickled, *buffers = read_sections(file, header, bool(key))
+    return Entry(header, pickled, buffers)
+
+
+def unpickle(
+    local: LocalStore,
+    address: Address,
+    entry: Entry,
+    persistent_load: Callable[[Any], Any] | None = None,
+    check: Callable[[str], None] | None = None,
+) -> Any:
+    """`check` sees each module that the pickle names, before it is imported, and may raise."""
+    local.check_files(address, entry.header)
+
+    def find(module: str, name: str) -> Any:
+        if check:
+            check(module)
+        if (module, name) == _DATASET:
+            return functools.partial(_load_dataset, local, address)
+        return None
+
+    return results.load(entry.pickled, entry.buffers, find, persistent_load)
 
 
 def peek(shelf: Shelf, address: Address) -> Any:
-    _, pickled, buffers = _read(shelf, address)
-    return results.load(pickled, buffers, lambda module, name: None)
+    entry = read(shelf, address)
+    assert entry
+    return results.load(entry.pickled, entry.buffers, lambda module, name: None)
 
 
 def paths(local: LocalStore, address: Address, header: Header) -> list[str]:
@@ -76,21 +117,20 @@ def paths(local: LocalStore, address: Address, header: Header) -> list[str]:
     return [local.path(f"{address.data}/{name}") for name in header["files"]]
 
 
-def _read(shelf: Shelf, address: Address) -> tuple[Header, bytearray, list[bytearray]]:
-    key = secret()
-    with shelf.open(address.entry) as file:
-        header = read_header(file, address, key)
-        _, pickled, *buffers = read_sections(file, header, bool(key))
-    return header, pickled, buffers
-
-
-def _find(local: LocalStore, address: Address, module: str, name: str) -> Any:
-    if (module, name) != _DATASET:
-        return None
+def _load_dataset(local: LocalStore, address: Address, saved: dict[str, Any]) -> Any:
     from . import rows
 
     folder = local.folder if address.variant else local.path(address.data)
-    return functools.partial(rows.load, folder, address.key)
+    dataset = rows.load(folder, address.key, saved)
+    files = dataset.cache_files
+    # The library writes the results of its own steps beside the first file.
+    if files and not _is_writable(os.path.dirname(files[0]["filename"])):
+        return rows.detached(dataset)
+    return dataset
+
+
+def _is_writable(folder: str) -> bool:
+    return os.access(folder, os.W_OK, effective_ids=os.access in os.supports_effective_ids)
 
 
 class _Attached:

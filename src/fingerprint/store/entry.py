@@ -7,10 +7,11 @@ import hmac
 import itertools
 import json
 import os
+import re
 import struct
 from typing import Any, BinaryIO
 
-from xxhash import xxh3_128, xxh3_128_digest
+from xxhash import xxh3_64_hexdigest, xxh3_128, xxh3_128_digest
 
 from ..hashing.stream import WINDOW
 from .layout import ROWS_FILE, Address, Shelf, owner_of_rows
@@ -18,6 +19,7 @@ from .layout import ROWS_FILE, Address, Shelf, owner_of_rows
 _TRAILER = struct.Struct("<Q16s32s")  # the header's length, checksum and signature
 _UNSIGNED = bytes(32)
 _LARGEST_HEADER = 64 << 20
+_NO_ARGUMENT = re.compile(r"|self|cls|class of \w+|function name|version=|depends=")
 
 Header = dict[str, Any]
 
@@ -165,8 +167,23 @@ def rows_of(address: Address, header: Header) -> dict[str, Any]:
 
 def lenders(header: Header) -> list[Address]:
     """The other entries whose Arrow files this one uses."""
-    owners = map(owner_of_rows, header.get("borrowed", ()))
+    if "borrowed" not in header:
+        return []
+    owners = map(owner_of_rows, header["borrowed"])
     return list(dict.fromkeys(owner for owner in owners if owner))
+
+
+def arguments_of(parts: dict[str, str]) -> str:
+    """A digest of those parts of a call that its caller chose, as against its code and state."""
+    given = [part for label, part in parts.items() if not _NO_ARGUMENT.fullmatch(label)]
+    return xxh3_64_hexdigest(ascii(given).encode())
+
+
+def clues(header: Header) -> list[str]:
+    """The digests by which similar calls are found, the most telling first."""
+    parts = header["parts"]
+    found = [arguments_of(parts), header.get("without files"), *parts.values()]
+    return [clue[:16] for clue in found if type(clue) is str and clue.isalnum()]
 
 
 def files_in_use(shelf: Shelf, address: Address) -> set[str]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, BinaryIO, NamedTuple, Protocol
 
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 # Everything that a store writes lies in these folders, and matches one of the patterns below.
 # Variants have their own, where a release that would serve them unchecked does not look.
@@ -18,6 +18,8 @@ VARIANTS_FOLDER = "fingerprint-v2"
 GROUP = r"fn-[a-z0-9_]{1,64}"
 KEY = r"[0-9a-f]{32}"
 ROWS_FILE = re.compile(rf"{KEY}\.arrow")
+SIZE_TALLY = f"{VARIANTS_FOLDER}/size"
+DIGESTS = f"{VARIANTS_FOLDER}/digests"
 
 _NAME = re.compile(
     rf"(?:{FOLDER}/({GROUP})/({KEY})|{VARIANTS_FOLDER}/({GROUP})/({KEY})/({KEY}))\.(.+)"
@@ -45,9 +47,20 @@ class Address(NamedTuple):
         return f"{self.stem}.data"
 
     @property
+    def values(self) -> str:
+        """The entry's snapshot with text and code, which only its writer can read."""
+        return f"{self.stem}.values"
+
+    @property
     def variants(self) -> str:
         """The folder for all of the key's variants."""
         return f"{VARIANTS_FOLDER}/{self.group}/{self.key}"
+
+    @classmethod
+    def named(cls, group: str, digits: bytes) -> Address | None:
+        """From a key and a variant that were written as one word, unless that is damaged."""
+        text = digits.decode("ascii", "replace")
+        return cls(group, text[:32], text[32:]) if re.fullmatch(f"({KEY}){{1,2}}", text) else None
 
     def varied(self, *facts: Any) -> Address:
         """The variant of this key that some JSON values stand for."""
@@ -76,6 +89,17 @@ def group_of(name: str) -> str:
     return "fn-" + (re.sub(r"[^a-z0-9_]", "", name.lower())[:64] or "_")
 
 
+@functools.lru_cache(maxsize=1024)
+def hits_of(group: str, function: str) -> str:
+    """The tally of a function's hits."""
+    return f"{VARIANTS_FOLDER}/{group}/{xxh3_64_hexdigest(ascii(function).encode())}.hits"
+
+
+def recent_of(group: str) -> str:
+    """Where entries are noted, so that a similar call can be found without a scan."""
+    return f"{VARIANTS_FOLDER}/{group}/recent"
+
+
 class Listed(NamedTuple):
     address: Address
     size: int
@@ -89,8 +113,10 @@ class Shelf(Protocol):
 
     def variants(self, address: Address) -> list[Address]: ...
 
+    def similar(self, group: str, clues: Iterable[str]) -> list[Address]: ...
+
     def open(self, name: str) -> AbstractContextManager[BinaryIO]: ...
 
     def remove(self, address: Address) -> bool: ...
 
-    def sweep(self) -> None: ...
+    def sweep(self, group: str | None = None) -> None: ...

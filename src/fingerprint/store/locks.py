@@ -1,36 +1,140 @@
-"""One lock per key, which the system frees when its holder dies."""
+"""One lock per key, which the system frees when its holder dies.
+
+A lock is one byte of a file that all keys share, so that any number of them take one descriptor.
+The system grants such locks to a process, so a table keeps its threads and tasks apart.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import contextvars
+import errno
 import os
-from typing import Any
+import sys
+import threading
+
+from xxhash import xxh3_64_intdigest
+
+# The locks of the calls that this code is a part of. To wait for one would be to wait for ever.
+ancestors: contextvars.ContextVar[frozenset[str]] = contextvars.ContextVar(
+    "ancestors", default=frozenset()
+)
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _set(descriptor: int, byte: int, locked: bool) -> None:
+        os.lseek(descriptor, byte, os.SEEK_SET)
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK if locked else msvcrt.LK_UNLCK, 1)
+
+    def _remove_if_idle(descriptor: int, path: str) -> None:
+        """An open file cannot be removed here."""
+
+else:
+    import fcntl
+
+    def _set(descriptor: int, byte: int, locked: bool) -> None:
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if locked else fcntl.LOCK_UN, 1, byte)
+
+    def _remove_if_idle(descriptor: int, path: str) -> None:
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)  # all bytes, or an OSError
+        if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+            os.remove(path)
+
+
+class _File:
+    """Closing any descriptor of a file drops all of a process's locks on it, so it has one."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.users = path, 0
+        self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        self.status = os.fstat(self.descriptor)
+        if self.status.st_mode & 0o666 != 0o666:
+            with contextlib.suppress(OSError):  # all who may write to the folder must lock
+                os.chmod(path, 0o666)
+
+    def is_current(self) -> bool:
+        try:
+            return os.path.samestat(self.status, os.stat(self.path))
+        except OSError:
+            return False
+
+    def leave(self, tidy: bool) -> None:
+        self.users -= 1
+        if self.users:
+            return
+        if tidy:
+            with contextlib.suppress(OSError):
+                _remove_if_idle(self.descriptor, self.path)
+        os.close(self.descriptor)
+        if _table.files.get(self.path) is self:
+            del _table.files[self.path]
+
+
+class _Table:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """A forked child holds none of its parent's locks."""
+        self.guard = threading.RLock()
+        self.files: dict[str, _File] = {}
+        self.holders: dict[str, KeyLock] = {}
+
+
+_table = _Table()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_table.reset)
 
 
 class KeyLock:
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self._lock: Any = None
+    def __init__(self, path: str, key: str) -> None:
+        """`path` is that of the shared file, without links."""
+        self.name = f"{path}:{key}"
+        self._path, self._byte = path, xxh3_64_intdigest(key.encode()) >> 2
+        self._file: _File | None = None
+
+    @property
+    def excludes(self) -> bool:
+        """Whether it is held, and keeps other processes out. Some file systems have no locks."""
+        return self._file is not None
 
     def try_acquire(self) -> bool:
-        """Raises OSError if the folder cannot be written."""
-        from filelock import FileLock, Timeout  # slow to import, and a hit needs no lock
+        with _table.guard:
+            if self.name in _table.holders:
+                return False
+            with contextlib.suppress(OSError):  # then it only keeps this process's calls apart
+                if not self._lock_byte():
+                    return False
+            _table.holders[self.name] = self
+            return True
 
-        os.makedirs(os.path.dirname(self.path), exist_ok=True)
-        # An instance for each holder: a shared one would admit every task in its thread.
-        lock = FileLock(self.path, thread_local=False)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            return False
-        self._lock = lock
-        return True
+    def _lock_byte(self) -> bool:
+        while True:
+            file = _table.files.get(self._path) or _File(self._path)
+            _table.files[self._path] = file
+            file.users += 1
+            try:
+                _set(file.descriptor, self._byte, True)
+            except OSError as error:
+                busy = error.errno in (errno.EACCES, errno.EAGAIN)
+                file.leave(tidy=False)
+                if busy:
+                    return False
+                raise
+            if file.is_current():
+                self._file = file
+                return True
+            del _table.files[self._path]  # it was removed, and others will lock a new one
+            file.leave(tidy=False)
 
     def release(self) -> None:
-        if self._lock is None:
-            return
-        # The next holder makes a new file. All that this one guarded is finished by now.
-        with contextlib.suppress(OSError):
-            os.remove(self.path)
-        self._lock.release()
-        self._lock = None
+        with _table.guard:
+            if _table.holders.get(self.name) is not self:
+                return
+            del _table.holders[self.name]
+            file, self._file = self._file, None
+            if file:
+                with contextlib.suppress(OSError):
+                    _set(file.descriptor, self._byte, False)
+                file.leave(tidy=True)

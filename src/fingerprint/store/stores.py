@@ -7,14 +7,15 @@ import functools
 import os
 import secrets
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ..report import log, warn
+from ..rules import index
 from . import contents
-from .entry import DamagedError, Header, check_body, check_rows, lenders, read_header, secret
-from .layout import Address, Shelf
+from .entry import DamagedError, Header, check_body, check_rows, clues, lenders, read_header, secret
+from .layout import DIGESTS, Address, Shelf
 from .local import LocalStore
 from .remote import RemoteStore
 
@@ -25,7 +26,11 @@ _REQUESTS_AT_ONCE = 16
 
 
 def disabled() -> bool:
-    return os.environ.get("FINGERPRINT_DISABLE", "").lower() not in ("", "0", "false", "no", "off")
+    return switched_on("FINGERPRINT_DISABLE")
+
+
+def switched_on(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() not in ("", "0", "false", "no", "off")
 
 
 def absolute(location: Location) -> str | None:
@@ -39,7 +44,13 @@ def absolute(location: Location) -> str | None:
 
 
 def open_store(location: str | None) -> Store:
-    """`location` is absolute, or None for the default."""
+    """`location` is absolute, or None for the default. The digests of files are kept there too."""
+    store = _locate(location)
+    index.keep_in(store.digests, prepare=store.local.prepare)
+    return store
+
+
+def _locate(location: str | None) -> Store:
     if location and "://" not in location:
         return _store(location, False, None)
     configured = absolute(os.environ.get("FINGERPRINT_STORE") or None)
@@ -68,10 +79,23 @@ class Store:
 
     def __init__(self, local: LocalStore, remote: RemoteStore | None) -> None:
         self.local, self.remote = local, remote
+        self.digests = local.path(DIGESTS)
         self._failed: dict[str, float] = {}
+        self._warned: set[Hashable] = set()
+
+    def warn_once(self, function: Hashable, topic: str, message: str) -> None:
+        """Warn about a function, unless that has been done on this topic. Then it is logged."""
+        if (function, topic) in self._warned:
+            log.info("%s", message)
+        else:
+            self._warned.add((function, topic))
+            warn(message)
 
     def shelves(self) -> list[Shelf]:
         return [self.local, self.remote] if self.remote else [self.local]
+
+    def reachable_shelves(self) -> list[Shelf]:
+        return [self.local] if self._resting("reach") else self.shelves()
 
     def variants(self, address: Address) -> list[Address]:
         """The variants of a key: the local ones, most recently used first, then the shared."""
@@ -93,6 +117,24 @@ class Store:
                 found.update(zip(missing, shared, strict=True))
         return {address: header for address, header in found.items() if header}
 
+    def local_header(self, address: Address) -> Header | None:
+        return _header(self.local, address)
+
+    def shared_header(self, address: Address) -> Header | None:
+        if self.remote and not self._resting("reach"):
+            with self._guard("reach"):
+                try:
+                    with self.remote.open(address.entry) as file:
+                        return read_header(file, address, secret())
+                except FileNotFoundError:
+                    pass
+                except DamagedError as error:
+                    self._ignore(self.remote, address, error)
+        return None
+
+    def _ignore(self, remote: RemoteStore, address: Address, error: DamagedError) -> None:
+        warn(f"ignoring {address.entry} in {remote.shown}: {error}; computing it again")
+
     def peek(self, address: Address) -> Any:
         """The value of an entry that holds no dataset, without its Arrow files. Else None."""
         with contextlib.suppress(OSError, DamagedError):
@@ -113,7 +155,7 @@ class Store:
             except FileNotFoundError:  # never there, or pruned meanwhile
                 return False
             except DamagedError as error:
-                warn(f"ignoring {address.entry} in {remote.shown}: {error}; computing it again")
+                self._ignore(remote, address, error)
                 return False
             return True
         return False
@@ -138,6 +180,8 @@ class Store:
             self._download(remote, lender, work, borrow=False)
         self.local.publish(address, entry, files)
         self.local.mark_sent(address, remote.ident)
+        if header["parts"]:
+            self.local.note(address, clues(header))
         self.local.check_files(address, header, fresh=True)
 
     def share(self, address: Address, replace: bool = False) -> None:
@@ -159,7 +203,24 @@ class Store:
                     rows = [f"{address.data}/{name}" for name in header["files"]]
                     for name in [*rows, address.entry]:
                         remote.upload(self.local.path(name), name)
+                    if header["parts"]:
+                        remote.note(address, clues(header))
                 self.local.mark_sent(address, remote.ident)
+        if address.variant and not remote.may_list:
+            self.warn_once(
+                remote.shown,
+                "listing",
+                f"cannot list {remote.shown}, so other machines will not find steps, nor calls "
+                "that read files or change state; allow s3:ListBucket",
+            )
+
+    def withdraw(self, address: Address) -> None:
+        """Remove an entry that a newer result has replaced, here and in the shared store."""
+        with contextlib.suppress(OSError):  # only the entry: a dataset may still use its rows
+            os.remove(self.local.path(address.entry))
+        if self.remote and not self._resting("reach") and not self._resting("write to"):
+            with self._guard("write to"), contextlib.suppress(PermissionError):
+                self.remote.remove(address)
 
     def _resting(self, action: str) -> bool:
         return time.monotonic() - self._failed.get(action, -_RETRY_SECONDS) < _RETRY_SECONDS
@@ -179,4 +240,4 @@ class Store:
             now = time.monotonic()
             first = self._failed.setdefault(action, now) is now
             self._failed[action] = now
-            warn(message) if first else log.info(message)
+            warn(message) if first else log.info("%s", message)

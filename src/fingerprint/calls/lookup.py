@@ -1,0 +1,158 @@
+"""Finds the stored entry that may stand in for a call, and says why the others may not."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from ..explain.result import Change
+from ..report import warn
+from ..store import contents
+from ..store.entry import DamagedError, Header
+from ..store.layout import Address, group_of
+from ..store.stores import Store
+from . import inputs
+from .call import Call
+
+Fresh = Callable[[Header], bool]
+
+_MOST_COMPARED = 5
+
+
+class Found(NamedTuple):
+    address: Address
+    header: Header
+    value: Any
+
+
+class _Foreign(Exception):
+    """A result that would come back with the classes of another module."""
+
+
+def state_of(header: Header) -> Any:
+    """An entry's record of state. None for an old entry, whose call nothing watched."""
+    return header.get("state", {}) if header.get("watched") else None
+
+
+class Lookup:
+    def __init__(self, store: Store, call: Call, function: str, fresh: Fresh | None = None) -> None:
+        self.store, self.call, self.function, self.fresh = store, call, function, fresh
+        self.address = Address(group_of(call.name), call.key)
+        self.keys = [self.address]
+        if call.key_without_files:
+            self.keys.append(Address(self.address.group, call.key_without_files))
+        self.refused: dict[Address, Header] = {}
+        self.damage: str | None = None
+
+    def local(self, complain: bool = False) -> Found | None:
+        """Damage is worth a complaint only under the key's lock, where it is no mere race."""
+        for address in self._local_candidates():
+            if found := self._load(address, complain):
+                return found
+        return None
+
+    def shared(self, work: str) -> Found | None:
+        for address, header in self._shared_candidates():
+            if self._admits(address, header) and self.store.fetch(address, work):
+                if found := self._load(address, complain=True):
+                    return found
+        return None
+
+    def headers(self) -> Iterator[tuple[Address, Header, bool]]:
+        """Every entry of the call's keys, and whether it is the shared store's copy."""
+        for address in self._local_candidates():
+            if header := self.store.local_header(address):
+                yield address, header, False
+        for address, header in self._shared_candidates():
+            yield address, header, True
+
+    def _local_candidates(self) -> Iterator[Address]:
+        yield self.address
+        for key in self.keys:
+            yield from self.store.local.variants(key)
+
+    def _shared_candidates(self) -> Iterator[tuple[Address, Header]]:
+        if not self.store.remote:
+            return
+        plain = self.store.shared_header(self.address)
+        if plain and plain.get("watched"):
+            yield self.address, plain
+        variants = [found for key in self.keys for found in self.store.shared_variants(key)]
+        for address in variants:
+            if header := self.store.shared_header(address):
+                yield address, header
+        if plain and not plain.get("watched") and not variants:
+            yield self.address, plain
+
+    def _load(self, address: Address, complain: bool) -> Found | None:
+        local = self.store.local
+        try:
+            entry = contents.read(local, address, lambda header: self._admits(address, header))
+            if entry is None:
+                return None
+            check = None if entry.header.get("watched") else self._twin_check(entry.header)
+            value = contents.unpickle(local, address, entry, self.call.resolve, check)
+        except (FileNotFoundError, NotADirectoryError, _Foreign):
+            return None
+        except Exception as error:
+            cause = error if isinstance(error, DamagedError) else f"it cannot be read ({error!r})"
+            self.damage = str(cause)
+            if complain:
+                warn(f"ignoring {local.path(address.entry)}: {cause}; computing it again")
+            return None
+        return Found(address, entry.header, value)
+
+    def _admits(self, address: Address, header: Header) -> bool:
+        if self.objections(header, first=True):
+            self.refused[address] = header
+            return False
+        return True
+
+    def objections(self, header: Header, first: bool = False) -> list[Change]:
+        """Why an entry of this call's key cannot be served. With `first`, one reason will do."""
+        name, state = self.call.name, state_of(header)
+        if self.fresh and not self.fresh(header):
+            return [Change(name, "expired", "its entry has expired")]
+        if state is None:
+            if not self.call.accepts(None):
+                cause = "its entry is an old one, with no record of the state that the call changes"
+                return [Change(name, "content", cause)]
+            if any(self.store.local.variants(key) for key in self.keys):
+                return [Change(name, "content", "its entry is an old one, and has been replaced")]
+            return []
+        found: list[Change] = []
+        if not self.call.accepts(state):
+            found = list(self.call.why_not(state)) or [Change(name, "content", "its state differs")]
+        if "inputs" in header and not (first and found):
+            found += inputs.changes(header["inputs"], self.call.waivers, first=first)
+        return found
+
+    def nearest_objections(self) -> list[Change]:
+        """What stands against the refused entry that came closest."""
+        headers = [header for header in self.refused.values() if header.get("watched")]
+        compared = (headers or list(self.refused.values()))[:_MOST_COMPARED]
+        return min(filter(None, map(self.objections, compared)), key=len, default=[])
+
+    def _twin_check(self, header: Header) -> Callable[[str], None] | None:
+        """Equal code in two modules has one key, and an old entry names its classes by module."""
+        storer = header["function"]
+        if storer == self.function:
+            return None
+
+        def check(module: str) -> None:
+            if module == "__main__":
+                ours = self.function.startswith(f"{_script()}.")
+                theirs = True
+            else:
+                ours, theirs = (name.startswith(f"{module}.") for name in (self.function, storer))
+            if theirs and not ours:
+                raise _Foreign
+
+        return check
+
+
+def _script() -> str:
+    """The name that stands for `__main__` in a function's full name."""
+    return PurePath(getattr(sys.modules["__main__"], "__file__", None) or "__main__").stem
