@@ -16,8 +16,8 @@ from ..store.stores import disabled, open_store
 from ..store.upkeep import Stored, with_headers
 from . import inputs, why
 from .attempt import Attempt, Policy
-from .costs import Costs
 from .call import Overtaken
+from .costs import Costs
 from .ignoring import innermost
 from .keys import Keyer
 from .lookup import Fresh, Lookup
