@@ -1,17 +1,19 @@
 """Which installed distribution a file belongs to.
 
-`importlib.metadata` takes about half a second to answer that in a full environment. This reads
-the likeliest distribution's file list first, and usually no other.
+`importlib.metadata` takes about half a second to answer that in a full environment. This only
+searches the file lists, and parses none unless two distributions claim one file.
 """
 
 from __future__ import annotations
 
+import csv
 import functools
 import os
 import re
+from collections import Counter
 from typing import NamedTuple
 
-from xxhash import xxh3_128_digest
+from xxhash import xxh3_128, xxh3_128_digest
 
 _SITE_FOLDERS = ("site-packages", "dist-packages")
 
@@ -31,12 +33,57 @@ def owner(root: str, relative: str) -> Distribution | None:
         folders = _metadata_folders(root, os.stat(root).st_mtime_ns)
     except OSError:
         return None
-    top = _normal(re.split(r"[/.]", relative)[0])
-    for folder in sorted(folders, key=lambda name: _distance(top, _normal(name))):
-        path = os.path.join(root, folder)
-        if _lists(path, relative):
-            return _describe(path, _stamp(path))
-    return None
+    top = _top(relative)
+    likeliest = sorted(folders, key=lambda name: _distance(_normal(top), _normal(name)))
+    paths = (os.path.join(root, folder) for folder in likeliest)
+    first = next((path for path in paths if _lists(path, relative)), None)
+    if first is None:
+        return None
+    if not relative.endswith("/"):  # a namespace package's folder is shared by design
+        sharing = _sharing(root, tuple(folders), top)
+        claimants = [path for path in sharing if _lists(path, relative)]
+        if len(claimants) > 1:
+            return _contested(tuple(claimants), tuple(map(_stamp, claimants)), top)
+    return _describe(first, _stamp(first))
+
+
+def _top(relative: str) -> str:
+    return re.split(r"[/.]", relative)[0]
+
+
+@functools.lru_cache(maxsize=512)
+def _sharing(root: str, folders: tuple[str, ...], top: str) -> list[str]:
+    """The distributions whose file lists have anything in a top-level package."""
+    paths = [os.path.join(root, folder) for folder in folders]
+    return [path for path in paths if _has_line(_file_list(path, _stamp(path)), top)]
+
+
+def _has_line(listing: bytes, start: str) -> bool:
+    line = os.fsencode(start)
+    return listing.startswith(line) or b"\n" + line in listing
+
+
+@functools.lru_cache(maxsize=64)
+def _contested(folders: tuple[str, ...], stamps: tuple[int, ...], top: str) -> Distribution | None:
+    """Several distributions list a file, as after `pip install --target --upgrade`.
+
+    Nothing says which of them wrote it last. So all count, with the bytes of each file of the
+    package that they share.
+    """
+    described = [found for found in map(_describe, folders, stamps) if found]
+    if len(described) < len(folders):  # one is an editable install
+        return None
+    listed: Counter[str] = Counter()
+    for folder, stamp in zip(folders, stamps, strict=True):
+        lines = os.fsdecode(_file_list(folder, stamp)).splitlines()
+        listed.update({row[0] for row in csv.reader(lines) if row})
+    contents = xxh3_128()
+    for name in sorted(name for name, count in listed.items() if count > 1):
+        if _top(name) == top and not name.endswith(".pyc") and ".dist-info/" not in name:
+            contents.update(xxh3_128_digest(_read(os.path.dirname(folders[0]), name)))
+    names = " and ".join(sorted({found.name for found in described}))
+    versions = " and ".join(sorted(found.version for found in described))
+    return Distribution(names, versions, contents.digest())
 
 
 def _normal(name: str) -> str:
@@ -67,7 +114,7 @@ def _read(folder: str, name: str) -> bytes:
         return b""
 
 
-@functools.lru_cache(maxsize=512)
+@functools.lru_cache(maxsize=2048)
 def _file_list(folder: str, stamp: int) -> bytes:
     return _read(folder, "RECORD")
 
@@ -75,10 +122,9 @@ def _file_list(folder: str, stamp: int) -> bytes:
 def _lists(folder: str, relative: str) -> bool:
     if listing := _file_list(folder, _stamp(folder)):
         # A folder's name ends in a slash, and stands for any file in it.
-        line = os.fsencode(relative if relative.endswith("/") else relative + ",")
-        return listing.startswith(line) or b"\n" + line in listing
+        return _has_line(listing, relative if relative.endswith("/") else relative + ",")
     # Debian and conda often ship no file list.
-    top = re.split(r"[/.]", relative)[0]
+    top = _top(relative)
     listed = _read(folder, "top_level.txt").split()
     return top.encode() in listed if listed else _normal(os.path.basename(folder)) == _normal(top)
 
