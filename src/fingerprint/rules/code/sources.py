@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 import warnings
+import zipfile
+import zipimport
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,6 +15,7 @@ from ...bytecode.summary import summarise
 from ...hashing import kinds
 from ...hashing.errors import UnhashableError
 from ...hashing.node import Node, labelled
+from ...hashing.stream import digest_of
 from ...hashing.walk import Scope
 
 _MOST_FILES = 2000
@@ -19,8 +23,23 @@ _NOT_SOURCE = ("__pycache__", "site-packages", "node_modules")
 
 
 def all_sources(namespace: Mapping[str, Any], detail: None, scope: Scope) -> Node:
-    """Every module under the import root of these globals. None of them is run."""
-    file = namespace.get("__file__")
+    """Every module under the import root of these globals, and in the project's zip files.
+
+    None of them is run.
+    """
+    loader = namespace.get("__loader__")
+    archives = [entry for entry in sys.path if _is_projects_archive(entry)]
+    parts: dict[str, Node] = {}
+    if isinstance(loader, zipimport.zipimporter):
+        archives.append(loader.archive)
+    else:
+        parts = _in_folder(namespace.get("__file__"))
+    for archive in dict.fromkeys(map(os.path.abspath, archives)):
+        parts |= _in_archive(archive)
+    return labelled(kinds.FOLDER, dict(sorted(parts.items())), keyed=True, public=frozenset(parts))
+
+
+def _in_folder(file: str | None) -> dict[str, Node]:
     root = top = os.path.dirname(os.path.abspath(file)) if file else os.getcwd()
     while os.path.isfile(os.path.join(root, "__init__.py")):
         top, root = root, os.path.dirname(root)
@@ -28,14 +47,39 @@ def all_sources(namespace: Mapping[str, Any], detail: None, scope: Scope) -> Nod
     parts: dict[str, Node] = {}
     for path in _modules(start):
         if len(parts) == _MOST_FILES:
-            raise UnhashableError(
-                f"it imports a module by a computed name, and {start} holds more than "
-                f"{_MOST_FILES:,} that it could be; use an import statement"
-            )
+            raise _too_many(start)
         with open(path, "rb") as source:
             name = os.path.relpath(path, root).replace(os.sep, "/")
             parts[name] = Node(kinds.FILE, data=_digest(source.read()))
-    return labelled(kinds.FOLDER, dict(sorted(parts.items())), keyed=True, public=frozenset(parts))
+    return parts
+
+
+def _is_projects_archive(entry: Any) -> bool:
+    if type(entry) is not str or not os.path.isfile(entry):
+        return False
+    is_installed = "site-packages" in entry or os.path.basename(entry).startswith("python3")
+    return not is_installed and zipfile.is_zipfile(entry)
+
+
+def _in_archive(path: str) -> dict[str, Node]:
+    parts = {}
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if name.endswith((".py", ".pyc"))]
+        names = [name for name in names if "__pycache__" not in name]
+        if len(names) > _MOST_FILES:
+            raise _too_many(path)
+        for name in names:
+            content = archive.read(name)
+            digest = _digest(content) if name.endswith(".py") else digest_of(content)
+            parts[f"{os.path.basename(path)}/{name}"] = Node(kinds.FILE, data=digest)
+    return parts
+
+
+def _too_many(place: str) -> UnhashableError:
+    return UnhashableError(
+        f"it imports a module by a computed name, and {place} holds more than "
+        f"{_MOST_FILES:,} that it could be; use an import statement"
+    )
 
 
 def _modules(folder: str) -> Iterator[str]:
