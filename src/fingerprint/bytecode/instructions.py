@@ -45,11 +45,22 @@ _VARIABLES, _JUMPS = frozenset(dis.haslocal + dis.hasfree), frozenset(dis.hasjre
 class Op:
     """An instruction. `kind` says what `arg` is: "const", "name", "variable" or ""."""
 
-    __slots__ = ("arg", "effect", "handler", "kind", "name", "next", "target", "unwind")
+    __slots__ = (
+        "arg",
+        "effect",
+        "handler",
+        "is_subscript",
+        "kind",
+        "name",
+        "next",
+        "target",
+        "unwind",
+    )
 
     def __init__(self, name: str, arg: Any = None, kind: str = "") -> None:
         self.name, self.arg, self.kind = name, arg, kind
         self.effect = 0  # on the height of the stack
+        self.is_subscript = False  # since 3.14, `a[b]` is one of the binary operators
         self.next: Op | None = None
         self.target: Op | None = None  # of a jump
         self.handler: Op | None = None  # of an exception
@@ -70,6 +81,7 @@ def decode(code: CodeType) -> list[Op]:
     for instruction in bytecode:
         made = _translate(instruction, code)
         made[0].effect = dis.stack_effect(instruction.opcode, instruction.arg, jump=False)
+        made[0].is_subscript = instruction.opname == "BINARY_OP" and instruction.argrepr == "[]"
         prologue = prologue and instruction.opname != "RESUME"
         if prologue and instruction.opname == "MAKE_CELL":  # in order of the variables' names
             made[0].drop()

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import inspect
-import weakref
 from types import CodeType
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest
 
+from ..hashing import kinds
 from ..hashing.errors import UnhashableError
-from ..hashing.scalars import SCALARS, encode
+from ..hashing.node import Opening
+from ..hashing.reflection import BY_NAME, MEMBER_ORDER
+from ..hashing.scalars import SCALARS, encode, leaf
+from ..tables import ById
 from .flow import canonical
 from .instructions import Op, decode
+from .reflection import find_openings, passed_variables
 from .usage import WHOLE, Path, Paths, Usage, find_usage
 
 _FLAGS = (
@@ -47,24 +51,23 @@ class Summary(NamedTuple):
     sees_globals: bool
     sees_locals: bool
     imports_by_name: bool
-    runs_queries: bool
+    queries: frozenset[str]  # the methods that it gives text which may name its variables
+    computed_queries: frozenset[str]  # those of them whose text is not written out
+    openings: frozenset[Opening]
+    passed: frozenset[str]  # variables that it does more with than call them or read attributes
+    only_used: frozenset[str]  # the other captured variables
+    code_digest: bytes  # of the node that stands for the code
 
 
-_summaries: dict[int, tuple[Summary, weakref.ref[CodeType]]] = {}
+_summaries = ById[Summary]()
 
 
 def summarise(code: CodeType) -> Summary:
-    ident = id(code)
-    if ident not in _summaries:
-        watcher = weakref.ref(code, lambda _: _summaries.pop(ident, None))
-        _summaries[ident] = _summarise(code), watcher
-    return _summaries[ident][0]
+    return _summaries.values.get(id(code)) or _summaries.set(code, _summarise(code))
 
 
 def parameters(code: CodeType) -> tuple[str, ...]:
-    starred = bool(code.co_flags & inspect.CO_VARARGS) + bool(
-        code.co_flags & inspect.CO_VARKEYWORDS
-    )
+    starred = (code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)).bit_count()
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
 
 
@@ -73,12 +76,17 @@ def _summarise(code: CodeType) -> Summary:
     written = [op for op in all_ops if op.name != "NOP"]
     nested = {op: summarise(op.arg) for op in written if type(op.arg) is CodeType}
     cells = _order_closures(written, nested)
+    openings, passed = find_openings(all_ops, code), passed_variables(all_ops, cells)
     ops = canonical(all_ops)
     params = parameters(code)
     first = params[0] if code.co_argcount else None
-    followed = {*code.co_freevars, *([first] if first in ("self", "cls") else [])}
-    usage = find_usage(ops, written, {name for name in followed if name}, cells)
-    imports = _merge(usage, list(nested.values()))
+    followed = set(code.co_freevars)
+    if first == "self" or first == "cls":
+        followed.add(first)
+    usage = find_usage(ops, written, followed, cells)
+    usage.openings, usage.passed = openings, passed
+    imports = _merge(usage, list(nested.values()), code)
+    _mention_openings(usage, params)
     if usage.sees_locals or ("super" in usage.globals and "__class__" in code.co_freevars):
         # super() takes the first parameter from the frame.
         everything = (*code.co_varnames, *code.co_cellvars, *code.co_freevars)
@@ -103,8 +111,9 @@ def _summarise(code: CodeType) -> Summary:
     signature = (params, code.co_posonlyargcount, code.co_argcount, code.co_flags & _FLAGS)
     closure = [numbers[name] for name in free]
     variables = {name: frozenset(usage.variables[name]) for name in (*params, *free)}
+    digest = xxh3_128_digest(encode((signature, closure, listing, _subclass_docs(written))))
     return Summary(
-        digest=xxh3_128_digest(encode((signature, closure, listing, _subclass_docs(written)))),
+        digest=digest,
         operands=(*params, *(text for op in written for text in _operands(op, nested))),
         docs=tuple(d for op in nested for d in (*_docstring(op.arg), *nested[op].docs)),
         free=free,
@@ -118,8 +127,23 @@ def _summarise(code: CodeType) -> Summary:
         sees_globals=usage.sees_globals,
         sees_locals=usage.sees_locals,
         imports_by_name=usage.imports_by_name,
-        runs_queries=usage.runs_queries,
+        queries=frozenset(usage.queries),
+        computed_queries=frozenset(usage.computed_queries),
+        openings=frozenset(usage.openings),
+        passed=frozenset(usage.passed),
+        only_used=frozenset({*usage.globals, *free} - usage.passed),
+        code_digest=leaf(kinds.CODE, digest).digest,
     )
+
+
+def _mention_openings(usage: Usage, params: tuple[str, ...]) -> None:
+    if usage.openings:
+        usage.mentions.add(BY_NAME)
+    # A method can get at its class, although nothing passes the class around.
+    if "cls" in params or usage.names & {"type", "__class__"}:
+        iterated = {opening.path for opening in usage.openings if opening.iterates}
+        if iterated & {(), ("self", "__class__")}:
+            usage.mentions.add(MEMBER_ORDER)
 
 
 def _docstring(code: CodeType) -> list[str]:
@@ -157,7 +181,7 @@ def _order_closures(written: list[Op], nested: dict[Op, Summary]) -> set[Op]:
     return cells
 
 
-def _merge(usage: Usage, nested: list[Summary]) -> list[BodyImport]:
+def _merge(usage: Usage, nested: list[Summary], code: CodeType) -> list[BodyImport]:
     """Add what nested functions, lambdas and class bodies do. Returns their imports."""
     for inner in nested:
         for name in inner.free:
@@ -173,7 +197,13 @@ def _merge(usage: Usage, nested: list[Summary]) -> list[BodyImport]:
         usage.sees_globals |= inner.sees_globals
         usage.sees_locals |= inner.sees_locals
         usage.imports_by_name |= inner.imports_by_name
-        usage.runs_queries |= inner.runs_queries
+        usage.queries |= inner.queries
+        usage.computed_queries |= inner.computed_queries
+        usage.passed |= inner.passed
+        own_locals = set(inner.free) - {*code.co_freevars, "self"}
+        for opening in inner.openings:
+            is_local = opening.path and opening.path[0] in own_locals
+            usage.openings.add(opening._replace(path=()) if is_local else opening)
     return [found for inner in nested for found in inner.imports]
 
 

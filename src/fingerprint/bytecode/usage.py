@@ -10,6 +10,7 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
+from ..hashing.node import Opening
 from .instructions import READS_ANNOTATIONS, Op
 
 Path = tuple[str, ...]
@@ -32,6 +33,9 @@ _SEES_LOCALS = frozenset({"locals", "eval", "exec", "breakpoint"})
 _SEES_FRAME = frozenset(
     {"_getframe", "currentframe", "f_locals", "f_globals", "__globals__", "getmodule"}
 )
+_EXPRESSIONS = frozenset({"query", "eval", "sql"})
+_QUERIES = _EXPRESSIONS | {"execute", "executemany", "from_query", "table"}
+_FORMAT_FIELD = re.compile(r"\{\w*((?:\.\w+)+)")
 _READS_BY_NAME = frozenset({"getattr", "attrgetter", "methodcaller"})
 # Calls that build a schema or a prompt from a function, or choose by its annotations.
 _DESCRIBERS = frozenset({"tool", "tools", "from_function", "get_json_schema"})
@@ -60,7 +64,10 @@ class Usage:
         self.strings: set[str] = set()
         self.sees_globals = self.sees_locals = False
         self.imports_by_name = False
-        self.runs_queries = False  # hands text to a library that looks names up in the caller
+        self.queries: set[str] = set()  # methods that may look names up in the caller's frame
+        self.computed_queries: set[str] = set()  # those whose text is not written out
+        self.openings: set[Opening] = set()
+        self.passed: set[str] = set()
 
 
 def find_usage(ops: list[Op], written: list[Op], followed: set[str], cells: set[Op]) -> Usage:
@@ -149,8 +156,10 @@ def _note_call(load: Op, argument: Op, usage: Usage) -> None:
             usage.imports.append(Import(after.arg, 0, (), (), None))
         else:
             usage.imports_by_name |= not after or after.name != "CONTAINS_OP"
-    elif load.name == "LOAD_ATTR" and load.arg in ("query", "eval", "sql"):
-        usage.runs_queries |= argument.name != "CALL"  # unlike model.eval()
+    elif load.name == "LOAD_ATTR" and load.arg in _QUERIES and argument.name != "CALL":
+        usage.queries.add(load.arg)  # unlike model.eval()
+        if argument.kind != "const" or not argument.next or argument.next.name != "CALL":
+            usage.computed_queries.add(load.arg)
 
 
 def _note_reflection(usage: Usage) -> None:
@@ -160,7 +169,7 @@ def _note_reflection(usage: Usage) -> None:
     for paths in (usage.globals.get("builtins", ()), usage.variables.get("builtins", ())):
         if any(not path or path[0] in _SEES_GLOBALS | _SEES_LOCALS for path in paths):
             usage.sees_globals = usage.sees_locals = True
-    if usage.runs_queries and any("@" in text for text in usage.strings):
+    if usage.queries & _EXPRESSIONS and any("@" in text for text in usage.strings):
         usage.sees_locals = True
     if "path" in usage.names and usage.names & {"insert", "append", "extend"}:
         if "sys" in usage.globals or any(found.module == "sys" for found in usage.imports):
@@ -168,9 +177,11 @@ def _note_reflection(usage: Usage) -> None:
     usage.mentions.update(re.findall(r"__\w+__", " ".join(usage.strings)))
     if usage.names & _READS_BY_NAME:
         usage.mentions.update(part for text in usage.strings for part in text.split("."))
-    named = usage.names | (
-        {"tools"} & usage.strings if "apply_chat_template" in usage.names else set()
-    )
+    for field in _FORMAT_FIELD.findall(" ".join(usage.strings)):  # "{0.name}".format(obj)
+        usage.mentions.update(field[1:].split("."))
+    named = set(usage.names)
+    if "apply_chat_template" in usage.names and "tools" in usage.strings:
+        named.add("tools")
     usage.mentions.update(part for part, readers in _READS_FOR_YOU.items() if named & readers)
 
 

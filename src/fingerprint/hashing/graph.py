@@ -11,6 +11,7 @@ from xxhash import xxh3_128_hexdigest
 from . import pins
 from .errors import UnhashableError
 from .node import Editor, Node
+from .reflection import reachable_parts
 from .registry import PLAIN
 from .scalars import SCALARS
 from .walk import Walk
@@ -18,7 +19,7 @@ from .walk import Walk
 # Mixed into every key. docs/formats.md says when it may change.
 KEY_VERSION = b"fingerprint key 1\n"
 
-_MOST_RESTARTS = 8
+_MOST_RESTARTS = 7
 
 T = TypeVar("T")
 _ITSELF: Any = object()
@@ -52,15 +53,19 @@ def build(
     editor: Editor | None = None,
 ) -> Graph:
     """Walk an object. If its code reads a part that a rule left out, walk again with that part."""
-    name, restarts = name or _name(obj), _MOST_RESTARTS
+    name = name or _name(obj)
+    restarts = 0
     while True:
         walk = Walk(name, revealed, lenient, editor)
         root = walk.run(obj, ordered)
-        missed = (walk.mentions & walk.hidden) - revealed
-        if not missed and not (walk.upsets and (restarts := restarts - 1)):
+        wanted = (walk.mentions & walk.hidden) | reachable_parts(root, walk.mentions, walk.hidden)
+        if not wanted <= revealed:
+            revealed |= wanted
+        elif walk.upsets and restarts < _MOST_RESTARTS:
+            restarts += 1
+        else:
             mentions, hidden = frozenset(walk.mentions), frozenset(walk.hidden)
             return Graph(root, name, mentions, hidden, revealed, tuple(walk.errors), walk.subjects)
-        revealed |= missed
 
 
 def _name(obj: Any) -> str:
@@ -102,5 +107,5 @@ def pin(obj: T, stand_in: Any = _ITSELF, /) -> T:
 
 def unpin(obj: T, /) -> T:
     """Undo `pin`, so that the object is read again. Returns `obj`."""
-    pins.forget(id(obj))
+    pins.forget(obj)
     return obj

@@ -15,7 +15,7 @@ DEEPEST = 100_000
 _FREE_LEVELS = 16
 _ALLOWANCE = 256 << 20
 _MOST_PER_LEVEL = _ALLOWANCE // 16  # one large value deep down is no sign of an endless chain
-_RECIPES = frozenset({kinds.REDUCED, kinds.RULED})
+RECIPES = frozenset({kinds.REDUCED, kinds.RULED})
 
 
 class EndlessError(UnhashableError):
@@ -25,21 +25,20 @@ class EndlessError(UnhashableError):
 class Limits:
     def __init__(self) -> None:
         self._levels = 0
+        self.is_deep = False  # only then is there anything to `read`
         self._deepest = _FREE_LEVELS
         self._recent = self._spent = 0
 
     def read(self, node: Node, subject: Any) -> None:
-        if self._levels >= _FREE_LEVELS:
-            self._recent += 256 + 64 * len(node.values)
-            if node.kind in (kinds.ARRAY, kinds.TENSOR):
-                self._recent += getattr(subject, "nbytes", 0)
-            elif node.bulk is not None or type(subject) is bytearray:
-                self._recent += subject.__sizeof__()
+        self._recent += 256 + 64 * len(node.values)
+        if node.kind in (kinds.ARRAY, kinds.TENSOR):
+            self._recent += getattr(subject, "nbytes", 0)
+        elif node.bulk is not None or type(subject) is bytearray:
+            self._recent += subject.__sizeof__()
 
-    def enter(self, node: Node, depth: int) -> None:
-        if depth > DEEPEST:
-            raise EndlessError(f"it is nested more than {DEEPEST:,} levels deep")
-        self._levels += node.kind in _RECIPES
+    def enter_recipe(self) -> None:
+        self._levels += 1
+        self.is_deep = self._levels >= _FREE_LEVELS
         if self._levels > self._deepest:
             self._deepest = self._levels
             self._spent += min(self._recent, _MOST_PER_LEVEL)
@@ -47,5 +46,6 @@ class Limits:
             if self._spent > _ALLOWANCE:
                 raise EndlessError("a __reduce__ or a rule makes new objects without end")
 
-    def leave(self, node: Node) -> None:
-        self._levels -= node.kind in _RECIPES
+    def leave_recipe(self) -> None:
+        self._levels -= 1
+        self.is_deep = self._levels >= _FREE_LEVELS

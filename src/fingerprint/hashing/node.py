@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 # Getters for the parts that a rule leaves out, by the name under which code would read them.
 Hidden = Mapping[str, Callable[[Any], Any]]
@@ -14,6 +14,13 @@ Hidden = Mapping[str, Callable[[Any], Any]]
 Editor = Callable[["Node", Any], None]
 
 _SETTING_NAME = re.compile(r"[a-z]{1,14}(_[a-z]{1,14})*\d{0,2}")
+
+
+class Opening(NamedTuple):
+    """An object whose attributes code may read by any name."""
+
+    path: tuple[str, ...]  # a captured variable and its attributes; empty if it could be any object
+    iterates: bool  # the order of the attributes may show
 
 
 class Node:
@@ -51,6 +58,10 @@ class Node:
     # A part in `hides` counts after all if any code in the graph `mentions` its name.
     hides: Hidden | None = None
     mentions: frozenset[str] = frozenset()
+    # For a function: what `reflection` needs to find the parts that it reads without naming them.
+    openings: Collection[Opening] = ()
+    only_used: Collection[str] = ()  # variables that it only calls, or reads attributes of
+    strings: Collection[str] = ()
 
     def __init__(self, kind: str, values: Iterable[Any] = (), **fields: Any) -> None:
         self.__dict__ = fields

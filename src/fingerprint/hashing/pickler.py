@@ -1,22 +1,30 @@
-"""The pickler that every object passes through."""
+"""The pickler: the one place where a rule is chosen, and where a node becomes bytes for xxhash.
+
+It takes one object at a time and never recurses. The walk brings it the parts.
+"""
 
 from __future__ import annotations
 
 import io
 import itertools
 import sys
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Sequence, Sized
+from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import dill
+from xxhash import xxh3_128, xxh3_128_digest
 
+from . import kinds, registry
 from .errors import UnhashableError
-from .node import Node
-from .registry import Rule, find_rule
+from .node import Deferred, Node, labelled
+from .registry import PLAIN, Rule
+from .scalars import CHILD, RUN, encode, without_children
 
 if TYPE_CHECKING:
     from .walk import Scope
 
+_PROTOCOL = 4
 # What `__reduce__` may yield beyond the length that its object declares.
 _MOST_ITEMS = 1_000_000
 _MOST_ITEM_BYTES = 256 << 20
@@ -34,39 +42,82 @@ class Reduced(NamedTuple):
 
 
 class KeyPickler(dill.Pickler):
-    """Takes one object apart at a time, and never recurses: the walk visits the parts.
-
-    The rules are its reducers. dill's own serve the types that have no rule.
-    """
+    """The rules are its reducers. dill's own, and the pickle protocol, serve all other types."""
 
     def __init__(self) -> None:
-        # dill is set up in `take_apart`, since most keys need none of its state.
-        self._rules: dict[type, Rule] = {}
-        self._subject: Any = None
-        self._parts: list[Any] = []
+        self._written = io.BytesIO()
+        # Each option is given, so that a program's `dill.settings` cannot move a key.
+        super().__init__(self._written, _PROTOCOL, byref=False, recurse=False, fmode=0)
+        self._rules: dict[type, Rule] = {Deferred: _work_out}
 
     def describe(self, obj: Any, scope: Scope) -> Any:
-        """Apply the object's rule."""
+        """An object's node, or another value with the same key."""
         cls = type(obj)
-        rule = self._rules.get(cls)
-        if rule is None:
-            rule = self._rules[cls] = find_rule(cls)
+        rule = self._rules.get(cls) or self.rule_for(cls)
         return rule(obj, scope)
+
+    def rule_for(self, cls: type) -> Rule:
+        """The user's rule, or else the built-in one. The choice holds for one key."""
+        if cls not in self._rules:
+            self._rules[cls] = _choose_rule(cls)
+        return self._rules[cls]
+
+    @staticmethod
+    def digest_node(node: Node) -> None:
+        """Hash what a node holds itself, and note which values need nodes of their own."""
+        values, labels = node.values, node.labels
+        children: list[int] = []
+        node.children = children
+        head = encode((node.kind, node.data, labels and list(labels), len(values)))
+        if node.unordered:
+            members = sorted(map(encode, without_children(values, 0, children)))
+            node.own = xxh3_128_digest(head + b"".join(members))
+        elif len(values) <= RUN:
+            node.own = xxh3_128_digest(head + encode(without_children(values, 0, children)))
+        else:
+            hasher = xxh3_128(head)
+            for start in range(0, len(values), RUN):
+                run = values[start : start + RUN]
+                hasher.update(encode(without_children(run, start, children)))
+            node.own = hasher.digest()
+
+    @staticmethod
+    def finish(node: Node, children: Sequence[int]) -> None:
+        """Give its digest to a short, ordered node whose only children, at these places, have one.
+
+        The bytes are those of `digest_node`. This spares the walk a visit to each part.
+        """
+        values = node.values
+        head = encode((node.kind, node.data, node.labels, len(values)))
+        if not children:
+            node.own = node.digest = xxh3_128_digest(head + encode(values))
+            return
+        inline = values.copy()
+        digests = b""
+        for position in children:
+            inline[position] = CHILD
+            digests += values[position].digest
+        node.children = children
+        node.own = own = xxh3_128_digest(head + encode(inline))
+        node.digest = xxh3_128_digest(own + digests)
 
     def take_apart(self, obj: Any) -> Reduced | str | Node:
         """What dill would store: a recipe, a global's name, or opcodes with holes for parts."""
-        written = io.BytesIO()
-        super().__init__(written, 4)
-        self._subject, self._parts = obj, []
+        self._written.seek(0)
+        self._written.truncate()
+        self.clear_memo()
+        self._subject = obj
+        self._parts: list[Any] = []
         self._result: Reduced | str | None = None
         self._entered = False
         self.save(obj)
         if self._result is not None and not self._parts:
             return self._result
         parts: list[Any] = [*self._parts, tuple(self._result or ())]
-        return Node("pickle", parts, data=written.getvalue())
+        return Node("pickle", parts, data=self._written.getvalue())
 
     def persistent_id(self, obj: Any) -> int | None:
+        """Cuts out every object that the subject refers to, for the walk to visit."""
         if not self._entered:  # the subject itself
             self._entered = True
             return None
@@ -100,10 +151,47 @@ class KeyPickler(dill.Pickler):
             return []
         iterator = iter(iterator)
         declared = len(self._subject) if isinstance(self._subject, Sized) else 0
-        items, size = list(itertools.islice(iterator, declared)), 0
+        items = list(itertools.islice(iterator, declared))
+        size = 0
         for item in iterator:
             items.append(item)
             size += sum(map(sys.getsizeof, item if type(item) is tuple else [item]))
             if len(items) > declared + _MOST_ITEMS or size > _MOST_ITEM_BYTES:
                 raise UnhashableError("its __reduce__ yields items without end")
         return items
+
+
+def _work_out(deferred: Deferred, scope: Scope) -> Any:
+    return deferred.rule(deferred.target, deferred.detail, scope)
+
+
+def _choose_rule(cls: type) -> Rule:
+    if cls in PLAIN:
+        return registry.built_in_rule(cls)
+    if registry.users_rule(cls):
+        return _apply_users_rule
+    rule = registry.built_in_rule(cls)
+    if cls is not FunctionType:
+        for amend in registry.amendments:
+            rule = amend(cls, rule)
+    return rule
+
+
+def _apply_users_rule(obj: Any, scope: Scope) -> Node:
+    cls = type(obj)
+    function = registry.users_rule(cls)
+    assert function is not None
+    value = function(obj)
+    if any(_is_or_is_bound_to(item, obj) for item in _items(value)):
+        raise UnhashableError("its rule returns the object itself, which says nothing about it")
+    return labelled(kinds.RULED, {"class": cls, "": value}, name=cls.__name__)
+
+
+def _items(value: Any) -> Iterable[Any]:
+    if type(value) is dict:
+        return value.values()
+    return value if type(value) in (list, tuple) else [value]
+
+
+def _is_or_is_bound_to(item: Any, obj: Any) -> bool:
+    return item is obj or (type(item) is MethodType and item.__self__ is obj)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ..tables import ById
 from .node import Node
 
 
@@ -17,32 +16,21 @@ class Pin(NamedTuple):
     stand_in: tuple[Any, ...]  # empty, or the one value that the user gave
 
 
-pins: dict[int, Pin] = {}
-# Containers keyed by a stand-in. The bulk paths must not swallow these.
+_table = ById[Pin]()
+pins = _table.values  # by id
+# The ids of containers that are keyed by a stand-in. The bulk paths must not swallow these.
 replaced_containers: set[int] = set()
-_keepers: dict[int, Any] = {}
 
 
 def remember(obj: Any, pin: Pin) -> None:
-    ident = id(obj)
-    # The entry must go before the id can be reused: watch the object, or keep it alive.
-    try:
-        _keepers[ident] = weakref.ref(obj, _forgetter(ident))
-    except TypeError:
-        _keepers[ident] = obj
     if pin.stand_in and type(obj) in (list, tuple, dict):
-        replaced_containers.add(ident)
-    pins[ident] = pin
+        replaced_containers.add(id(obj))
+    _table.set(obj, pin)
 
 
-def forget(ident: int) -> None:
-    pins.pop(ident, None)
-    replaced_containers.discard(ident)
-    _keepers.pop(ident, None)
-
-
-def _forgetter(ident: int) -> Callable[[Any], None]:
-    return lambda _: forget(ident)
+def forget(obj: Any) -> None:
+    replaced_containers.discard(id(obj))
+    _table.remove(obj)
 
 
 def has_stand_in(obj: Any) -> bool:

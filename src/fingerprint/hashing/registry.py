@@ -6,12 +6,8 @@ import abc
 import functools
 import importlib
 from collections.abc import Callable
-from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from . import kinds
-from .errors import UnhashableError
-from .node import Node, labelled
 from .scalars import SCALARS
 
 if TYPE_CHECKING:
@@ -23,6 +19,9 @@ R = TypeVar("R", bound=Rule)
 F = TypeVar("F", bound=Callable[[Any], Any])
 
 PLAIN = SCALARS | {list, tuple, dict, set, frozenset}
+
+# Each may replace the built-in rule for a class, once for each key.
+amendments: list[Callable[[type, Rule], Rule]] = []
 
 _built_in: dict[type | str, Rule] = {}
 _users: dict[type, Callable[[Any], Any]] = {}
@@ -97,8 +96,9 @@ def built_in_rule(cls: type) -> Rule:
         if base not in _built_in:
             package = str(base.__module__).partition(".")[0]
             load_rules(package)
-            if found := _built_in.get(f"{package}.{base.__name__}", _built_in.get(base.__name__)):
-                return found
+            for name in (f"{package}.{base.__name__}", base.__name__):
+                if name in _built_in:
+                    return _built_in[name]
         if base in _built_in:
             return _built_in[base]
     raise AssertionError("the built-in rules are not loaded")
@@ -106,28 +106,3 @@ def built_in_rule(cls: type) -> Rule:
 
 def load_rules_for(cls: type) -> None:
     built_in_rule(cls)
-
-
-def find_rule(cls: type) -> Rule:
-    if cls in PLAIN or (cls is FunctionType and not _users):
-        return _built_in[cls]
-    function = users_rule(cls)
-    if function is None:
-        return built_in_rule(cls)
-
-    def apply(obj: Any, scope: Scope) -> Node:
-        value = function(obj)
-        items = (
-            value.values()
-            if type(value) is dict
-            else value
-            if type(value) in (list, tuple)
-            else [value]
-        )
-        if any(
-            item is obj or (type(item) is MethodType and item.__self__ is obj) for item in items
-        ):
-            raise UnhashableError("its rule returns the object itself, which says nothing about it")
-        return labelled(kinds.RULED, {"class": cls, "": value}, name=cls.__name__)
-
-    return apply

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from operator import countOf
 from typing import Any
 
-from xxhash import xxh3_128, xxh3_128_digest
+from xxhash import xxh3_128_digest
 
 from .node import Node
 
@@ -18,7 +18,8 @@ SCALARS = NUMBERS | TEXT
 LONGEST_INLINE = 4096
 # Long lists are encoded in runs that stay in the processor's cache.
 RUN = 8192
-_CHILD = ()
+# In a node's own bytes, the place of a value that has a node of its own.
+CHILD = ()
 
 
 def encode(value: Any) -> bytes:
@@ -55,43 +56,33 @@ def all_inline(values: Sequence[Any], types: set[type]) -> bool:
     return max(map(len, text)) <= LONGEST_INLINE
 
 
-def _split(values: Sequence[Any], start: int, children: list[int]) -> Sequence[Any]:
+def without_children(values: Sequence[Any], start: int, children: list[int]) -> Sequence[Any]:
     """The values with a marker in place of each child, whose positions go to `children`."""
-    if len(values) > 64 and all_inline(values, types_of(values)):
-        return values
+    if len(values) > 64:
+        types = types_of(values)
+        if all_inline(values, types):
+            return values
+        if types.isdisjoint(SCALARS):
+            children += range(start, start + len(values))
+            return [CHILD] * len(values)
     inline = list(values)
     for n, value in enumerate(values):
         cls = type(value)
         if cls not in NUMBERS and (cls not in TEXT or len(value) > LONGEST_INLINE):
-            inline[n] = _CHILD
+            inline[n] = CHILD
             children.append(start + n)
     return inline
 
 
-def begin(node: Node) -> None:
-    """Digest what a node holds itself, and find the values that need nodes of their own."""
-    values = node.values
-    node.children = children = list[int]()
-    head = (node.kind, node.data, node.labels and list(node.labels), len(values))
-    if node.unordered:
-        inline = _split(values, 0, children)
-        node.own = xxh3_128_digest(encode(head) + b"".join(sorted(map(encode, inline))))
-    elif len(values) <= RUN:
-        node.own = xxh3_128_digest(encode(head) + encode(_split(values, 0, children)))
-    else:
-        state = xxh3_128(encode(head))
-        for start in range(0, len(values), RUN):
-            state.update(encode(_split(values[start : start + RUN], start, children)))
-        node.own = state.digest()
-
-
 def combine(node: Node, digests: Iterable[bytes]) -> bytes:
     """The digest of a node whose children have these digests."""
-    return xxh3_128_digest(b"".join([node.own, *(sorted(digests) if node.unordered else digests)]))
+    if node.unordered:
+        digests = sorted(digests)
+    return xxh3_128_digest(node.own + b"".join(digests))
 
 
 def leaf(kind: str, data: Any, **fields: Any) -> Node:
-    """A finished node with no parts, as `begin` would digest it."""
+    """A finished node with no parts, as the pickler would digest it."""
     digest = xxh3_128_digest(encode((kind, data, None, 0)) + _NO_VALUES)
     return Node(kind, data=data, own=digest, digest=digest, **fields)
 

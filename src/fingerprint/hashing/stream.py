@@ -6,10 +6,11 @@ result depends neither on how the bytes arrive nor on how many threads did the w
 
 from __future__ import annotations
 
+import concurrent.futures.thread
+import math
 import os
-import threading
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 from xxhash import xxh3_128, xxh3_128_digest
 
@@ -18,8 +19,6 @@ BLOCK = 1 << 20
 WINDOW = 4 * BLOCK
 _BLOCKS_PER_THREAD = 3
 _MOST_THREADS = 8
-
-T = TypeVar("T")
 
 
 class Stream:
@@ -45,7 +44,7 @@ class Stream:
         count, self._filled = divmod(len(view), BLOCK)
         if count:
             blocks = [view[n * BLOCK : (n + 1) * BLOCK] for n in range(count)]
-            self._blocks.update(b"".join(in_threads(xxh3_128_digest, blocks)))
+            self._blocks.update(_block_digests(blocks))
         self._partial.update(view[count * BLOCK :])
 
     def digest(self) -> bytes:
@@ -62,33 +61,25 @@ def digest_of(buffer: Any) -> bytes:
     return stream.digest()
 
 
-def in_threads(work: Callable[[T], bytes], blocks: Sequence[T]) -> list[bytes]:
-    """Map over blocks on several cores. The threads end here, so forking stays safe."""
-    count = min(len(blocks) // _BLOCKS_PER_THREAD, _MOST_THREADS)
-    if count < 2 or (count := min(count, _cores())) < 2:
-        return list(map(work, blocks))
-    digests = [b""] * len(blocks)
-    todo = list(reversed(range(len(blocks))))
+def _block_digests(blocks: Sequence[memoryview]) -> bytes:
+    """Hash blocks on several cores. The threads end here, so forking stays safe."""
+    threads = min(len(blocks) // _BLOCKS_PER_THREAD, _MOST_THREADS)
+    if threads > 1:
+        threads = min(threads, _cores())
+    if threads < 2:
+        return _in_turn(blocks)
+    size = math.ceil(len(blocks) / threads)
+    first, *others = [blocks[start : start + size] for start in range(0, len(blocks), size)]
+    with concurrent.futures.ThreadPoolExecutor(len(others)) as pool:
+        try:
+            later = pool.map(_in_turn, others)
+        except RuntimeError:  # no thread can start once the main one has ended
+            later = map(_in_turn, others)
+        return _in_turn(first) + b"".join(later)
 
-    def drain() -> None:
-        while True:
-            try:
-                n = todo.pop()
-            except IndexError:
-                return
-            digests[n] = work(blocks[n])
 
-    helpers = [threading.Thread(target=drain, daemon=True) for _ in range(count - 1)]
-    for helper in helpers:
-        helper.start()
-    try:
-        drain()
-    finally:
-        todo.clear()
-        for helper in helpers:
-            helper.join()
-    # A block whose thread failed is done again here, where the error reaches the caller.
-    return [digest or work(block) for digest, block in zip(digests, blocks, strict=True)]
+def _in_turn(blocks: Sequence[memoryview]) -> bytes:
+    return b"".join(map(xxh3_128_digest, blocks))
 
 
 def _cores() -> int:

@@ -11,11 +11,11 @@ from typing import Any
 from . import cycles, kinds
 from .blame import blame
 from .errors import UnhashableError
-from .limits import EndlessError, Limits
-from .node import Deferred, Editor, IfReadable, Ignoring, Node, labelled
+from .limits import DEEPEST, RECIPES, EndlessError, Limits
+from .node import Deferred, Editor, Hidden, IfReadable, Ignoring, Node, labelled
 from .pickler import KeyPickler
 from .pins import Pin, pins
-from .scalars import begin, combine, leaf
+from .scalars import combine, leaf
 
 _BARE = frozenset({list, tuple, dict})
 
@@ -26,31 +26,39 @@ class Scope:
     def __init__(self, walk: Walk, ordered: bool, ignored: frozenset[Hashable]) -> None:
         self.ordered = ordered  # the order of a dict counts
         self.ignored = ignored  # captured variables to leave out
-        self.editors: list[Editor] = [item for item in ignored if callable(item)]
+        self.editors: list[Editor] = [item for item in ignored if callable(item)] if ignored else []
         if walk.editor:
             self.editors.append(walk.editor)
         self.revealed = walk.revealed
         self.pickler = walk.pickler
+        self.notes = walk.notes
         self.nodes: dict[Hashable, Node] = {}
         self._upsets = walk.upsets
+        self._frames = walk.frames
 
     def start_again(self) -> None:
         """Say that what the walk has read so far may have changed."""
         self._upsets.append(True)
 
+    def way(self) -> list[Node]:
+        """The nodes above the object that is being described."""
+        return [frame.node for frame in self._frames]
+
 
 class _Frame:
-    __slots__ = ("depth", "low", "next", "node", "optional", "scope")
+    __slots__ = ("depth", "low", "node", "optional", "position", "scope", "todo")
 
     def __init__(self, node: Node, scope: Scope, depth: int, optional: bool) -> None:
-        self.node, self.scope, self.optional = node, scope, optional
-        self.next = 0  # the child to visit
+        self.node = node
+        self.scope = scope
+        self.optional = optional
+        self.todo = iter(node.children)
+        self.position = 0  # of the part being visited
         self.depth = depth  # its place among the unfinished nodes
         self.low = depth + 1  # the earliest unfinished node that it reaches
 
     def edge(self) -> tuple[Node, int]:
-        """The part being visited."""
-        return self.node, self.node.children[self.next - 1]
+        return self.node, self.position
 
 
 class Walk:
@@ -78,7 +86,8 @@ class Walk:
         self.upsets: list[bool] = []
         self._scopes: dict[tuple[bool, frozenset[Hashable]], Scope] = {}
         self._alive: list[Any] = []  # nodes are found by id, which must not be reused
-        self._frames: list[_Frame] = []
+        self.frames: list[_Frame] = []
+        self.notes: dict[Any, Any] = {}  # what rules work out once for each walk
         self._unfinished: list[Node] = []
         self._places: dict[Node, int] = {}
         self._limits = Limits()
@@ -89,19 +98,10 @@ class Walk:
     def run(self, obj: Any, ordered: bool) -> Node:
         top = Node(kinds.TOP, [obj], labels=[""])
         top.children = [0]
-        frames = self._frames
-        frames.append(_Frame(top, self._scope(ordered, frozenset()), -1, False))
-        while True:
-            frame = frames[-1]
-            if frame.next == len(frame.node.children):
-                if frame.node is top:
-                    break
-                self._pop()
-                continue
-            position = frame.node.children[frame.next]
-            frame.next += 1
+        self.frames.append(_Frame(top, self._scope(ordered, frozenset()), -1, False))
+        while self.frames:
             try:
-                frame.node.values[position] = self._visit(frame.node.values[position], frame)
+                self._advance()
             except MemoryError:
                 raise
             except Exception as error:
@@ -110,6 +110,23 @@ class Walk:
             self._check_failures(top)
         root: Node = top.values[0]
         return root
+
+    def _advance(self) -> None:
+        """Go on until the stack is empty, or a part cannot be read."""
+        frames, visit = self.frames, self._visit
+        while frames:
+            frame = frames[-1]
+            values = frame.node.values
+            for position in frame.todo:
+                value = values[position]
+                if type(value) is Node and value.digest:
+                    continue
+                frame.position = position
+                values[position] = visit(value, frame)
+                if frames[-1] is not frame:
+                    break
+            else:
+                self._pop()
 
     def _scope(self, ordered: bool, ignored: frozenset[Hashable]) -> Scope:
         if (ordered, ignored) not in self._scopes:
@@ -133,13 +150,16 @@ class Walk:
                 continue
             ident = (value.rule, id(value.target), value.detail) if cls is Deferred else id(value)
             known = scope.nodes.get(ident)
+            if known is not None and known.digest and not aliases:
+                return known
             if known is not None and (known.digest or known in self._places):
                 value = known
                 break
             aliases.append((scope, ident))
             self._alive.append(value)
             self._subject = subject = value.target if cls is Deferred else value
-            value = self._describe(value, scope)
+            pin = pins.get(id(value))
+            value = (pin and self._pinned(value, pin, scope)) or self.pickler.describe(value, scope)
         node: Node = value
         for owner, alias in aliases:
             owner.nodes[alias] = node
@@ -147,26 +167,23 @@ class Walk:
             self.subjects.setdefault(node, subject)
         if node.digest:
             return node
-        if (place := self._places.get(node)) is not None:
-            parent.low = min(parent.low, place)
+        if node in self._places:
+            parent.low = min(parent.low, self._places[node])
             return node
-        self._note(node, subject)
+        if node.mentions:
+            self.mentions |= node.mentions
+        if node.hides:
+            self._reveal(node, node.hides, subject)
         for editor in scope.editors:
             editor(node, subject)
-        begin(node)
-        self._limits.read(node, subject)
+        self.pickler.digest_node(node)
+        if self._limits.is_deep:
+            self._limits.read(node, subject)
         if node.children:
             self._push(node, scope, optional)
         else:
             node.digest = node.own
         return node
-
-    def _describe(self, value: Any, scope: Scope) -> Any:
-        if type(value) is Deferred:
-            return value.rule(value.target, value.detail, scope)
-        if pins and (pin := pins.get(id(value))) and (node := self._pinned(value, pin, scope)):
-            return node
-        return self.pickler.describe(value, scope)
 
     def _pinned(self, obj: Any, pin: Pin, scope: Scope) -> Node | None:
         if not pin.stand_in and (self.revealed & pin.hidden):
@@ -180,34 +197,37 @@ class Walk:
         self.hidden |= pin.hidden
         return pin.held if scope.ordered else pin.bare
 
-    def _note(self, node: Node, subject: Any) -> None:
-        if node.mentions:
-            self.mentions |= node.mentions
-        if node.hides:
-            self.hidden.update(node.hides)
-            if self.revealed:
-                for name in sorted(self.revealed.intersection(node.hides)):
-                    label = f".{name}" if name.isidentifier() else name
-                    node.add(label, node.hides[name](subject))
+    def _reveal(self, node: Node, hides: Hidden, subject: Any) -> None:
+        self.hidden.update(hides)
+        if not self.revealed.isdisjoint(hides):
+            for name in sorted(self.revealed.intersection(hides)):
+                label = f".{name}" if name.isidentifier() else name
+                node.add(label, hides[name](subject))
 
     def _push(self, node: Node, scope: Scope, optional: bool) -> None:
-        self._limits.enter(node, len(self._frames))
+        if len(self.frames) > DEEPEST:
+            raise EndlessError(f"it is nested more than {DEEPEST:,} levels deep")
+        if node.kind in RECIPES:
+            self._limits.enter_recipe()
         self._places[node] = depth = len(self._unfinished)
         self._unfinished.append(node)
-        self._frames.append(_Frame(node, scope, depth, optional))
+        self.frames.append(_Frame(node, scope, depth, optional))
 
     def _pop(self) -> None:
-        frame = self._frames.pop()
+        frame = self.frames.pop()
+        if not self.frames:  # the top, which only holds the root
+            return
         node = frame.node
-        self._limits.leave(node)
-        if frame.low < frame.depth:
-            self._frames[-1].low = min(self._frames[-1].low, frame.low)
-        elif frame.low == frame.depth:
-            cycles.seal(self._release(frame.depth))
-        else:
+        if node.kind in RECIPES:
+            self._limits.leave_recipe()
+        if frame.low > frame.depth:
             del self._places[self._unfinished.pop()]
             values = node.values
             node.digest = combine(node, [values[n].digest for n in node.children])
+        elif frame.low == frame.depth:
+            cycles.seal(self._release(frame.depth))
+        else:
+            self.frames[-1].low = min(self.frames[-1].low, frame.low)
 
     def _release(self, depth: int) -> list[Node]:
         nodes = self._unfinished[depth:]
@@ -218,11 +238,11 @@ class Walk:
 
     def _recover(self, error: Exception) -> None:
         """Raise, or leave a mark in the place of an object that may go unread."""
-        frame, culprit = self._frames[-1], self._subject
+        frame, culprit = self.frames[-1], self._subject
         node, position = frame.edge()
         optional = frame.optional or (node, position) in self._optional
         if isinstance(error, EndlessError) or not (optional or self.lenient):
-            raise blame(error, culprit, self.name, [frame.edge() for frame in self._frames])
+            raise blame(error, culprit, self.name, [frame.edge() for frame in self.frames])
         mark = leaf(kinds.UNREADABLE, None if optional else id(culprit))
         node.values[position] = mark
         self._failures[mark] = error, culprit

@@ -13,11 +13,22 @@ from ..hashing import kinds
 from ..hashing.errors import UnhashableError
 from ..hashing.node import Hidden, IfReadable, Node, attributes, labelled
 from ..hashing.pickler import KeyPickler, Reduced
+from ..hashing.reflection import BY_NAME
 from ..hashing.registry import rule
 from ..hashing.walk import Scope
 from ..origins.libraries import global_name, library_of_module
+from .layouts import Layout
 from .own_reads import read_by_own_methods
-from .reading import COPIED, is_tokenizer, own_tokenizer_state, reader, slots_of, state_of
+from .reading import (
+    COPIED,
+    instance_dict,
+    is_tokenizer,
+    own_tokenizer_state,
+    reader,
+    slots_of,
+    state_of,
+)
+from .sentinels import is_marker_class, tell_apart
 
 _PICKLE_HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs__")
 _ANY_ATTRIBUTE = ("__dict__", "vars", "getattr")
@@ -27,10 +38,19 @@ _POINTER = 8 if sys.maxsize > 2**32 else 4
 
 @rule(object)
 def instance(obj: Any, scope: Scope) -> Any:
-    if issubclass(type(obj), enum.Enum):
+    cls = type(obj)
+    if cls not in scope.notes:
+        scope.notes[cls] = Layout(cls) if _is_simple(cls) else None
+    if layout := scope.notes[cls]:
+        state = dict(instance_dict(obj))
+        if state and "__wrapped__" not in state:
+            return layout.node(state, scope)
+    if issubclass(cls, enum.Enum):
         return _enum_member(obj)
-    if _is_plain(type(obj)):
-        return described(obj, state_of(obj))
+    if layout or _is_plain(cls):
+        node = described(obj, state_of(obj))
+        is_sentinel = len(node.values) == 1 and is_marker_class(cls)
+        return tell_apart(obj, node, scope) if is_sentinel else node
     recipe = scope.pickler.take_apart(obj)
     if isinstance(recipe, str):
         return _singleton(obj, recipe)
@@ -64,6 +84,8 @@ def described(
         read = read_by_own_methods(cls)
         if kind == kinds.REDUCED and not read.isdisjoint(_ANY_ATTRIBUTE):
             read = set(hidden)
+        elif BY_NAME in read:
+            read |= {name for name in hidden if name.isidentifier() and not name.startswith("__")}
         for name in sorted(hidden.keys() & read):
             kept[name] = hidden.pop(name)(obj)
     parts = {"class": cls, **attributes(kept)}
@@ -92,6 +114,13 @@ def _enum_member(member: enum.Enum) -> Node:
     return labelled("enum", parts | attributes(extra), name=type(member).__name__, public=public)
 
 
+def _is_simple(cls: type) -> bool:
+    """Whether an instance is its dict, with no rule for any item in it."""
+    if issubclass(cls, enum.Enum):
+        return False
+    return _is_plain(cls) and not slots_of(cls) and not is_tokenizer(cls)
+
+
 def _is_plain(cls: type) -> bool:
     """Whether attributes are all there is: no pickling hook and no state in C."""
     if cls in copyreg.dispatch_table or cls.__itemsize__:
@@ -112,8 +141,10 @@ def _reduced(obj: Any, recipe: Reduced) -> Node:
     elif issubclass(cls, list) and cls.__iter__ is not list.__iter__:
         recipe = recipe._replace(items=list(list.__iter__(obj)) or recipe.items)
     state = recipe.state
-    if type(state) is tuple and len(state) == 2 and _named(state[1]) and _named(state[0] or {}):
-        state = {**(state[0] or {}), **state[1]} if slots_of(cls) else state
+    if type(state) is tuple and len(state) == 2 and slots_of(cls):
+        in_dict, in_slots = state
+        if _named(in_slots) and _named(in_dict or {}):
+            state = {**(in_dict or {}), **in_slots}
     saved = state if _named(state) and _names_attributes(state, actual) else {}
     # Pickling may leave out or blank an attribute that decides the output, such as a model that
     # is loaded again by path. It counts if code reads it, unless it is a live handle.

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..bytecode.summary import Summary, summarise
+from ..hashing.reflection import BY_NAME
 from ..origins.libraries import library_of_class, library_of_namespace
 
 # These build, save or show the object, and do not show that an attribute decides a result.
@@ -18,7 +19,10 @@ _LIFE_CYCLE = frozenset(
 
 
 def read_by_own_methods(cls: type) -> set[str]:
-    """Also "vars" or "getattr", if a method that lets `self` go uses one of those."""
+    """Also "vars" or "getattr", if a method that lets `self` go uses one of those.
+
+    And BY_NAME, if one reads `self` by names that it computes.
+    """
     if library_of_class(cls):
         return set()
     return {
@@ -35,7 +39,10 @@ def read_by_own_methods(cls: type) -> set[str]:
 
 def _reads(summary: Summary) -> set[str]:
     by_name = summary.names & {"vars", "getattr"} if () in summary.first else frozenset[str]()
-    return {path[0] for path in summary.first if path} | by_name
+    reads = {path[0] for path in summary.first if path} | by_name
+    if any(opening.path == ("self",) for opening in summary.openings):
+        reads.add(BY_NAME)
+    return reads
 
 
 def _functions(member: Any) -> Iterator[types.FunctionType]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import datetime
 from typing import Any
 
 from ...hashing import kinds
 from ...hashing.node import Node
-from ...hashing.registry import rule
+from ...hashing.pins import pins
+from ...hashing.registry import rule, users_rule
 from ...hashing.scalars import NUMBERS, SCALARS, all_inline, encode, encode_column, types_of
 from ...hashing.stream import WINDOW, Stream, digest_of
 from ...hashing.walk import Scope
@@ -14,6 +16,8 @@ from ..instances import instance, with_attributes
 from .columns import SHORTEST, digest_columns
 
 SMALLEST_VOCABULARY = 1000
+# Ids count up from about zero, with gaps for tokens that are reserved or kept elsewhere.
+_LEAST_SHARE_OF_IDS = 0.9
 
 
 @rule(*NUMBERS)
@@ -44,10 +48,29 @@ def sequence(value: list[Any] | tuple[Any, ...], scope: Scope) -> Any:
         return instance(value, scope)
     node = Node(cls.__name__, value)
     items = node.values
-    nested = len(items) >= SHORTEST and not {type(items[0]), type(items[-1])} <= SCALARS
-    if nested and (digest := digest_columns(items, scope.ordered)):
+    if len(items) < SHORTEST:
+        return node
+    ends = {type(items[0]), type(items[-1])}
+    if not ends <= SCALARS and (digest := digest_columns(items, scope.ordered)):
         return Node(cls.__name__, data=digest, bulk=items)
+    if datetime.date in ends:
+        node.values = _with_date_nodes(items, scope)
     return node
+
+
+def _with_date_nodes(items: list[Any], scope: Scope) -> list[Any]:
+    """A column of dates repeats few values, each in many objects. Those are described once."""
+    if not types_of(items) <= {datetime.date, type(None)}:
+        return items
+    if pins and not pins.keys().isdisjoint(map(id, items)):
+        return items
+    if users_rule(datetime.date):
+        return items
+    nodes = scope.notes.setdefault("dates", {None: None})
+    for day in set(items).difference(nodes):
+        nodes[day] = node = scope.pickler.describe(day, scope)
+        scope.pickler.finish(node, ())
+    return list(map(nodes.__getitem__, items))
 
 
 @rule(set, frozenset)
@@ -69,8 +92,9 @@ def dict_node(value: dict[Any, Any], ordered: bool, items_ordered: bool = True) 
     value = dict.copy(value)  # another thread may be writing to it
     keys, items = list(value), list(value.values())
     key_types = types_of(keys)
-    if len(keys) >= SMALLEST_VOCABULARY and (found := _vocabulary(value, keys, key_types, items)):
-        return found
+    if len(keys) >= SMALLEST_VOCABULARY:
+        if found := _vocabulary(value, keys, key_types, items, ordered):
+            return found
     named = all_inline(keys, key_types)
     if not ordered:
         if not named:
@@ -79,7 +103,8 @@ def dict_node(value: dict[Any, Any], ordered: bool, items_ordered: bool = True) 
         items = list(map(value.__getitem__, keys))
     if len(keys) >= SHORTEST and not (named and type(items[0]) in SCALARS):
         of_keys = digest_columns(keys, True)
-        if of_items := of_keys and digest_columns(items, items_ordered):
+        of_items = digest_columns(items, items_ordered) if of_keys else None
+        if of_items:
             return Node(kinds.DICT, data=(of_keys, of_items), bulk=(keys, items))
     if named:
         return Node(kinds.DICT, items, labels=keys, keyed=True)
@@ -90,10 +115,17 @@ def _entry(key: Any, value: Any) -> Node:
     return Node(kinds.ENTRY, [key, value], labels=[".key", ".value"])
 
 
+def _are_token_ids(in_order: list[int]) -> bool:
+    return in_order[0] >= 0 and len(in_order) >= _LEAST_SHARE_OF_IDS * in_order[-1]
+
+
 def _vocabulary(
-    value: dict[Any, Any], keys: list[Any], key_types: set[type], items: list[Any]
+    value: dict[Any, Any], keys: list[Any], key_types: set[type], items: list[Any], ordered: bool
 ) -> Node | None:
-    """Tokens and their ids, in order of id: Rust tokenizers hand them out in random order."""
+    """Tokens and their ids, in order of id: Rust tokenizers hand them out in random order.
+
+    Where order counts, other numbers take this form only if they are in that order already.
+    """
     item_types, tokens = types_of(items), ({str}, {bytes})
     forward = key_types in tokens and item_types == {int}
     if not forward and not (key_types == {int} and item_types in tokens):
@@ -103,6 +135,8 @@ def _vocabulary(
     if len(set(items)) < len(items):
         return None
     if in_order != ids:
+        if ordered and not _are_token_ids(in_order):
+            return None
         keys = sorted(keys, key=value.__getitem__) if forward else in_order
         items = in_order if forward else list(map(value.__getitem__, keys))
     dense = in_order[-1] - in_order[0] == len(ids) - 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import collections
+import dataclasses
 import gc
 import os
 import sys
@@ -16,9 +17,11 @@ from ...hashing.node import Node, attributes, labelled
 from ...hashing.registry import rule
 from ...hashing.stream import digest_of
 from ...hashing.walk import Scope
-from ...origins.libraries import library_of_class
+from ...origins.libraries import global_name, is_native, library_of_class, library_of_module
 from ..instances import described, instance, with_attributes
 from ..reading import state_of
+
+_SHOWN = frozenset({""})
 
 
 @rule(types.EllipsisType, types.NotImplementedType)
@@ -54,7 +57,9 @@ def ordered_dict(value: collections.OrderedDict[Any, Any], scope: Scope) -> Any:
     items = dict(collections.OrderedDict.items(value))
     # Order is the point of this type, so it counts even in a vocabulary.
     node = labelled("OrderedDict", {"": items, "order": list(items) if len(items) > 256 else None})
-    return with_attributes(value, (collections.OrderedDict,) * (not vars(value)), node)
+    if vars(value):  # unlike a dict, it takes attributes without being subclassed
+        return with_attributes(value, (), node)
+    return with_attributes(value, collections.OrderedDict, node)
 
 
 @rule(collections.defaultdict)
@@ -93,14 +98,25 @@ def namespace(value: Any, scope: Scope) -> Node:
 def quantity(value: Any, scope: Scope) -> Any:
     """As text, which a diff can show."""
     cls = type(value)
-    if cls.__module__ not in ("datetime", "decimal") or library_of_class(cls) is None:
+    is_standard = is_native(cls) or library_of_class(cls) is not None
+    if cls.__module__ not in ("datetime", "decimal") or not is_standard:
         return instance(value, scope)
     parts = {"": str(value)}
     if cls.__name__ == "Decimal":  # its own text follows the context's choice of "e" or "E"
         parts[""] = parts[""].upper()
     elif hasattr(cls, "tzinfo"):
         parts = {"": str(value.replace(tzinfo=None)), ".tzinfo": value.tzinfo, ".fold": value.fold}
-    return labelled(cls.__name__, parts, public=frozenset({""}))
+    return labelled(cls.__name__, parts, public=_SHOWN)
+
+
+@rule("builtins.sentinel")
+def named_sentinel(value: Any, scope: Scope) -> Any:
+    """Since 3.15. dill takes each of these for a marker of dataclasses."""
+    if value is dataclasses.MISSING:  # every dataclass holds it, and its key is settled
+        return instance(value, scope)
+    library = library_of_module(value.__module__)
+    name = global_name(value.__module__, value.__name__, library)
+    return Node("sentinel", data=name, name=name)
 
 
 @rule("fractions.Fraction")

@@ -12,6 +12,7 @@ from typing import Any
 from ...hashing import kinds
 from ...hashing.graph import build
 from ...hashing.node import Deferred, Node, attributes, labelled
+from ...hashing.reflection import MEMBER_ORDER
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ...origins.libraries import Library, global_name, is_native, library_of_class
@@ -65,7 +66,8 @@ def describe_class(cls: type, derived: Callable[[str], bool] = lambda name: Fals
     if declarative and metaclass_library:  # it may end up in a schema or a prompt
         members["__doc__"] = DESCRIPTION["__doc__"](cls)
     parts = {"metaclass": type(cls), **attributes(members)}
-    node = labelled(kinds.CLASS, parts, data=cls.__name__, name=cls.__name__, hides=_HIDDEN)
+    hides = {**_HIDDEN, MEMBER_ORDER: lambda _: list(members)}
+    node = labelled(kinds.CLASS, parts, data=cls.__name__, name=cls.__name__, hides=hides)
     for base in cls.__bases__:
         node.add("base", base)
     return node

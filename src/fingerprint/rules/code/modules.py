@@ -13,6 +13,7 @@ from ...bytecode.usage import Paths
 from ...hashing import kinds
 from ...hashing.node import Deferred, IfReadable, Node, attributes, labelled
 from ...hashing.pins import has_stand_in
+from ...hashing.reflection import VARIABLE_ORDER
 from ...hashing.registry import PLAIN, rule
 from ...hashing.walk import Scope
 from ...origins.libraries import (
@@ -26,7 +27,8 @@ from ..files import File
 from ..traces import TRACES
 from .attributes import assigned, grouped, narrowed, view
 from .hooks import package_state
-from .patches import is_patch, patches
+from .patches import patches
+from .replacements import is_replaced
 
 _BOOKKEEPING = frozenset(
     "__name__ __doc__ __file__ __cached__ __loader__ __spec__ __package__ __path__ __builtins__ "
@@ -73,7 +75,8 @@ def whole_namespace(namespace: dict[str, Any], detail: None, scope: Scope) -> No
         and not (notebook and _is_history(name))
         and name not in TRACES.module_variables
     }
-    return labelled(kinds.MODULE, attributes(state), hides=_HIDDEN)
+    hides = {**_HIDDEN, VARIABLE_ORDER: lambda _: list(state)}
+    return labelled(kinds.MODULE, attributes(state), hides=hides)
 
 
 def _is_history(name: str) -> bool:
@@ -107,10 +110,8 @@ def variable(namespace: Mapping[str, Any], name: str, paths: Paths) -> Any:
     value = namespace[name]
     if type(value).__name__ == "lazy_import":
         value = value.resolve()
-    if (
-        name == "__name__" and type(value) is str and value == "__mp_main__"
-    ):  # the main script, in a spawned process
-        return "__main__"
+    if name == "__name__" and type(value) is str and value == "__mp_main__":
+        return "__main__"  # the main script, in a spawned process
     return narrowed(value, paths)
 
 
@@ -119,7 +120,7 @@ def set_by_project(
 ) -> Iterator[tuple[str, Any]]:
     """What code reads from a library's module that the library's version does not settle.
 
-    Only values that no lazy import can bring: settings, and project code patched in.
+    Only values that no lazy import can bring: settings, and what was patched in.
     """
     for name, rest in grouped(paths).items():
         value = namespace.get(name)
@@ -134,14 +135,14 @@ def set_by_project(
                 yield from ((f".{name}{k}", v) for k, v in set_by_project(inner, rest, other))
         elif value is not None and type(value) in PLAIN:
             yield f".{name}", IfReadable(value)
-        elif _counts(value):
+        elif _counts(namespace, name, value, library):
             yield f".{name}", value
 
 
-def _counts(value: Any) -> bool:
+def _counts(namespace: Mapping[str, Any], name: str, value: Any, library: Library) -> bool:
     if issubclass(type(value), type):
         return library_of_class(value) is None or bool(patches(value)) or has_stand_in(value)
-    return is_patch(value) or has_stand_in(value)
+    return has_stand_in(value) or is_replaced(namespace["__name__"], name, value, library)
 
 
 @rule("builtins.lazy_import")

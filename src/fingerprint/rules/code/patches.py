@@ -1,11 +1,19 @@
-"""Project code that has been put into a library."""
+"""Project code and mocks that have been put into a library's classes."""
 
 from __future__ import annotations
 
 import functools
+import sys
 import types
-from typing import Any
+from collections.abc import Collection, KeysView
+from typing import Any, NamedTuple
 
+from ...hashing import registry
+from ...hashing.node import Deferred, Node, labelled
+from ...hashing.walk import Scope
+from ...origins.libraries import is_native, library_of_class, library_of_module, namespace_of
+from ...tables import ById
+from ..reading import instance_dict
 from ..traces import TRACES
 from .attributes import project_function
 
@@ -20,30 +28,103 @@ _HOLDERS: dict[type, str] = {
 }
 
 
-# For each class: its members when last seen, their ids, and the names of the patches among them.
-_seen: dict[type, tuple[list[Any], list[int], list[str]]] = {}
+class _Seen(NamedTuple):
+    members: list[Any]  # kept, so that their ids are not reused
+    ids: list[int]
+    patched: list[str]
+
+
+_seen = ById[_Seen]()
 
 
 def patches(cls: type) -> dict[str, Any]:
     """The project's own methods on a library's class or its bases."""
     found: dict[str, Any] = {}
     for base in cls.__mro__:
-        if not base.__flags__ & _IMMUTABLE:
-            members = vars(base).copy()
-            ids = list(map(id, members.values()))
-            if base not in _seen or _seen[base][1] != ids:
-                names = [name for name, member in members.items() if is_patch(member)]
-                _seen[base] = list(members.values()), ids, names
-            for name in _seen[base][2]:
-                found.setdefault(f".{name}", members[name])
+        if base.__flags__ & _IMMUTABLE:
+            continue
+        members = vars(base).copy()
+        ids = list(map(id, members.values()))
+        seen = _seen.get(base)
+        if seen is None or seen.ids != ids:
+            names = [name for name, member in members.items() if is_patch(member)]
+            seen = _seen.set(base, _Seen(list(members.values()), ids, names))
+        for name in seen.patched:
+            found.setdefault(f".{name}", members[name])
     return dict(sorted(found.items()))
 
 
 def is_patch(member: Any) -> bool:
+    """Whether using this member of a class or module runs the project's code, or a mock."""
     if type(member) in _HOLDERS:
         member = getattr(member, _HOLDERS[type(member)])
-    if type(member) is not types.FunctionType or (function := project_function(member)) is None:
+    cls = type(member)
+    if function := project_function(member):
+        # Generated methods have globals of their own.
+        generated = function.__code__.co_filename.startswith(TRACES.generated_files)
+        return not (generated and function.__name__.startswith("__"))
+    if cls is types.FunctionType or issubclass(cls, type):
         return False
-    # Generated methods have globals of their own.
-    generated = function.__code__.co_filename.startswith(TRACES.generated_files)
-    return not (generated and function.__name__.startswith("__"))
+    if hasattr(cls, "__get__"):  # such as an accessor that the project registered with pandas
+        held = list(instance_dict(member).values())
+        return any(map(is_projects_class, [cls, *held]))
+    return callable(member) and is_projects_class(cls)
+
+
+def is_projects_class(cls: Any) -> bool:
+    """Also true of a mock's class, and false of one that a library made and did not export."""
+    if not issubclass(type(cls), type) or is_native(cls):
+        return False
+    if any(base.__name__ == "NonCallableMock" for base in cls.__mro__):
+        return True
+    return cls.__module__ in sys.modules and library_of_module(cls.__module__) is None
+
+
+def _with_patches(cls: type, rule: registry.Rule) -> registry.Rule:
+    """The rules for data leave the class out, so that a library's version does not count."""
+    if cls.__flags__ & _IMMUTABLE or not library_of_class(cls) or not (added := patches(cls)):
+        return rule
+
+    def unpatched(obj: Any, detail: None, scope: Scope) -> Any:
+        return rule(obj, scope)
+
+    def patched(obj: Any, scope: Scope) -> Any:
+        node = rule(obj, scope)
+        if type(node) is Node and any(part is cls for part in node.values):
+            return node
+        if type(node) is not Node or node.digest or node.labels is None or node.keyed:
+            node = labelled("patched", {"": Deferred(unpatched, obj)}, name=cls.__name__)
+        for label, member in added.items():
+            node.add(label, member)
+        return node
+
+    return patched
+
+
+registry.amendments.append(_with_patches)
+
+
+class _Exports(NamedTuple):
+    size: int  # of the module, when its classes were listed
+    classes: list[tuple[type, KeysView[str]]]  # each with a live view of its members' names
+
+
+_exports = ById[_Exports]()
+
+
+def patches_in_package(package: types.ModuleType, names: Collection[str]) -> dict[str, Any]:
+    """Patches with these names on a package's classes, whose instances its functions may return."""
+    namespace = namespace_of(package)
+    exports = _exports.get(package)
+    if exports is None or exports.size != len(namespace):
+        exported = [value for value in list(namespace.values()) if issubclass(type(value), type)]
+        bases = {id(base): base for cls in exported for base in cls.__mro__}.values()
+        classes = [(cls, vars(cls).keys()) for cls in bases if not cls.__flags__ & _IMMUTABLE]
+        exports = _exports.set(package, _Exports(len(namespace), classes))
+    found = {}
+    for cls, members in exports.classes:
+        if not members.isdisjoint(names):
+            for name in members & names:
+                if is_patch(member := vars(cls).get(name)) and library_of_class(cls):
+                    found[f"{cls.__name__}.{name}"] = member
+    return found

@@ -19,7 +19,9 @@ def model(value: Any, scope: Scope) -> Node:
 
 @rule("pydantic.Decorator")
 def decorator(value: Any, scope: Scope) -> Node:
-    return described(value, state_of(value), drop={"cls_ref"})
+    state = state_of(value)
+    state.pop("cls_ref", None)  # it holds the class's address
+    return described(value, state)
 
 
 @rule("pydantic.TypeAdapter")
