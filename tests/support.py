@@ -5,6 +5,7 @@ A program binds `obj`. `<<old ~ new>>` marks an edit, and `## name.py` starts an
 
 import contextlib
 import json
+import logging
 import os
 import re
 import subprocess
@@ -12,7 +13,11 @@ import sys
 import tempfile
 import textwrap
 import types
+import typing
+import warnings
+from logging.handlers import BufferingHandler
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -150,3 +155,46 @@ class Tally:
 
     def __fingerprint__(self):
         return "tally"
+
+
+class Run(typing.NamedTuple):
+    printed: list
+    misses: int
+    warnings: list
+
+
+def run_program(program, side=0, cached=True):
+    """Run a program in new globals, on the test's store. It reports values through `show`."""
+    printed, log, handler = [], logging.getLogger("fingerprint"), BufferingHandler(10**6)
+    module = sys.modules["program"] = types.ModuleType("program")
+    module.fp, module.show = fp, lambda *values: printed.append(repr(values))
+    level = log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        with (
+            mock.patch.dict(os.environ, FINGERPRINT_DISABLE="" if cached else "1"),
+            warnings.catch_warnings(record=True) as caught,
+        ):
+            warnings.simplefilter("always")
+            exec(compile(version_of(program, side), "program.py", "exec"), vars(module))
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        del sys.modules["program"]
+    misses = sum(line.getMessage().startswith("miss") for line in handler.buffer)
+    ours = [str(found.message) for found in caught if found.category is fp.CacheWarning]
+    return Run(printed, misses, ours)
+
+
+def assert_as_uncached(program):
+    """Both sides of an edit, run one after the other, give what they give uncached."""
+    runs = []
+    for side in (0, 1):
+        expected = run_program(program, side, cached=False)
+        runs.append(run_program(program, side))
+        assert expected.printed
+        assert runs[-1].printed == expected.printed, (
+            f"run {side + 1} of\n{version_of(program, side)}"
+        )
+    return runs

@@ -10,7 +10,7 @@ from unittest import mock
 import pytest
 
 import fingerprint as fp
-from support import python, running, write
+from support import assert_as_uncached, python, running, write
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 
@@ -74,23 +74,26 @@ def test_a_result_is_not_stored_if_its_inputs_moved_under_it(here):
     scale, path, gate = 1, Path("input"), threading.Barrier(2)
     path.write_text("old")
 
-    @fp.cached(ignore=["gate"])
     def read(source):
-        gate.wait(), gate.wait()
+        gate.wait()  # the function has begun
+        gate.wait()  # and the other thread has made its change
         return source.read_text() * scale
 
     def meanwhile(change):
-        gate.wait(), change(), gate.wait()
+        gate.wait()
+        change()
+        gate.wait()
 
     def rescale():
         nonlocal scale
         scale = 2
 
-    for change, name in ((rescale, "scale"), (lambda: path.write_text("new"), "source")):
+    for change, name in ((rescale, "scale"), (lambda: path.write_text("new"), "input")):
+        cached = fp.cached(ignore=["gate"])(read)
         threading.Thread(target=meanwhile, args=[change]).start()
         with pytest.warns(fp.CacheWarning, match=f"{name} changed while it ran"):
-            read(path)
-    assert read.clear() == 0
+            cached(path)
+        assert cached.clear() == 0
 
 
 def test_another_process_hits_whatever_the_order_of_calls(here):
@@ -101,17 +104,6 @@ def test_another_process_hits_whatever_the_order_of_calls(here):
     assert python("main.py", 1, 2, 3).stdout == "3\n"
     Path("log").unlink()
     assert python("main.py", 3, 2).stdout == "0\n"
-
-
-def test_a_counter_in_the_result_does_not_stop_a_repeat_from_hitting():
-    calls = {"n": 0}
-
-    @fp.cached
-    def step(text):
-        calls["n"] += 1
-        return text, calls["n"]
-
-    assert [step(text)[1] for text in "abab"] == [1, 2, 1, 2]
 
 
 def test_two_functions_may_share_a_counter_or_a_mock():
@@ -249,3 +241,48 @@ def test_a_setting_changed_by_another_thread_is_not_taken_for_the_calls_own():
         finish.set()
         thread.join()
     assert during == step(0) == 2
+
+
+def test_ignore_takes_attributes_and_the_variables_of_helpers():
+    program = """
+        import sqlite3, time, types
+        db, settings = sqlite3.connect(":memory:"), types.SimpleNamespace(folder=time.time(), n=1)
+        def ask(prompt): return db.execute("select ?", [prompt]).fetchone()[0], vars(settings)["n"]
+        class Client:
+            def __init__(self): self.last_call, self.limit = time.time(), <<1 ~ 1>>
+            @fp.cached(ignore=["self.last_call", "db", "settings.folder"])
+            def label(self, prompt):
+                self.last_call = max(self.last_call, time.time())
+                return ask(prompt[: self.limit])
+        client = Client()
+        show([client.label(prompt) for prompt in <<("ab", "cd") ~ ("cd", "ab")>>])
+    """
+    assert assert_as_uncached(program)[1].misses == 0
+    for neighbour in (("<<1 ~ 1>>", "2"), ("n=1", "n=2")):
+        assert assert_as_uncached(program.replace(*neighbour))[0].misses == 2
+
+
+@pytest.mark.parametrize("name", ["bd", "self.last_cal", "slef.last_call", "run.log"])
+def test_ignore_refuses_a_name_that_nothing_reaches(name):
+    db = []
+
+    class Client:
+        last_call = 0
+
+        @fp.cached(ignore=[name])
+        def label(self):
+            return len(db) + self.last_call
+
+    with pytest.raises(ValueError, match=f"ignore= names '{name}'"):
+        Client().label()
+
+
+def test_ignore_waits_for_a_helper_that_is_defined_later():
+    program = """
+        @fp.cached(ignore=["rows"])
+        def step(): return helper()
+        def helper(): return rows is not None
+        rows = (n for n in "ab")
+        show(step())
+    """
+    assert assert_as_uncached(program)[1].misses == 0

@@ -198,8 +198,9 @@ class Call:
 
     def _give_warnings(self, record: Record) -> None:
         messages = [
-            f"{self.name} changes its argument {name} in place and returns it. A hit returns a copy, "
-            f"and leaves the argument as it was: use the result, or begin with {name} = copy.deepcopy({name})"
+            f"{self.name} changes its argument {name} in place and returns it. A hit returns a "
+            "copy, and leaves the argument as it was: use the result, or begin the function with "
+            f"{name} = copy.deepcopy({name})"
             for name in record.get("copied", ())
         ]
         messages += [

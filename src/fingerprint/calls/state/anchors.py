@@ -72,7 +72,7 @@ class Anchors:
         return self._nested[node]
 
     def sharing(self, nodes: Iterable[Node]) -> str:
-        """Tells `f(a, a)` from `f(a, b)`, which one key stands for, and which a write tells apart."""
+        """Tells `f(a, a)` from `f(a, b)`, which have one key, but not one result."""
         survey = self._survey
         objects = {id(survey.subjects[node]): survey.subjects[node] for node in nodes}
         todo = [

@@ -1,4 +1,4 @@
-"""Proves that a variable is write-only, a memo or a lazy load, and says what its content rests on."""
+"""Proves that a variable is write-only, a memo or a lazy load."""
 
 from __future__ import annotations
 
@@ -281,7 +281,7 @@ def _set_by_own_methods(obj: Any) -> set[str]:
 
 
 def _is_needed_elsewhere(variable: Variable, survey: Survey) -> bool:
-    """Whether code beside the key's counts on the load having happened, and so needs it replayed."""
+    """Whether code beside the key's counts on the load, and so needs it replayed."""
     if variable.where not in ("global", "attr"):
         return False
     for function in _own_functions(variable.holder):

@@ -128,7 +128,7 @@ class Replay:
         return path
 
     def _locate(self, variable: Variable, node: Node | None) -> tuple[Any, Any]:
-        """A path and a position or an attribute; or for a variable in no key, a name and a number."""
+        """A path, and a position or an attribute. For a variable in no key, a name and a number."""
         if node is None:
             return variable.name, [v.ident for v in self._named(variable.name)].index(
                 variable.ident
