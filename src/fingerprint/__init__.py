@@ -13,6 +13,7 @@ from .rules.files import File
 
 if TYPE_CHECKING:
     from .calls.decorators import cache_key, cached
+    from .calls.memory import Memory
     from .explain.diff import diff
     from .explain.result import Change, Diff
     from .explain.snapshot import Snapshot, snapshot
@@ -26,6 +27,7 @@ __all__ = [
     "Diff",
     "File",
     "Hasher",
+    "Memory",
     "Snapshot",
     "UnhashableError",
     "cache_key",
@@ -43,6 +45,7 @@ __all__ = [
 _LAZY = {
     "cache_key": ".calls.decorators",
     "cached": ".calls.decorators",
+    "Memory": ".calls.memory",
     "CacheWarning": ".report",
     "diff": ".explain.diff",
     "Change": ".explain.result",

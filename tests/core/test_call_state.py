@@ -70,10 +70,12 @@ def test_a_mutated_argument_is_another_argument():
     assert [grow(rows), grow(rows)] == [1, 2]
 
 
-def test_a_result_is_not_stored_if_its_inputs_moved_under_it(here):
+@pytest.mark.parametrize("name", ["scale", "input"])
+def test_a_result_is_not_stored_if_its_inputs_moved_under_it(here, name):
     scale, path, gate = 1, Path("input"), threading.Barrier(2)
     path.write_text("old")
 
+    @fp.cached(ignore=["gate"])
     def read(source):
         gate.wait()  # the function has begun
         gate.wait()  # and the other thread has made its change
@@ -88,12 +90,11 @@ def test_a_result_is_not_stored_if_its_inputs_moved_under_it(here):
         nonlocal scale
         scale = 2
 
-    for change, name in ((rescale, "scale"), (lambda: path.write_text("new"), "input")):
-        cached = fp.cached(ignore=["gate"])(read)
-        threading.Thread(target=meanwhile, args=[change]).start()
-        with pytest.warns(fp.CacheWarning, match=f"{name} changed while it ran"):
-            cached(path)
-        assert cached.clear() == 0
+    change = rescale if name == "scale" else lambda: path.write_text("new")
+    threading.Thread(target=meanwhile, args=[change]).start()
+    with pytest.warns(fp.CacheWarning, match=f"{name} changed while it ran"):
+        read(path)
+    assert read.clear() == 0
 
 
 def test_another_process_hits_whatever_the_order_of_calls(here):
@@ -194,12 +195,6 @@ def test_an_attribute_copied_under_its_own_name_is_no_counter():
     assert prompter.ask("1") == "a1"
     prompter.prompt = "b"
     assert prompter.ask("1") == "b1"
-
-
-def test_looking_up_a_defaultdict_is_the_calls_own_change(tally):
-    ids = collections.defaultdict(int, a=1)
-    encode = fp.cached(lambda text: tally() or [ids[word] for word in text])
-    assert ([encode(text) for text in ("ab", "c", "ab")], tally.count) == ([[1, 0], [0], [1, 0]], 2)
 
 
 def test_a_fitted_instance_is_keyed_by_what_it_learnt():

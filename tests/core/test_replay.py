@@ -346,9 +346,9 @@ def test_a_look_alike_gives_what_it_gives_uncached(program):
 
 @pytest.mark.parametrize(("program", "advice"), REFUSED.values(), ids=REFUSED)
 def test_what_cannot_be_replayed_is_not_stored_and_warns_once(program, advice):
-    for run in assert_as_uncached(program):
-        assert len(run.warnings) == 1
-        assert advice in run.warnings[0]
+    first, second = assert_as_uncached(program)
+    assert (len(first.warnings), second.misses) == (1, first.misses)
+    assert advice in first.warnings[0]
 
 
 def test_an_argument_that_is_changed_and_returned_comes_back_as_a_copy():

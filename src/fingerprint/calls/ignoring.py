@@ -16,7 +16,7 @@ from ..origins.libraries import library_of_class, library_of_namespace, namespac
 from ..rules.code.functions import binding
 from ..rules.reading import ABSENT, instance_dict
 from .state.survey import unwrapped
-from .state.variables import attribute, captured, variables
+from .state.variables import attribute, captured, omitted, variables
 
 _MOST_SEARCHED = 20_000
 
@@ -90,18 +90,18 @@ class Ignores:
 
     def without_attributes(self, root: str, obj: Any, part: Any) -> Any:
         """`part` stands for `obj`, which code knows as `root`."""
-        omitted = set()
+        editors = set()
         for first, *steps, last in self._attributes:
             if first == root:
                 owner = obj
                 for step in steps:
                     owner = attribute(owner, step).seen()
-                omitted.add(_Omit(id(owner), last))
+                editors.add(_Omit(id(owner), last))
                 if attribute(owner, last).seen() is not ABSENT or last in _attributes_named(
                     self._function, owner
                 ):
                     self._unmet.discard(".".join([first, *steps, last]))
-        return Ignoring(part, frozenset(omitted)) if omitted else part
+        return Ignoring(part, frozenset(editors)) if editors else part
 
     def apply_to_argument(self, name: str, obj: Any, part: Any) -> Any:
         """An argument's methods are helpers too."""
@@ -146,7 +146,7 @@ class _Omit(NamedTuple):
                 if variable.name == self.name:
                     node.drop(position)
             node.assigns -= {self.name}
-            vars(node)["omitted"] = {*vars(node).get("omitted", ()), self.name}
+            vars(node)["omitted"] = {*omitted(node), self.name}
 
 
 def _is_waiver(name: str) -> bool:

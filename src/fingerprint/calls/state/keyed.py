@@ -14,7 +14,7 @@ from . import lru
 from .overlooked import Overlooked, Substitution, table
 from .proofs import Kind, Proof, Prover
 from .survey import Ident, Survey
-from .variables import Variable
+from .variables import Variable, omitted
 
 _WITH_FILES = frozenset({CONTENT})
 
@@ -122,7 +122,7 @@ class Keyed:
         names -= {v.name for v in known if v.ident not in self.overlooked}
         in_key = {variable.name for variable in known}
         assigned = {p.name for p in mutations.assigned if p.where == "attr" or p.name in in_key}
-        assigned -= {name for node in self.graph.subjects for name in vars(node).get("omitted", ())}
+        assigned -= {name for node in self.graph.subjects for name in omitted(node)}
         return bool((assigned | {reach.place.name for reach in mutations.changed}) - names)
 
     def holds_a_generator(self) -> bool:

@@ -122,6 +122,9 @@ class Flow:
             return self._attribute(op.arg, everything)
         if name == "call":
             return self._call(function, shapes, op, inputs)
+        if name == "item":  # a defaultdict adds what it lacks
+            filled = (r for r in inputs[0] if not r.inside and self._may_be([r], defaultdict))
+            self._change(filled, shapes, op)
         if name in ("item", "element"):
             return [reach.item() for reach in inputs[0]] if inputs else ()
         if name == "slice":

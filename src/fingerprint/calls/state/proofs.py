@@ -154,11 +154,14 @@ class Prover:
         return {place for place in found if place.where != "local"}
 
     def _helpers(self, fill: Fill) -> list[FunctionType]:
+        """The functions that a fill names, and that set something with no test of their own."""
         names = {place.name for place in fill.reads}
         return [
             function
             for function, shapes in self._survey.shapes.items()
-            if function.__name__ in names and shapes.needs_no_argument
+            if function.__name__ in names
+            and shapes.needs_no_argument
+            and any(place.where != "local" for place in shapes.loosely_assigned)
         ]
 
     def _loads_of(self, variable: Variable, uses: list[Use]) -> list[tuple[FunctionType, Fill]]:
@@ -192,11 +195,12 @@ class Prover:
                     other.place == used and (function, other) not in fills for other in shapes.lazy
                 ):
                     return []
-        # What is loaded and never used is loaded for some other code, which must find it.
+        # A function such as `setup()`, which never uses what it loads, is called for the load.
         in_use = any(
-            not group.isdisjoint(shapes.loose) or any(f.returns for f in shapes.lazy)
+            not (shapes.needs_no_argument and group.isdisjoint(shapes.loose))
+            or any(other.returns for other in shapes.lazy)
             for function, shapes in survey.shapes.items()
-            if function not in helpers
+            if function not in helpers and not group.isdisjoint(shapes.touched)
         )
         return fills if in_use else []
 

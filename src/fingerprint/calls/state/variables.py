@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
@@ -102,11 +102,13 @@ def variables(node: Node, subject: Any) -> Iterator[tuple[int, Variable]]:
             elif label.startswith("."):
                 yield position, Variable("attr", subject, label[1:])
             elif label != "import" and label.isidentifier() and node.names:
-                yield position, captured(subject, node.names[position])
+                part = node.values[position]
+                if type(part) is not Node or part.kind != kinds.IGNORED:
+                    yield position, captured(subject, node.names[position])
     elif node.kind in HOLDERS:
         for position, label in enumerate(node.labels or ()):
             name = label[1:].removesuffix(" (value)")
-            if label[:1] == "." and name.isidentifier():
+            if label[:1] == "." and name.isidentifier() and name not in omitted(node):
                 yield position, _on_object_or_class(subject, name)
     elif node.kind == kinds.LIBRARY_FUNCTION:
         free = subject.__code__.co_freevars
@@ -115,6 +117,12 @@ def variables(node: Node, subject: Any) -> Iterator[tuple[int, Variable]]:
                 yield position, captured(subject, label)
     else:
         yield from vars(node).get("variables", {}).items()
+
+
+def omitted(node: Node) -> Collection[str]:
+    """The attributes that `ignore=` or a rule has declared of no account."""
+    names: Collection[str] = vars(node).get("omitted", ())
+    return names
 
 
 def _on_object_or_class(subject: Any, name: str) -> Variable:

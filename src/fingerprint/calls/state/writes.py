@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from ...rules.generators import handle_of
 from ...rules.reading import ABSENT, state_of
 from . import containers
 from .survey import Ident, Survey, nodes_below
-from .variables import Variable, variables
+from .variables import Variable, omitted, variables
 
 _WHOLE = (kinds.OBJECT, kinds.TOKENIZER, kinds.REDUCED)
 _PLAIN = frozenset({kinds.CALL, kinds.FUNCTION, kinds.CODE, kinds.TUPLE, kinds.MODULE})
@@ -37,7 +38,7 @@ class Edit(NamedTuple):
 
 class Uncovered(NamedTuple):
     path: str
-    name: str  # of the last variable on the way
+    name: str  # what `ignore=` would call it
     slot: int
 
 
@@ -88,7 +89,7 @@ class Writes:
         for node, variable, old in self._values:
             self._note(node, variable, old, skip)
         root = self._survey.graph.root
-        if after.root.digest == root.digest and not self.assignments:
+        if after.root.digest == root.digest and not (self.assignments or self._contents):
             return
         self._after: dict[Node, Any] = dict(after.subjects)
         self._now: dict[int, list[Node]] = {}
@@ -113,16 +114,16 @@ class Writes:
         """If an object's key has moved, so may the attributes that its rule leaves out."""
         for node, subject, old in self._states:
             new = state_of(subject)
+            if len(new) == len(old) and all(map(operator.is_, new.values(), old.values())):
+                continue
             names = [n for n in new | old if not _same(old.get(n, ABSENT), new.get(n, ABSENT))]
             labels = {
                 label for n in [node, *self._now.get(id(subject), ())] for label in n.labels or ()
             }
+            names = [name for name in names if name not in omitted(node)]
             if any(f".{name}" in labels and (id(subject), name) not in skip for name in names):
                 for name in names:
-                    if name not in vars(node).get("omitted", ()):
-                        self._note(
-                            node, Variable("attr", subject, name), old.get(name, ABSENT), skip
-                        )
+                    self._note(node, Variable("attr", subject, name), old.get(name, ABSENT), skip)
 
     def _settle(self) -> None:
         while self._todo:
@@ -200,50 +201,53 @@ class Writes:
                 self.uncovered.append(where)
             self._let_go(old.values, where)
             return
-        first, gone = self._unwritten(old, self._subjects.get(old))
-        second, _ = self._unwritten(new, self._after.get(new))
-        self._let_go(gone, where)
-        names = (
-            {n: v.name for n, v in variables(old, self._subjects[old])}
-            if old in self._subjects
-            else {}
+        held = dict(variables(old, self._subjects[old])) if old in self._subjects else {}
+        first = self._unwritten(old, held)
+        second = self._unwritten(
+            new, dict(variables(new, self._after[new])) if new in self._after else {}
         )
-        if [label for label, _ in first] != [label for label, _ in second]:
+        for position in held.keys() - set(first):
+            self._let_go([old.values[position]], _step(where, old, position, held))
+        if _labels(old, first) != _labels(new, second):
             self.uncovered.append(where)
             return
-        for (label, position), (_, other) in zip(first, second, strict=True):
-            if old.kind == kinds.PATH and label == CONTENT:
-                continue  # the watch on inputs judges files
+        for position, other in zip(first, second, strict=True):
             one, two = old.values[position], new.values[other]
-            step = old.label(position)
-            if old.kind == kinds.CALL:
-                there = Uncovered(step, step, position)
+            if _same(one, two) or (type(one) is type(two) is Node and one.digest == two.digest):
+                continue
+            if not old.keyed and old.labels and old.labels[position] == CONTENT:
+                continue  # the watch on inputs judges files
+            if type(one) is type(two) is Node:
+                self._todo.append((one, two, _step(where, old, position, held)))
             else:
-                there = Uncovered(
-                    join(where.path, step), names.get(position, where.name), where.slot
-                )
-                if position in names and step.startswith("."):
-                    there = there._replace(name=where.name or names[position])
-            if type(one) is Node and type(two) is Node:
-                self._todo.append((one, two, there))
-            elif type(one) is Node or type(two) is Node or encode(one) != encode(two):
-                self.uncovered.append(there)
+                self.uncovered.append(_step(where, old, position, held))
 
-    def _unwritten(self, node: Node, subject: Any) -> tuple[list[tuple[Any, int]], list[Any]]:
-        """A node's labels and positions, less those of assigned variables; and what those held."""
-        found = variables(node, subject) if subject is not None else ()
-        written = {position for position, variable in found if variable.ident in self.assignments}
-        labels = node.labels if node.labels is not None else range(len(node.values))
-        kept = [
-            (label, position) for position, label in enumerate(labels) if position not in written
-        ]
-        return kept, [node.values[position] for position in written]
+    def _unwritten(self, node: Node, held: dict[int, Variable]) -> list[int]:
+        """The positions of a node's parts, less those of variables that were assigned."""
+        written = {n for n, variable in held.items() if variable.ident in self.assignments}
+        return [position for position in range(len(node.values)) if position not in written]
 
     def leave_out(self, part: Node) -> None:
         """Forget the writes to one argument."""
         below = set(nodes_below([part]))
         self.edits = {key: edit for key, edit in self.edits.items() if edit.node not in below}
         self.assignments = {k: a for k, a in self.assignments.items() if a.node not in below}
+
+
+def _labels(node: Node, positions: list[int]) -> list[Any]:
+    return positions if node.labels is None else [node.labels[n] for n in positions]
+
+
+def _step(where: Uncovered, node: Node, position: int, held: dict[int, Variable]) -> Uncovered:
+    label = node.label(position)
+    if node.kind == kinds.CALL:
+        return Uncovered(label, label, position)
+    name = where.name
+    if position in held and held[position].where != "attr":
+        name = held[position].name
+    elif position in held and node.kind == kinds.VIEW:
+        name = f"{name or 'self'}.{held[position].name}"
+    return Uncovered(join(where.path, label), name, where.slot)
 
 
 def _same(old: Any, new: Any) -> bool:
