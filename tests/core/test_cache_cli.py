@@ -4,9 +4,11 @@ import time
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import fingerprint as fp
-from support import cli, start
+from fingerprint.cli import command
+from support import cli, running, start
 
 
 class Tripwire:
@@ -24,8 +26,14 @@ def plain(n):
     return [n] * 1000
 
 
+def printed(*arguments):
+    """The output of a command that is run in this process."""
+    done = CliRunner().invoke(command, ["cache", *arguments], catch_exceptions=False)
+    return done.stdout
+
+
 def cache(*arguments):
-    return json.loads(cli("cache", *arguments, "--json").stdout)
+    return json.loads(printed(*arguments, "--json"))
 
 
 def keys(entries):
@@ -47,11 +55,11 @@ def test_ls_puts_the_last_used_first(entries):
     plain(1)
     assert keys(cache("ls")) == [plain.key(1), *entries]
     assert keys(cache("ls", "prepare")) == entries
-    assert cli("cache", "ls", "prepare").stdout.splitlines()[-1].startswith("3 entries, 30")
+    assert printed("ls", "prepare").splitlines()[-1].startswith("3 entries, 30")
 
 
 def test_why_explains_the_latest_miss(entries):
-    assert cli("cache", "why").stdout.splitlines()[1].startswith("  prepare → n   ")
+    assert printed("why").splitlines()[1].startswith("  prepare → n   ")
     assert cache("why", entries[1][:8])["changes"][0]["message"] == "0 → 1"
     assert cli("cache", "why", "nothing").returncode == 2
 
@@ -80,10 +88,70 @@ def test_a_hit_counts_as_use(store):
     assert keys(cache("ls"))[0] == plain.key(1)
 
 
-@pytest.mark.parametrize("option", ["--max-size=lots", "--max-size=-1GB", "--older-than=30"])
-def test_a_bad_limit_removes_nothing(option):
-    done = cli("cache", "prune", option)
-    assert (done.returncode, done.stderr.count("\n"), len(cache("ls"))) == (2, 1, 3)
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("--max-size=lots", "expected a size"),
+        ("--max-size=-1GB", "expected a size"),
+        ("--max-size=20", "ambiguous"),
+        ("--older-than=30", "expected an age"),
+        ("--older-than=6M", "ambiguous"),
+    ],
+)
+def test_a_bad_limit_removes_nothing(option, cause):
+    with pytest.raises(ValueError, match=cause):
+        printed("prune", option)
+    assert len(cache("ls")) == 3
+
+
+def test_trouble_is_one_line():
+    done = cli("cache", "prune", "--older-than=6M")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+
+
+def test_ls_and_stats_show_the_time_taken_and_saved():
+    nap = fp.cached(lambda: time.sleep(0.05))
+    for _ in range(4):
+        nap()
+    seconds = cache("ls")[0]["seconds"]
+    prepared, napped = cache("stats")
+    assert seconds >= 0.05
+    assert (napped["entries"], napped["hits"], napped["saved"]) == (1, 3, pytest.approx(3 * seconds))
+    assert (prepared["entries"], prepared["hits"], prepared["size"] // 100_000) == (3, 0, 3)
+    assert printed("stats").splitlines()[-1].split()[:4:3] == ["4", "3"]
+
+
+def test_why_and_inputs_name_the_file_that_was_read():
+    count = fp.cached(lambda: len(Path("train.csv").read_text()))
+    for text in ("one", "three"):
+        Path("train.csv").write_text(text)
+        count()
+    assert printed("why").splitlines()[1].split(maxsplit=1) == ["train.csv", "content changed"]
+    assert "train.csv" in printed("inputs").splitlines()[1]
+    assert printed("inputs", "prepare").splitlines()[1] == "  nothing outside its key"
+
+
+EDITED = """
+import fingerprint as fp
+def clean(text): return text.<<lower ~ upper>>()
+def make(suffix):
+    @fp.cached
+    def tidy(text): return clean(text) + suffix
+    return tidy
+obj = make("!"), make("?")
+"""
+
+
+@pytest.mark.parametrize("sides", [(0, 1), (0, 1, 0)])
+def test_prune_can_drop_just_the_entries_of_edited_code(sides):
+    for side in sides:
+        time.sleep(0.02)
+        with running(EDITED, side) as functions:
+            current = {function.key(text) for function in functions for text in "ab"}
+            assert all(function(text) for function in functions for text in "ab")
+    assert len(cache("prune", "--edited")["removed"]) == 4
+    assert set(keys(cache("ls", "tidy"))) == current
+    assert len(cache("ls", "prepare")) == 3
 
 
 def test_clear_leaves_other_files(store, entries):
@@ -106,6 +174,10 @@ def test_clearing_is_safe_beside_a_reader():
         "while not os.path.exists('stop'):\n    assert all(f(n) == [n] * 1000 for n in range(5))"
     )
     reader = start("-W", "error::UserWarning", "-c", code)
-    statuses = [cli("cache", "clear").returncode for _ in range(5)]
+    while not cache("ls", "<lambda>"):
+        time.sleep(0.01)
+    for _ in range(100):
+        printed("clear")
+        time.sleep(0.005)
     Path("stop").touch()
-    assert (statuses, reader.communicate()[1], reader.returncode) == ([0] * 5, "", 0)
+    assert (reader.communicate()[1], reader.returncode) == ("", 0)
