@@ -1,69 +1,148 @@
-"""Which of the library's options can change the rows."""
+"""A step's two keys: that of its whole result, and that under which its units are stored."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Hashable, Iterable
-from typing import Any
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import pyarrow as pa
 
 from ..calls.call import Call, Slot
-from ..calls.drift import Drift
-from ..calls.effects import nodes_below
-from ..calls.keys import captured_variables, identify, innermost, names_from
-from ..hashing.node import Deferred, Ignoring
+from ..calls.ignoring import Ignores, names_from
+from ..calls.keys import identify
+from ..hashing.node import Deferred
 from ..hashing.pins import pins
 from ..hashing.walk import Scope
+from ..store.stores import Location
 
 # Any option not named here counts, so one that a later release adds causes at worst a miss.
 _HARMLESS = frozenset(
     "keep_in_memory load_from_cache_file cache_file_name cache_dir writer_batch_size num_proc "
     "suffix_template desc".split()
 )
+# These decide which units there are or how their outputs are written, and change no output.
+_AROUND_UNITS = frozenset(
+    "batch_size drop_last_batch features disable_nullable try_original_type on_mixed_types".split()
+)
+# Outputs are stored in a form that depends on these, so they count even if they are ignored.
+_FORM_OF_UNITS = ("batched", "input_columns", "remove_columns")
 _KEYWORDS = ("fn_kwargs", "gen_kwargs")
 
-_MOST_FUNCTIONS = 64
-_drifts: dict[Hashable, Drift] = {}
+
+class Settings(NamedTuple):
+    """What a step is told besides the library's options."""
+
+    store: Location
+    ignore: Iterable[str]
+    strict: bool = False  # store only what a hit can leave exactly as the run would
+    on_unstored: Callable[[], None] | None = None
+    rowwise: bool = False
+    executor: Any = None
 
 
-def call_for(
-    step: str, function: Any, dataset: Any, options: dict[str, Any], ignore: str | Iterable[str]
-) -> Call:
-    ignored = names_from(ignore)
-    keywords: dict[str, Any] = next((options[name] for name in _KEYWORDS if options.get(name)), {})
-    captured = captured_variables(function, ignored)
-    if unknown := sorted(ignored - options.keys() - keywords.keys() - captured.keys(), key=str):
-        raise ValueError(
-            f"ignore= names {unknown[0]!r}, which is not an option of {step}, a keyword argument "
-            "for the function or a variable that it captures"
+@dataclasses.dataclass
+class Recipe:
+    """All that a process needs to run a step's function on some rows, and to key it."""
+
+    step: str
+    function: Any
+    options: dict[str, Any]
+    features: Any  # of the columns that the function is given
+    format: tuple[str | None, dict[str, Any]]
+    ignore: frozenset[str]
+    strict: bool
+    rowwise: bool
+    rows_see_their_batch: bool
+
+    @classmethod
+    def of(
+        cls, step: str, function: Any, dataset: Any, options: dict[str, Any], settings: Settings
+    ) -> Recipe:
+        features = dataset.features.copy()
+        if given := _names(options["input_columns"]):
+            for name in features.keys() - given:
+                del features[name]
+        return cls(
+            step,
+            function,
+            options,
+            features,
+            (dataset._format_type, dataset._format_kwargs),
+            names_from(settings.ignore),
+            settings.strict,
+            bool(settings.rowwise and options["batched"]),
+            _rows_see_their_batch(step, dataset, options),
         )
-    parts = {name: value for name, value in options.items() if name not in _HARMLESS}
-    for name in parts.keys() & _KEYWORDS:
-        parts[name] = {k: v for k, v in keywords.items() if k not in ignored}
-    if not options.get("batched"):
+
+    def columns(self, option: str) -> list[str]:
+        return _names(self.options.get(option))
+
+    def call(self) -> Call:
+        """The call without a dataset, whose key is that of the segments."""
+        ignores = _ignores(self.function, self.options, self.ignore)
+        parts = _parts(self.options, self.ignore, ignores)
+        for name in _AROUND_UNITS.union(_FORM_OF_UNITS):
+            parts.pop(name, None)
+        parts["unit"] = {
+            "batched": bool(self.options["batched"]),
+            "rowwise": self.rowwise,
+            "input_columns": self.columns("input_columns"),
+            "remove_columns": sorted(self.columns("remove_columns")),
+            "features": self.features.to_dict(),
+        }
+        slots = [Slot("", ignores.apply(self.function)), Slot("step", self.step)]
+        slots.append(Slot("format", ignores.apply(self.format)))
+        slots += [Slot(name, parts[name]) for name in sorted(parts)]
+        return Call(identify(self.function)[0], slots, ignores, self.strict)
+
+
+def whole_slots(
+    step: str, function: Any, dataset: Any, options: dict[str, Any], settings: Settings
+) -> tuple[list[Slot], Ignores]:
+    ignored = names_from(settings.ignore)
+    ignores = _ignores(function, options, ignored)
+    parts = _parts(options, ignored, ignores)
+    in_batches = options.get("batched") or _rows_see_their_batch(step, dataset, options)
+    if not in_batches:
         parts.pop("batch_size", None)
         parts.pop("drop_last_batch", None)
-    for name in parts.keys() & {"input_columns", "remove_columns"}:
-        names = [parts[name]] if isinstance(parts[name], str) else parts[name]
-        parts[name] = sorted(names or ()) if name == "remove_columns" else names and list(names)
+    if settings.rowwise and options["batched"]:
+        parts["rowwise"] = True
+    slots = [Slot("", ignores.apply(function))]
+    slots += [Slot("step", step), Slot("dataset", Deferred(_rows, dataset))]
+    slots += [Slot(name, parts[name]) for name in sorted(parts)]
+    count = 1 if "num_proc" in ignored else _processes(dataset, options, bool(in_batches))
+    return [*slots, Slot("num_proc", count)], ignores
+
+
+def _keywords(options: dict[str, Any]) -> dict[str, Any]:
+    return next((options[name] for name in _KEYWORDS if options.get(name)), {})
+
+
+def _ignores(function: Any, options: dict[str, Any], ignored: frozenset[str]) -> Ignores:
+    return Ignores(ignored, function, options.keys() | _keywords(options).keys())
+
+
+def _parts(options: dict[str, Any], ignored: frozenset[str], ignores: Ignores) -> dict[str, Any]:
+    """The options that count, each in one form."""
+    parts = {k: v for k, v in options.items() if k not in _HARMLESS and k not in ignored}
+    for name in parts.keys() & _KEYWORDS:
+        counted = {k: v for k, v in _keywords(options).items() if k not in ignored}
+        parts[name] = ignores.apply(counted)
+    if parts.get("input_columns"):
+        parts["input_columns"] = _names(parts["input_columns"])
+    if "remove_columns" in parts:
+        parts["remove_columns"] = sorted(_names(parts["remove_columns"]))
     if parts.get("features") is not None:
         parts["features"] = parts["features"].to_dict()
     if "split" in parts:
         parts["split"] = str(parts["split"])
-    slots = [Slot("", Ignoring(function, frozenset(captured.values())), _drift(function))]
-    slots += [Slot("step", step), Slot("dataset", Deferred(_rows, dataset))]
-    slots += [Slot(name, parts[name]) for name in sorted(parts) if name not in ignored]
-    name = identify(function)[0] if function else step
-    count = 1 if "num_proc" in ignored else _processes(dataset, options)
-    call = Call(name, [*slots, Slot("num_proc", count)])
-    wanted = options["num_proc"] or 1
-    if (
-        count < wanted
-        and "num_proc" not in ignored
-        and call.effects.carries_state(keywords, nodes_below(call.graph.root))
-    ):
-        # Each process has its own copy of a set of rows seen, or of a random generator.
-        return Call(name, [*slots, Slot("num_proc", wanted)])
-    return call
+    return parts
+
+
+def _names(columns: str | Iterable[str] | None) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(columns or ())
 
 
 def _rows(dataset: Any, detail: None, scope: Scope) -> Any:
@@ -75,31 +154,62 @@ def _rows(dataset: Any, detail: None, scope: Scope) -> Any:
     return node
 
 
-def _drift(function: Any) -> Drift:
-    """One for each function's state. A lambda that is made anew for each step shares its state."""
-    inner = innermost(function)
-    owner = getattr(function, "__self__", None)
-    state = (
-        [inner.__code__, inner.__globals__, *(inner.__closure__ or ())]
-        if inspect.isfunction(inner)
-        else [inner]
-    )
-    if len(_drifts) >= _MOST_FUNCTIONS:
-        _drifts.clear()
-    return _drifts.setdefault((id(owner), *map(id, state)), Drift())
+def _rows_see_their_batch(step: str, dataset: Any, options: dict[str, Any]) -> bool:
+    """An unbatched filter is still formatted a batch at a time.
+
+    A transform may then pad each row to the longest, and numpy turns whole numbers into floats if
+    there is a null among them.
+    """
+    if step != "filter" or options["batched"] or dataset._format_type is None:
+        return False
+    if dataset._format_type == "custom":
+        return True
+    return any(map(_has_nulls, (c for column in dataset.data.columns for c in column.chunks)))
 
 
-def _processes(dataset: Any, options: dict[str, Any]) -> int:
-    """The number of processes if the function could tell it, or else 1."""
-    count = options["num_proc"] or 1
+def _has_nulls(array: Any) -> bool:
+    if isinstance(array, pa.ExtensionArray):
+        return _has_nulls(array.storage)
+    if array.null_count or not array.type.num_fields:
+        return bool(array.null_count)
+    inner = array.flatten() if pa.types.is_struct(array.type) else [array.values]
+    return any(map(_has_nulls, inner))
+
+
+def shard_bounds(rows: int, num_proc: int | None) -> list[int]:
+    """Where each process's rows start, and where the last one's stop."""
+    count = max(1, min(num_proc or 1, rows))
+    share, longer = divmod(rows, count)
+    return [share * rank + min(rank, longer) for rank in range(count + 1)]
+
+
+def _processes(dataset: Any, options: dict[str, Any], in_batches: bool) -> int:
+    """The number of processes if a function without state could tell it, or else 1."""
     if dataset is None:  # each process gets a share of the lists in gen_kwargs
         lists = [v for v in (options["gen_kwargs"] or {}).values() if isinstance(v, list)]
-        return int(max(1, min(count, max(map(len, lists), default=1))))
-    count = min(count, len(dataset))
+        return int(max(1, min(options["num_proc"] or 1, max(map(len, lists), default=1))))
+    bounds = shard_bounds(len(dataset), options["num_proc"])
+    count, size = len(bounds) - 1, options["batch_size"] or 0
     if options["with_rank"] or count < 2:
-        return int(count)
-    if not options["batched"]:
+        return count
+    if not in_batches:
         return 1
-    size, (share, longer) = options["batch_size"] or 0, divmod(len(dataset), count)
-    starts = [share * rank + min(rank, longer) for rank in range(1, count)]
-    return 1 if size > 0 and not any(start % size for start in starts) else int(count)
+    if size <= 0 or any(start % size for start in bounds[:-1]):
+        return count
+    # The library returns a shard as it was if its only batch is dropped.
+    return count if options.get("drop_last_batch") and bounds[-1] - bounds[-2] < size else 1
+
+
+def layout_of(options: dict[str, Any], ignore: Iterable[str]) -> dict[str, Any]:
+    """How the work is cut up, where that is not the default.
+
+    It is in no key, yet it can change the result: each process has its own copy of any state, and
+    the library takes each column's type from the first rows that a process writes.
+    """
+    usual = {"num_proc": None, "writer_batch_size": 1000}
+    given: dict[str, Any] = {
+        name: options.get(name, usual[name]) for name in usual.keys() - names_from(ignore)
+    }
+    if not given.get("num_proc"):
+        given.pop("num_proc", None)
+    return {name: given[name] and int(given[name]) for name in given if given[name] != usual[name]}

@@ -1,0 +1,68 @@
+"""Calls the function on a row or a batch, and turns what it gives into bytes and back.
+
+The library is always asked for indices and a rank, so `given` is the row, the batch or the input
+columns, and the function gets the other two only if it asked for them.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import outputs, rowwise
+from .options import Recipe
+from .outputs import NOTHING
+
+
+class Caller:
+    def __init__(self, recipe: Recipe) -> None:
+        options = recipe.options
+        self._function, self._keywords = recipe.function, options["fn_kwargs"] or {}
+        self._with_indices, self._with_rank = options["with_indices"], options["with_rank"]
+        self._filters, self._batched = recipe.step == "filter", options["batched"]
+        self._removed = frozenset(recipe.columns("remove_columns"))
+        self._rowwise = recipe.rowwise
+
+    def call(self, given: list[Any], indices: Any, rank: int | None) -> Any:
+        if self._with_indices:
+            given = [*given, indices]
+        if self._with_rank:
+            given = [*given, rank]
+        return self._function(*given, **self._keywords)
+
+    def plain(self, result: Any, indices: Any) -> Any:
+        """A result that can be read twice: once for the store, and once by the library."""
+        if not self._filters:
+            return result
+        return outputs.mask_of(result, len(indices)) if self._batched else bool(result)
+
+    def encode(self, given: list[Any], indices: Any, result: Any) -> list[bytes]:
+        """The bytes for each unit of a `plain` result."""
+        if self._filters:
+            if not self._rowwise:
+                return [bytes(result if self._batched else [result])]
+            if len(result) != len(indices):
+                raise rowwise.NotRowwiseError("it did not give one answer for each row")
+            return [bytes([passed]) for passed in result]
+        if result is None:
+            return [NOTHING] * (len(indices) if self._rowwise else 1)
+        output = outputs.capture(given[0], result, self._removed)
+        parts = rowwise.split(output, len(indices)) if self._rowwise else [output]
+        return list(map(outputs.dumps, parts))
+
+    def decode(self, given: list[Any], units: list[bytes]) -> Any:
+        if self._filters:
+            mask = list(map(bool, b"".join(units)))
+            return mask if self._batched else mask[0]
+        if not any(units):
+            return None
+        if not all(units):
+            raise rowwise.NotRowwiseError("it returned None for some rows")
+        parts = list(map(outputs.loads, units))
+        output = rowwise.join(parts, given[0]) if self._rowwise else parts[0]
+        return outputs.restore(given[0], output)
+
+
+def why_not_kept(name: str, error: Exception) -> str:
+    if isinstance(error, rowwise.NotRowwiseError):
+        return f"not reusing the rows of {name}: {error}; remove rowwise=True"
+    return f"not reusing the rows of {name}: its result cannot be pickled ({error})"

@@ -1,0 +1,208 @@
+"""Sends the missing units of a step to an executor, and stores what comes back."""
+
+from __future__ import annotations
+
+import concurrent.futures as futures
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from datasets.utils import tqdm
+
+from ..calls import inputs
+from ..rules.data.arrow_selections import take
+from . import segments, tasks
+from .observing import Observer
+from .segments import Draft, Segments, Stored
+from .stand_in import state_found_late
+from .units import Units
+
+_TASK_SECONDS = 1.0
+_TASK_BYTES = 32 << 20
+_UNKNOWN_WORKERS = 32
+
+
+def check(executor: Any) -> None:
+    if executor is not None and not callable(getattr(executor, "submit", None)):
+        raise TypeError(
+            "executor= takes a Dask client or a concurrent.futures.Executor, "
+            f"not {type(executor).__name__}"
+        )
+
+
+class Dispatch:
+    """One step's use of an executor. Units that it leaves missing are computed here, in order."""
+
+    def __init__(
+        self, observer: Observer, units: Units, shelf: Segments, digests: Any, stored: Stored
+    ) -> None:
+        self._observer, self._recipe = observer, observer.recipe
+        self._units, self._shelf, self._digests, self._stored = units, shelf, digests, stored
+        self._draft, self._published = Draft(), time.monotonic()
+        self._records: list[inputs.Record] = []
+        self._sizes = units.sizes()
+        self._task_size = 1
+        self._results = 0
+        self._stopped = False
+        self._error: BaseException | None = None
+
+    def run(self, executor: Any, dataset: Any, description: str) -> list[inputs.Record]:
+        """Returns the records of the inputs that the workers read."""
+        missing = np.flatnonzero((self._stored.file_of < 0) & (self._sizes > 0))
+        total, left = int(self._sizes.sum()), int(self._sizes[missing].sum())
+        with tasks.offered(self._recipe) as token:
+            try:
+                executor, workers, pickled = self._connect(executor)
+            except tasks.UnsendableError as error:
+                self._stop(f"it cannot be pickled ({error})")
+                return []
+            job = tasks.Job(token, self._observer.call.key)
+            work = self._tasks(dataset, missing, workers)
+            with tqdm(unit=" examples", total=total, initial=total - left, desc=description) as bar:
+                self._feed(
+                    lambda task: executor.submit(tasks.run, job, pickled, task), work, workers, bar
+                )
+        if self._error:
+            raise self._error
+        return self._records
+
+    def _connect(self, executor: Any) -> tuple[Any, int, Any]:
+        """A plain executor, how many tasks it runs at once, and the recipe as it travels."""
+        workers = getattr(executor, "_max_workers", _UNKNOWN_WORKERS)
+        if isinstance(executor, futures.ThreadPoolExecutor):
+            return executor, workers, None
+        pickled = tasks.pickled(self._recipe)
+        if not hasattr(executor, "get_executor"):
+            return executor, workers, pickled
+        # As a task, the recipe goes to each worker once, and outlives any of them.
+        workers = sum(executor.nthreads().values()) or _UNKNOWN_WORKERS
+        return (
+            executor.get_executor(pure=False),
+            workers,
+            executor.submit(bytes, pickled, pure=False),
+        )
+
+    def _feed(self, submit: Any, work: Iterator[tasks.Task], workers: int, bar: Any) -> None:
+        running: set[futures.Future[tasks.Outcome]] = set()
+        try:
+            while True:
+                # The first unit goes alone, since it may show that the function has state.
+                room = 2 * workers if self._results else 1
+                while len(running) < room and not self._stopped and (task := next(work, None)):
+                    running.add(submit(task))
+                if self._stopped:
+                    running = {future for future in running if not future.cancel()}
+                if not running:
+                    break
+                for future in futures.wait(running, 1, futures.FIRST_COMPLETED).done:
+                    running.remove(future)
+                    bar.update(self._receive(future))
+                if self._draft.full or time.monotonic() - self._published > segments.SECONDS:
+                    self._publish()
+        finally:
+            for future in running:
+                if not future.cancel() and future.done():
+                    self._receive(future)
+            self._publish()
+
+    def _tasks(self, dataset: Any, missing: Any, workers: int) -> Iterator[tasks.Task]:
+        units = self._units
+        table = dataset.data.table.select(list(self._recipe.features))
+        row_size = table.nbytes // len(table) + 1
+        whole_batches = not units.are_rows or self._recipe.rows_see_their_batch
+        if whole_batches:
+            starts, stops = units.batches()
+            if units.are_rows:
+                missing = np.unique(np.searchsorted(starts, missing, "right") - 1)
+        else:
+            starts = stops = missing
+        most = max(1, _TASK_BYTES // (row_size * (units.batch_size if whole_batches else 1)))
+        # A batched function that is given rows is still given full batches.
+        least = units.batch_size if self._recipe.rowwise else 1
+        while len(missing):
+            size = min(self._task_size, most, len(missing) // workers + 1)
+            chosen = missing[: max(size, least)]
+            firsts = starts[chosen] if whole_batches else chosen
+            rank = units.rank_of(firsts[0])
+            chosen = chosen[firsts < units.bounds[rank + 1]]
+            missing = missing[len(chosen) :]
+            if whole_batches:
+                rows = np.concatenate([np.arange(starts[n], stops[n]) for n in chosen])
+            else:
+                rows = chosen
+            places = pa.array(rows)
+            if dataset._indices is not None:
+                places = dataset._indices.table.column(0).take(places)
+            yield tasks.Task(
+                tasks.packed(table.schema, take(table, places)),
+                rows.tolist(),
+                rank if len(units.shards) > 1 else None,
+                units.batch_size,
+            )
+
+    def _receive(self, future: futures.Future[tasks.Outcome]) -> int:
+        """Take in a task's outcome, and return how many rows it has finished."""
+        try:
+            outcome = future.result()
+        except (Exception, futures.CancelledError) as error:
+            self._error, self._stopped = self._error or error, True
+            return 0
+        self._results += 1
+        if outcome.error:
+            self._error, self._stopped = self._error or outcome.error, True
+        if outcome.trouble:
+            self._stop(outcome.trouble)
+        report, observer = outcome.report, self._observer
+        if report is None:
+            return 0
+        observer.unstorable = observer.unstorable or report.unstorable
+        if report.moved:
+            self._stop("it has state, so its rows must be run in order")
+            observer.moved = True
+            if not outcome.here:  # only a copy has moved
+                observer.unstorable = None
+                return 0
+            if self._results > 1:
+                observer.unstorable = state_found_late(observer.call.name)
+            elif outcome.outputs:  # the rows after this one will meet the state that it left
+                self._stored.file_of[self._unit_of(outcome.outputs[0][0]) :] = -1
+        shift = len(self._records)
+        self._records += report.records
+        rows = 0
+        for row, output, span in outcome.outputs:
+            unit = self._unit_of(row)
+            rows += int(self._sizes[unit])
+            if output and span and not report.moved:
+                self._draft.add(unit, output, (span[0] + shift, span[1] + shift))
+            else:
+                self._stored.unstored[unit] = output
+        self._draft.seconds += outcome.seconds
+        count = len(outcome.outputs)
+        fitting = int(count * _TASK_SECONDS / max(outcome.seconds, 1e-6))
+        self._task_size = max(1, min(fitting, 4 * max(count, self._task_size)))
+        return rows
+
+    def _unit_of(self, row: int) -> int:
+        return row if self._units.are_rows else self._units.batch_of(row)
+
+    def _stop(self, cause: str) -> None:
+        self._stopped = True
+        self._observer.warn(not_sent(self._observer.call.name, cause))
+
+    def _publish(self) -> None:
+        draft = self._draft
+        if draft.units:
+            units = [unit for unit, _, _ in draft.units]
+            try:
+                path = self._shelf.publish(draft, self._digests, self._records)
+            except OSError:  # the whole result will meet the same fault, and tell of it
+                self._stored.unstored |= {unit: output for unit, output, _ in draft.units}
+            else:
+                self._stored.note(path, units, np.arange(len(units)))
+        self._draft, self._published = Draft(), time.monotonic()
+
+
+def not_sent(name: str, cause: str) -> str:
+    return f"running {name} here and not on the executor: {cause}"

@@ -1,0 +1,91 @@
+"""Watches a step's function in the process that runs it: what it reads, and its state."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import time
+from typing import Any, NamedTuple
+
+from ..calls import inputs
+from ..hashing.errors import UnhashableError
+from ..report import Unstorable
+from .options import Recipe
+from .segments import Span
+
+
+class Report(NamedTuple):
+    """What a worker has to tell the step."""
+
+    records: list[inputs.Record]
+    moved: bool  # the function has state, so no unit may be skipped
+    unstorable: str | None  # the warning, if the step's result must not be stored
+    warnings: list[str]
+
+
+class Observer:
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.call = recipe.call()
+        self.moved: bool = self.call.writes_state
+        self.records: list[inputs.Record] = []
+        self.unstorable: str | None = None
+        self.warnings: list[str] = []
+        self.checking = 0.0  # seconds spent on looking at the state
+        self._overlapping = inspect.iscoroutinefunction(recipe.function)
+        self._overlapping |= recipe.rows_see_their_batch
+        self._stack = contextlib.ExitStack()
+        self._ended = False
+
+    def __enter__(self) -> Observer:
+        self._stack.enter_context(self.call.running())
+        self._watch = self._stack.enter_context(inputs.watching(self.call))
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self.span(0)
+        self._stack.__exit__(*exception)
+        self._ended = True
+        self.moved |= self.call.changed_state
+
+    def mark(self) -> int:
+        """Call it before a unit, for `span`. A unit that overlaps others shares their inputs."""
+        return max(len(self.records) - self._overlapping, 0)
+
+    def span(self, mark: int) -> Span | None:
+        """The records of what a unit that has just finished may have read. None if unknown."""
+        records = self.records
+        try:
+            record = self._watch.cut()
+        except Unstorable as error:
+            self.unstorable = str(error)
+            return None
+        if record:
+            if not records or record != records[-1]:
+                records.append(record)
+            mark = min(mark, len(records) - 1)
+        return None if self.unstorable else (mark, len(records))
+
+    def check(self) -> bool:
+        """Whether the function has shown any state so far."""
+        if not self.moved and not self._ended:
+            start = time.monotonic()
+            try:
+                with inputs.unwatched():
+                    self.moved = self.call.moved()
+            except UnhashableError:  # it now holds something that it did not
+                self.moved = True
+            self.checking += time.monotonic() - start
+        return self.moved
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def report(self) -> Report:
+        if self.recipe.strict and not self.unstorable and self.call.generators_moved():
+            self.unstorable = (
+                f"not storing the result of {self.call.name}: it draws from a global random "
+                "generator, which is in no key"
+            )
+        return Report(self.records, self.moved, self.unstorable, self.warnings)

@@ -1,0 +1,120 @@
+"""The stand-in in the processes that the library starts for `num_proc`."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import json
+import os
+import signal
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from multiprocess.util import Finalize  # type: ignore[import-untyped, unused-ignore]
+
+from ..calls import inputs
+from .observing import Observer, Report
+from .stand_in import Rounds, StandIn
+
+
+class Portable(StandIn):
+    """If the library sends it to other processes, each gets a `_Pooled` that maps its arrays."""
+
+    def __reduce__(self) -> Any:
+        stored = copy.copy(self.stored)
+        if stored:
+            stored.file_of = self._saved("files", stored.file_of)
+            stored.place_of = self._saved("places", stored.place_of)
+        digests = None if self.digests is None else self._saved("digests", self.digests)
+        shelf = dataclasses.replace(self.shelf)  # without the headers that it has read
+        return _Pooled, (self.recipe, self.units, shelf, digests, stored)
+
+    def _saved(self, name: str, array: Any) -> Any:
+        path = os.path.join(self.shelf.work, f"{name}.npy")
+        with inputs.unwatched():
+            if not os.path.exists(path):
+                np.save(path, array)
+        return _Mapped(path)
+
+
+class _Pooled(StandIn):
+    """It starts when it is unpickled, and leaves a report when its shard is done."""
+
+    def __init__(self, *parts: Any) -> None:
+        super().__init__(*parts)
+        self._failure: Exception | None = None
+        self._rows_left: int | None = None
+        self._busy = self._terminated = False
+        try:
+            self.start(Observer(self.recipe).__enter__())  # never left: the process soon ends
+        except Exception as error:  # raised here, it would kill the process without a word
+            self._failure = error
+
+    def _rounds(self, given: list[Any], indices: Any) -> Rounds:
+        if self._failure:
+            raise self._failure
+        rows = indices if self._batched else [indices]
+        if self._rows_left is None:
+            self._rank = self.units.rank_of(rows[0])
+            self._rows_left = len(self.units.shards[self._rank])
+            # After Ctrl-C, or an error in its own code, the library ends the pool.
+            self._at_exit = Finalize(None, self.publish, exitpriority=0)
+            self._handler = signal.signal(signal.SIGTERM, self._on_terminate)
+        result = yield from super()._rounds(given, indices)
+        self._rows_left -= len(rows)
+        if not self._rows_left:
+            self._finish()
+        return result
+
+    def publish(self) -> None:
+        with self._undisturbed():
+            super().publish()
+
+    def _finish(self) -> None:
+        self.publish()
+        self.observer.span(0)
+        report = self.observer.report()
+        with inputs.unwatched(), open(f"{self.shelf.work}/{self._rank}.report", "w") as file:
+            json.dump(report, file)
+        self._at_exit.cancel()
+        signal.signal(signal.SIGTERM, self._handler or signal.SIG_DFL)
+
+    def _on_terminate(self, *_: Any) -> None:
+        self._terminated = True
+        if not self._busy:
+            self.publish()
+
+    @contextlib.contextmanager
+    def _undisturbed(self) -> Iterator[None]:
+        """A request to end the process waits for this."""
+        self._busy = True
+        try:
+            yield
+        finally:
+            self._busy = False
+            if self._terminated:
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+                signal.raise_signal(signal.SIGTERM)
+
+
+def reports(work: str) -> list[Report]:
+    with inputs.unwatched():
+        return [Report(*json.loads(file.read_bytes())) for file in Path(work).glob("*.report")]
+
+
+class _Mapped:
+    """Unpickles as the array in a file."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __reduce__(self) -> Any:
+        return _map, (self._path,)
+
+
+def _map(path: str) -> Any:
+    with inputs.unwatched():
+        return np.asarray(np.load(path, mmap_mode="r"))
