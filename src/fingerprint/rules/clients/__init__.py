@@ -1,0 +1,1 @@
+"""Rules for clients of other machines: by endpoint and settings, never by connections or clocks."""
