@@ -8,13 +8,14 @@ from typing import Any
 import torch
 
 from ...hashing import kinds
-from ...hashing.node import Deferred, Node
+from ...hashing.node import Node
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..code.patches import is_patch
 from ..instances import described
 from ..reading import required, state_of
 from . import tensors, torchscript
+from .configs import held_config, is_config
 
 __all__ = ["tensors", "torchscript"]
 
@@ -25,8 +26,6 @@ _HOOK_OPTIONS = {
     "_forward_pre_hooks": ("_forward_pre_hooks_with_kwargs",),
 }
 _OPTIONS = frozenset(name for names in _HOOK_OPTIONS.values() for name in names)
-# Saving a model writes these to its config. The weights themselves say what their dtype is.
-_SAVED_TO_CONFIG = frozenset({"architectures", "dtype", "torch_dtype"})
 
 
 @rule(torch.nn.Module)
@@ -54,8 +53,8 @@ def module_node(value: Any, drop: Container[str] = ()) -> Node:
         if name.startswith("_") and name.endswith("_hooks") and isinstance(part, dict):
             if part and (hooks := _hooks(own, name)):
                 state[name] = hooks
-        elif _is_config(part):
-            state[name] = Deferred(_config_of_a_model, part)
+        elif is_config(part):
+            state[name] = held_config(value, part)
         elif name not in _MEMBERS and name not in _OPTIONS and name not in _COMPILING:
             state[name] = part
     order = [list(required(own, name)) for name in _MEMBERS]
@@ -82,21 +81,6 @@ def _captures_outputs(hook: Any) -> bool:
     module = getattr(hook, "__module__", None) or ""
     name = getattr(hook, "__name__", "")
     return name == "output_capturing_hook" and module.startswith("transformers.")
-
-
-def _is_config(value: Any) -> bool:
-    cls = type(value)
-    return cls.__name__.endswith("Config") and any(
-        base.__name__.lower() == "pretrainedconfig" for base in cls.__mro__
-    )
-
-
-def _config_of_a_model(config: Any, detail: None, scope: Scope) -> Node:
-    node: Node = scope.pickler.describe(config, scope)
-    labels = node.labels or ()
-    kept = [n for n, label in enumerate(labels) if label[1:] not in _SAVED_TO_CONFIG]
-    node.labels, node.values = [labels[n] for n in kept], [node.values[n] for n in kept]
-    return node
 
 
 @rule("torch.OptimizedModule")

@@ -10,10 +10,7 @@ from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..builtin.containers import dict_node
 from ..instances import described
-from ..models import transformers as models
 from ..reading import reader, required, state_of
-
-__all__ = ["models"]
 
 _VOLATILE = frozenset(
     # Where it came from.
@@ -47,7 +44,9 @@ _PUBLIC = frozenset(f".{name}" for name in _SETTINGS | _SPECIAL | _TABLES) | {".
 @rule("transformers.PreTrainedTokenizerBase")
 def tokenizer(value: Any, scope: Scope) -> Node:
     state = state_of(value)
-    drop = _VOLATILE | set(value.vocab_files_names)
+    # An attribute that is named after a file is its path, unless it holds the file's content.
+    paths = {name for name in value.vocab_files_names if not isinstance(state.get(name), dict)}
+    drop = _VOLATILE | paths
     hides = {}
     backend = required(state, "_tokenizer") if value.is_fast else None
     if backend is not None:
