@@ -1,7 +1,6 @@
 """The built-in rules, a module per family. Importing this package registers them."""
 
-from ..hashing.registry import load_on_sight
-from . import files, instances
+from . import files, instances, supported
 from .builtin import containers, inert, patterns, standard
 from .code import classes, functions, libraries, methods, modules, wrappers
 
@@ -17,26 +16,6 @@ __all__ = [
     "modules",
     "patterns",
     "standard",
+    "supported",
     "wrappers",
 ]
-
-for _package, _module in {
-    "datasets": "data.datasets",
-    "numpy": "data.numpy",
-    "pandas": "data.pandas",
-    "PIL": "data.pillow",
-    "polars": "data.polars",
-    "pyarrow": "data.arrow",
-    "pydantic": "code.pydantic",
-    "scipy": "data.scipy",
-    "sentencepiece": "tokenizers.sentencepiece",
-    "sklearn": "models.sklearn",
-    "spacy": "tokenizers.spacy",
-    "thinc": "tokenizers.spacy",
-    "tiktoken": "tokenizers.tiktoken",
-    "tokenizers": "tokenizers.rust",
-    "torch": "models.torch",
-    "torchtext": "tokenizers.torchtext",
-    "transformers": "tokenizers.transformers",
-}.items():
-    load_on_sight(_package, f"{__name__}.{_module}")
