@@ -12,7 +12,7 @@ from ..reading import class_attribute, state_of
 
 _LOADING = frozenset(
     "name_or_path _name_or_path _commit_hash transformers_version _weight_conversions "
-    "_output_capturing_hooks_installed _is_hf_initialized "
+    "_use_kernels _kernels_mode _output_capturing_hooks_installed _is_hf_initialized "
     "warnings_issued _from_model_config _original_object_hash".split()
 )
 
@@ -21,9 +21,7 @@ _LOADING = frozenset(
 def model(value: Any, scope: Scope) -> Node:
     from .torch import module_node
 
-    # Loading sets these. They count once kernels have replaced the model's own layers.
-    unused = () if state_of(value).get("_use_kernels") else ("_use_kernels", "_kernels_mode")
-    return module_node(value, drop=_LOADING.union(unused))
+    return module_node(value, drop=_LOADING)
 
 
 @rule(
