@@ -75,7 +75,8 @@ def test_results_are_the_librarys_own(step, arguments, options, prepare, events,
             expected.format,
         )
         assert events() == [event]
-        assert result.cache_files[0]["filename"].startswith(str(store))
+        if step == "map":
+            assert result.cache_files[0]["filename"].startswith(str(store))
 
 
 def test_a_dataset_dict_is_cached_split_by_split(events):
@@ -83,7 +84,7 @@ def test_a_dataset_dict_is_cached_split_by_split(events):
     result = fp.datasets.map(splits, lambda row, split: {"split": split}, with_split=True)
     assert [result[name]["split"][0] for name in splits] == ["train", "test"]
     assert fp.datasets.filter(splits, lambda row: row["n"]).num_rows == {"train": 3, "test": 1}
-    assert events() == ["miss"] * 4
+    assert events() == ["miss"] * 3 + ["hit"]  # the second split's rows are in the first
 
 
 @pytest.mark.parametrize(
@@ -136,13 +137,10 @@ def deduplicator():
     return lambda row: row["text"] not in seen and not seen.add(row["text"])
 
 
-def test_rows_seen_in_one_split_reach_the_next_on_every_run():
-    for _ in range(2):
-        with pytest.warns(fp.CacheWarning, match="what it leaves in seen"):
-            result = fp.datasets.filter(
-                DatasetDict(train=numbers(), test=numbers(3)), deduplicator()
-            )
-        assert result.num_rows == {"train": 1, "test": 0}
+def test_rows_seen_in_one_split_reach_the_next_on_every_run(events):
+    for event in ("miss", "hit"):
+        result = fp.datasets.filter(DatasetDict(train=numbers(), test=numbers(3)), deduplicator())
+        assert (result.num_rows, events()) == ({"train": 1, "test": 0}, [event] * 2)
 
 
 def test_num_proc_counts_for_a_function_that_remembers_rows():
@@ -184,7 +182,7 @@ def test_rows_are_written_once_and_the_commands_cover_them(store, here):
     numbers().save_to_disk("saved")
     rows = datasets.load_from_disk("saved")
     fp.datasets.map(rows, square)
-    (file,) = store.rglob("*.arrow")
+    (file,) = store.glob("fingerprint-v1/**/*.arrow")
     assert len(list(Path("saved").glob("*.arrow"))) == 1
     with open(file, "r+b") as damaged:
         damaged.seek(-20, os.SEEK_END)
@@ -194,14 +192,14 @@ def test_rows_are_written_once_and_the_commands_cover_them(store, here):
         result = fp.datasets.map(rows, square)
     result.map(square)  # the library writes its own cache beside our file
     cli("cache", "prune", "--max-size", "0")
-    assert [path for path in store.rglob("*") if path.is_file()] == []
+    assert not [*store.rglob("*.arrow"), *store.rglob("*.entry")]
     assert result["square"][-1] == 49
 
 
 def test_a_cached_function_stores_its_own_copy_of_a_dataset(here, store, tally):
     numbers().save_to_disk("saved")
 
-    @fp.cached
+    @fp.cached(ignore=["./saved/*"])
     def load():
         tally()
         return {

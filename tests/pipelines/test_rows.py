@@ -1,0 +1,440 @@
+"""A step computes only the rows that it has not seen, and gives the library's result."""
+
+import asyncio
+import itertools
+import logging
+import os
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import datasets
+import numpy as np
+import pytest
+from datasets import Dataset
+
+import fingerprint as fp
+import fingerprint.datasets
+from fingerprint.datasets import segments
+from probes import Probe, assert_alike, texts
+from support import cli
+
+pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
+
+WORDS = [f"w{n}" for n in range(12)]
+BATCHED = {"batched": True, "batch_size": 4}
+ROWWISE = BATCHED | {"rowwise": True}
+RUNS_ASYNC = hasattr(datasets.arrow_dataset, "async_get_indices_from_mask_function")
+
+
+@pytest.fixture
+def probe(tmp_path):
+    return Probe(tmp_path / "probe")
+
+
+def functions(step, probe, options):
+    """The function that the library is given, and one that tells the probe of each row too."""
+    batched = options.get("batched")
+    answer = str.upper if step == "map" else lambda text: text[-1] not in "37"
+
+    def plain(given, *position):
+        if batched:
+            answers = [answer(text) for text in given["text"]]
+        else:
+            answers = answer(given["text"])
+        return {"label": answers} if step == "map" else answers
+
+    def counted(given, *position):
+        for text in given["text"] if batched else [given["text"]]:
+            probe(text)
+        return plain(given)
+
+    return plain, counted
+
+
+def run(step, rows, probe, **options):
+    """How many rows were computed for a result that is the library's."""
+    plain, counted = functions(step, probe, options)
+    before = probe.count
+    result = getattr(fp.datasets, step)(rows, counted, **options)
+    theirs = {k: v for k, v in options.items() if k not in ("rowwise", "executor", "store")}
+    assert_alike(result, getattr(rows, step)(plain, **theirs))
+    return probe.count - before
+
+
+CHANGES = {  # and the rows to compute: unbatched or rowwise, in batches, with indices
+    "append": ([*WORDS, "x", "y"], 2, 2, 2),
+    "edit": ([*WORDS[:5], "edited", *WORDS[6:]], 1, 4, 1),
+    "insertion": (["first", *WORDS], 1, 13, 13),
+    "deletion": (WORDS[:9] + WORDS[10:], 0, 3, 2),
+    "reversal": (WORDS[::-1], 0, 12, 11),
+    "another copy": ([*WORDS, WORDS[0]], 1, 1, 1),
+}
+
+
+@pytest.mark.parametrize("step", ["map", "filter"])
+@pytest.mark.parametrize(
+    ("options", "column"), [({}, 1), (ROWWISE, 1), (BATCHED, 2), ({"with_indices": True}, 3)]
+)
+def test_only_the_units_that_changed_are_computed(step, options, column, probe):
+    assert run(step, texts(WORDS), probe, **options) == 12
+    for name, change in CHANGES.items():
+        assert run(step, texts(change[0]), probe, **options) == change[column], name
+
+
+@pytest.mark.parametrize("step", ["map", "filter"])
+def test_selections_and_other_numbers_of_processes_compute_nothing(step, probe):
+    rows = texts(WORDS)
+    assert run(step, rows, probe, num_proc=2) == 12
+    assert run(step, rows.shuffle(seed=0), probe) == 0
+    assert run(step, rows.select([7, 2, 3]), probe) == 0
+    assert run(step, texts(["x", *WORDS]), probe, num_proc=2) == 1
+
+
+@pytest.mark.parametrize("error", [ConnectionError, KeyboardInterrupt])
+@pytest.mark.parametrize(
+    ("step", "options", "left"), [("map", {}, 3), ("filter", {}, 3), ("map", BATCHED, 4)]
+)
+def test_a_failed_step_resumes(step, options, left, error, probe):
+    with probe.failing("w9", error), pytest.raises(error):
+        run(step, texts(WORDS), probe, **options)
+    assert run(step, texts(WORDS), probe, **options) == left
+
+
+def test_a_failed_process_keeps_the_rows_that_it_finished(probe):
+    with probe.failing("w9"), pytest.raises(ConnectionError):
+        run("map", texts(WORDS), probe, num_proc=2)
+    assert run("map", texts(WORDS), probe) == 3
+
+
+def test_an_async_function_keeps_the_rows_that_finished_out_of_order(probe):
+    async def label(row):
+        await asyncio.sleep(0.05 * (row["text"] == "w0"))
+        probe(row["text"])
+        return {"label": row["text"].upper()}
+
+    if not RUNS_ASYNC:  # the library's own error
+        with pytest.raises((TypeError, AttributeError)), pytest.warns(Warning):
+            fp.datasets.map(texts(WORDS), label)
+        return
+    with probe.failing("w0"), pytest.raises(ConnectionError):
+        fp.datasets.map(texts(WORDS), label)
+    assert probe.count == 11
+    assert fp.datasets.map(texts(WORDS), label)["label"][:] == [word.upper() for word in WORDS]
+    assert probe.count == 12
+
+
+def test_equal_rows_keep_their_own_answers():
+    def sample(count):
+        return fp.datasets.map(texts(["same"] * count), lambda row: {"n": os.urandom(8)})["n"][:]
+
+    first, more = sample(2), sample(4)
+    assert (more[:2], len(set(more))) == (first, 4)
+
+
+def test_column_types_follow_todays_rows(probe):
+    def describe(row):
+        return {"x": {"a": 1, "b": 2.5, "c": None}[row["text"]]}
+
+    def counted(row):
+        probe(row["text"])
+        return describe(row)
+
+    for words in ("ab", "a", "ca", "c", "cba"):
+        assert_alike(fp.datasets.map(texts(words), counted), texts(words).map(describe))
+    assert probe.count == 3
+
+
+def test_what_is_done_to_a_row_in_place_is_kept():
+    def edit(row):
+        row["tags"].append("seen")
+        row["size"] = len(row.pop("text")) + row["weight"]
+        return {"done": True}
+
+    def rows(words):
+        count = len(words)
+        columns = {
+            "tags": [["a"]] * count,
+            "weight": np.ones(count, np.float32),
+            "other": range(count),
+        }
+        return Dataset.from_dict({"text": words} | columns)
+
+    fp.datasets.map(rows(WORDS), edit)
+    assert_alike(fp.datasets.map(rows(WORDS[:5]), edit), rows(WORDS[:5]).map(edit))
+
+
+def test_only_the_input_columns_count(probe):
+    for other in (0, 1):
+        rows = texts(WORDS).add_column("other", [other] * 12)
+        result = fp.datasets.map(rows, lambda text: {"n": probe(text)}, input_columns="text")
+        assert (result["other"][0], probe.count) == (other, 12)
+
+
+def test_an_image_is_followed_to_its_file(here, probe):
+    from PIL import Image
+
+    def shade(row):
+        probe("")
+        return {"shade": row["image"].getpixel((0, 0)), "small": row["image"].resize((1, 1))}
+
+    rows = Dataset.from_dict({"image": ["a.png", "b.png"]}).cast_column("image", datasets.Image())
+    Image.new("L", (2, 2), 1).save("a.png")
+    for value in (2, 3):
+        Image.new("L", (2, 2), value).save("b.png")
+        result = fp.datasets.map(rows, shade)
+    assert (result["shade"][:], probe.count) == ([1, 3], 3)
+    assert result.data.table.equals(rows.map(shade).data.table)
+
+
+@pytest.mark.parametrize("options", [{}, {"num_proc": 2}, {"executor": "threads"}])
+def test_an_edited_file_reruns_the_row_that_read_it(options, here, probe):
+    def read(row):
+        probe(row["text"])
+        return {"content": Path(f"{row['text']}.txt").read_text()}
+
+    for word in WORDS:
+        Path(f"{word}.txt").write_text(word)
+    with ThreadPoolExecutor(2) as pool:
+        options = {name: pool if value == "threads" else value for name, value in options.items()}
+        for word, content, count in [("w0", "w0", 12), ("w7", "new", 13), ("w2", "newer", 14)]:
+            Path(f"{word}.txt").write_text(content)
+            result = fp.datasets.map(texts(WORDS), read, **options)
+            assert result["content"][:] == [Path(f"{w}.txt").read_text() for w in WORDS]
+            assert probe.count == count
+
+
+def test_a_file_that_is_read_once_for_all_rows_reruns_them_all(here):
+    program = compile(
+        "table = None\n"
+        "def look_up(row):\n"
+        "    global table\n"
+        "    if table is None:\n"
+        "        table = open('table').read()\n"
+        "    return {'found': table}",
+        str(here / "program.py"),
+        "exec",
+    )
+    for content in ("old", "new"):
+        Path("table").write_text(content)
+        exec(program, names := {"__name__": "program"})
+        assert fp.datasets.map(texts(WORDS), names["look_up"])["found"][:] == [content] * 12
+
+
+def numbering():
+    ids = {}
+    return lambda row: {"id": ids.setdefault(row["text"], len(ids))}
+
+
+def alternating():
+    side = 0
+
+    def alternate(row):
+        nonlocal side
+        side = 1 - side
+        return {"side": side}
+
+    return alternate
+
+
+def drawing():
+    generator = random.Random(0)
+    return lambda row: {"n": generator.random()}
+
+
+@pytest.mark.parametrize("make", [numbering, alternating, drawing])
+def test_a_function_with_state_skips_no_row(make):
+    for words, options in [("abcd", {}), ("badcxy", {}), ("abcd", {"num_proc": 2})]:
+        ours, theirs = make(), make()
+        for _ in range(2):  # the second step meets the state that the first has left
+            result = fp.datasets.map(texts(words), ours, **options)
+            assert_alike(result, texts(words).map(theirs, **options))
+
+
+def test_rows_that_draw_from_a_global_generator_are_not_reused():
+    def draw(step, words):
+        random.seed(0)
+        return step(texts(words), lambda row: {"n": random.random()})
+
+    with pytest.warns(fp.CacheWarning, match="global generator") as warnings:
+        draw(fp.datasets.map, "abc")
+    assert warnings[0].filename == __file__
+    assert_alike(draw(fp.datasets.map, "xabc"), draw(Dataset.map, "xabc"))
+
+
+def test_a_counter_of_calls_does_not_stop_reuse():
+    calls = []
+
+    def label(row):
+        calls.append(row["text"])
+        return {"label": 1}
+
+    fp.datasets.map(texts("ab"), label)
+    fp.datasets.map(texts("abc"), label)
+    assert calls == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("format", [None, "numpy", "pandas", "arrow"])
+def test_rowwise_batches_are_put_together_in_any_format(format, probe):
+    def double(batch):
+        for _ in range(len(batch["n"])):
+            probe("")
+        if format == "arrow":
+            return batch.append_column("again", batch["n"])
+        batch["again"] = batch["n"]
+        return batch if format else {"grid": np.ones((len(batch["n"]), 2), np.float32)}
+
+    for numbers, computed in [(range(6), 6), ([9, 5, 8, 0, 1], 2)]:
+        rows = Dataset.from_dict({"n": numbers}).with_format(format)
+        expected, before = rows.map(double, **BATCHED), probe.count
+        assert_alike(fp.datasets.map(rows, double, **ROWWISE), expected)
+        assert probe.count - before == computed
+
+
+def test_a_false_promise_of_rowwise_is_named():
+    def letters(batch):
+        return {"text": list("".join(batch["text"]))}
+
+    with pytest.warns(fp.CacheWarning, match="one row for each row.*remove rowwise=True"):
+        result = fp.datasets.map(texts(WORDS), letters, **ROWWISE)
+    assert_alike(result, texts(WORDS).map(letters, **BATCHED))
+
+
+def test_the_log_and_the_bar_say_how_many_rows_were_reused(probe, caplog, capsys):
+    caplog.set_level(logging.INFO, "fingerprint")
+    for words in (WORDS, [*WORDS, "x"], WORDS[:3]):
+        run("map", texts(words), probe)
+    lines = [(line.split()[0], line.partition("(")[2]) for line in caplog.messages]
+    assert lines == [
+        ("miss", ""),
+        ("miss", "reused 12 of 13 rows)"),
+        ("hit", "reused 3 of 3 rows)"),
+    ]
+    assert "Map (reused 12 of 13 rows)" in capsys.readouterr().err
+
+
+def size_of(folder):
+    return sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
+
+
+def corpus(count):
+    """A fifth of its lines are the same."""
+    return [f"{n} {random.Random(n).randbytes(500).hex()}" if n % 5 else "-" for n in range(count)]
+
+
+def test_a_growing_corpus_is_stored_once(probe, store):
+    lines, sizes = corpus(1000), []
+    size = lambda batch: {"size": [len(text) for text in batch["text"]]}
+    for day in range(4):
+        rows = texts(lines)
+        assert_alike(
+            result := fp.datasets.map(rows, size, batched=True, batch_size=100),
+            rows.map(size, batched=True),
+        )
+        sizes.append(size_of(store))
+        lines.insert(400 * day, f"day {day}")
+        lines += [f"{day} {n}" for n in range(10)]
+    assert sizes[0] < 1.1 * rows.data.nbytes
+    assert sizes[-1] < 1.2 * sizes[0]
+    assert result.map(size, batched=True, num_proc=2)["text"][:] == rows["text"][:]
+
+
+def test_a_result_whose_rows_were_pruned_is_put_together_again(probe, store):
+    lines = corpus(200)
+    run("map", texts(lines), probe)
+    first = [
+        *store.glob("fingerprint-v1/fn-*/*.entry"),
+        *store.glob("fingerprint-v1/fn-*/*/*.arrow"),
+    ]
+    assert run("map", texts([*lines, "x"]), probe) == 1
+    for path in first:
+        path.unlink()
+    assert run("map", texts([*lines, "x"]), probe) == 0
+
+
+def test_a_filter_stores_which_rows_passed(store, here):
+    texts(corpus(5000)).save_to_disk("saved")
+    rows = datasets.load_from_disk("saved")
+    kept = fp.datasets.filter(rows, lambda row: row["text"] != "-")
+    assert_alike(kept, expected := rows.filter(lambda row: row["text"] != "-"))
+    assert size_of(store) < 5 * os.path.getsize(expected.cache_files[-1]["filename"])
+
+
+def test_a_filter_serves_an_equal_dataset_that_is_laid_out_otherwise(probe):
+    selected = texts(WORDS).select([7, 1, 1, 3, 0])
+    for rows in (
+        selected,
+        selected.flatten_indices(),
+        texts(WORDS[::-1]).select([4, 10, 10, 8, 11]),
+    ):
+        run("filter", rows, probe)
+    assert probe.count == 5
+
+
+def test_a_damaged_segment_is_computed_again_and_the_commands_cover_it(probe, store):
+    run("map", texts(WORDS), probe)
+    (file,) = store.glob("fingerprint-v2/fn-*/*/*/*.arrow")
+    file.write_bytes(file.read_bytes().replace(b"W5", b"W6"))
+    assert cli("cache", "verify").returncode == 1
+    with pytest.warns(fp.CacheWarning, match="does not match its checksum"):
+        assert run("map", texts(WORDS[1:]), probe) == 11
+    cli("cache", "prune", "--max-size", "0")
+    assert not list(store.rglob("*.arrow"))
+
+
+def test_a_segment_with_another_signature_is_not_used(probe, monkeypatch):
+    for secret, words, computed in [("a", "abc", 3), ("a", "bc", 0), ("b", "ab", 2)]:
+        monkeypatch.setenv("FINGERPRINT_SECRET", secret)
+        assert run("map", texts(words), probe) == computed
+
+
+def test_a_refresh_computes_all_rows_and_replaces_their_segments(store, monkeypatch):
+    def sample(words, **options):
+        return fp.datasets.map(texts(words), lambda row: {"n": os.urandom(8)}, **options)["n"][:]
+
+    with monkeypatch.context() as patched:
+        patched.setattr(segments, "SECONDS", 0)
+        old = sample("abc")
+    new = sample("abc", load_from_cache_file=False)
+    assert not set(old) & set(new)
+    assert sample("cb") == new[:0:-1]
+    assert len(list(store.glob("fingerprint-v2/fn-*/*/*.entry"))) == 1
+
+
+def test_threads_get_only_the_missing_rows(probe):
+    with ThreadPoolExecutor(3) as pool:
+        for step, options in [("map", {}), ("filter", {}), ("map", ROWWISE)]:
+            with probe.failing("w5"), pytest.raises(ConnectionError):
+                run(step, texts(WORDS), probe, executor=pool, **options)
+            assert 0 < run(step, texts(WORDS), probe, executor=pool, **options) < 12
+            assert run(step, texts(["x", *WORDS]), probe, executor=pool, **options) == 1
+        names = fp.datasets.map(
+            texts(WORDS), lambda row: {"by": threading.current_thread().name}, executor=pool
+        )
+    assert all(name.startswith("ThreadPoolExecutor") for name in names["by"])
+
+
+def test_a_function_with_state_is_kept_from_the_executor():
+    def counting():
+        numbers = itertools.count()
+        return lambda row: {"n": next(numbers)}
+
+    with ThreadPoolExecutor(3) as pool:
+        for make in (numbering, counting):
+            with pytest.warns(fp.CacheWarning) as warnings:
+                result = fp.datasets.map(texts(WORDS), make(), executor=pool)
+            assert_alike(result, texts(WORDS).map(make()))
+            assert "here and not on the executor: it has state" in str(warnings[0].message)
+
+
+def test_a_function_without_a_result_runs_once_for_each_row_on_an_executor(probe):
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(2):
+            fp.datasets.map(texts(WORDS), lambda row: probe(row["text"]) and None, executor=pool)
+    assert probe.count == 24
+
+
+def test_something_else_is_no_executor():
+    with pytest.raises(TypeError, match="executor= takes a Dask client.*not int"):
+        fp.datasets.map(texts(WORDS), executor=4)

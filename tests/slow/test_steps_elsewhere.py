@@ -1,0 +1,168 @@
+"""Steps that are killed, and steps whose rows are computed by other processes."""
+
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from multiprocessing import get_context
+from pathlib import Path
+
+import pytest
+
+import fingerprint as fp
+import fingerprint.datasets
+from probes import Probe, assert_alike, texts
+from support import ROOT, python, write
+
+SLOW = """
+import os, sys, time
+from datasets import Dataset
+import fingerprint as fp, fingerprint.datasets
+
+def label(row, pause):
+    time.sleep(pause)
+    os.write(1, b".")
+    return {"label": -row["n"]}
+
+if __name__ == "__main__":
+    options = {"fn_kwargs": {"pause": float(sys.argv[1])}, "ignore": ["pause"]}
+    rows = Dataset.from_dict({"n": range(400)})
+    rows = fp.datasets.map(rows, label, num_proc=int(sys.argv[2]) or None, **options)
+    assert rows["label"][:] == [-n for n in range(400)]
+"""
+
+
+def interrupted(number, after, num_proc, send):
+    """How many rows are computed twice, if a step is sent a signal after some rows."""
+    write(SLOW)
+    command = [sys.executable, "main.py", "0.05", str(num_proc)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
+        try:
+            finished = len(process.stdout.read(after))
+            send(process.pid, number)
+            finished += len(process.communicate(timeout=60)[0])
+        finally:
+            process.kill()
+    assert after <= finished < 400
+    return finished + len(python("main.py", 0, num_proc).stdout) - 400
+
+
+@pytest.mark.parametrize(("num_proc", "send"), [(0, os.kill), (2, os.kill), (2, os.killpg)])
+def test_ctrl_c_loses_no_finished_row(num_proc, send, here):
+    # A process may be stopped between its dot and its return.
+    assert interrupted(signal.SIGINT, 30, num_proc, send) <= max(num_proc, 1)
+
+
+def test_kill_loses_a_few_seconds(here):
+    assert interrupted(signal.SIGKILL, 150, 0, os.killpg) <= 5 / 0.05
+
+
+CLUSTER = """
+import collections, os, signal, sys, threading, time
+from datasets import Dataset
+from distributed import Client, LocalCluster
+import fingerprint as fp, fingerprint.datasets
+
+SUFFIX = "!"
+
+def shout(text):
+    return text.upper() + SUFFIX
+
+def label(row):
+    time.sleep(0.02)
+    os.write(1, f"{os.getpid()}\\n".encode())
+    return {"label": shout(row["text"])}
+
+def kill_one(pid):
+    while os.path.getsize("rows") < 400:
+        time.sleep(0.01)
+    os.kill(pid, signal.SIGKILL)
+
+def step(count):
+    start = os.path.getsize("rows")
+    texts = [f"t{n}" for n in range(count)]
+    rows = fp.datasets.map(Dataset.from_dict({"text": texts}), label, executor=client)
+    assert rows["label"][:] == list(map(shout, texts))
+    pids = open("rows").read()[start:].split()
+    assert str(os.getpid()) not in pids
+    return len(pids)
+
+if __name__ == "__main__":
+    report = os.dup(1)
+    os.dup2(os.open("rows", os.O_WRONLY | os.O_CREAT | os.O_APPEND), 1)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    env = {"FINGERPRINT_STORE": os.path.abspath("elsewhere")}
+    with LocalCluster(n_workers=2, env=env, **options) as cluster, Client(cluster) as client:
+        victim = min(client.run(os.getpid).values())
+        threading.Thread(target=kill_one, args=[victim], daemon=True).start()
+        counts = step(300), step(310)
+        assert victim not in client.run(os.getpid).values()
+    os.write(report, b"%d %d" % counts)
+"""
+
+
+def test_a_cluster_gets_the_missing_rows_and_may_lose_a_worker(here):
+    write(CLUSTER)
+    done = python("main.py")
+    first, second = map(int, done.stdout.split())
+    assert (300 <= first < 400, second) == (True, 10)
+    assert "CacheWarning" not in done.stderr
+    assert not list(Path().glob("elsewhere/**/*.entry"))
+
+
+class Fatal(Probe):
+    def __call__(self, text):
+        if text == self.fails_at:
+            os.kill(os.getpid(), signal.SIGKILL)
+        super().__call__(text)
+
+
+@pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
+def test_a_pool_that_breaks_keeps_what_came_back(tmp_path):
+    probe, rows = Fatal(tmp_path / "probe"), texts(f"t{n}" for n in range(100))
+
+    def label(row, index):
+        probe(row["text"])
+        return {"label": f"{row['text']} at {index}"}
+
+    def step():
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            return fp.datasets.map(rows, label, with_indices=True, executor=pool)
+
+    with probe.failing("t99"), pytest.raises(BrokenProcessPool):
+        step()
+    before = probe.count
+    result = step()
+    assert 0 < probe.count - before < 100
+    assert_alike(result, rows.map(label, with_indices=True))
+
+
+def test_a_worker_with_other_code_is_not_believed(here):
+    write(
+        """
+        import concurrent.futures, multiprocessing
+        from datasets import Dataset
+        import fingerprint as fp, fingerprint.datasets, labels
+        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+            pool.submit(int).result()
+            labels.LABEL = "new"
+            print(fp.datasets.map(Dataset.from_dict({"n": [1]}), labels.label, executor=pool)[0])
+        ## labels.py
+        LABEL = "old"
+        def label(row):
+            return {"label": LABEL}
+        """
+    )
+    done = python("main.py")
+    assert "'new'" in done.stdout
+    assert "another key on a worker" in done.stderr
+
+
+def test_the_example_fails_resumes_and_grows():
+    assert python(ROOT / "examples/label_corpus.py").stdout.splitlines() == [
+        "Monday: 180 requests answered; HTTP Error 429: Quota exceeded",
+        "Tuesday: 20 requests answered; 200 rows, 50 of them praise",
+        "Wednesday: 10 requests answered; 210 rows, 53 of them praise",
+    ]
