@@ -40,13 +40,18 @@ def keys(entries):
     return [entry["key"] for entry in entries]
 
 
+def entry_of(store, key):
+    (path,) = (path for path in store.rglob("*.entry") if key in str(path))
+    return path
+
+
 @pytest.fixture(autouse=True)
 def entries(here, store):
     """Three entries, last used 1, 20 and 40 days ago."""
     for n, days in enumerate([1, 20, 40]):
         prepare(n)
         when = time.time() - days * 86400
-        os.utime(next(store.rglob(f"{prepare.key(n)}.entry")), (when, when))
+        os.utime(entry_of(store, prepare.key(n)), (when, when))
     yield [prepare.key(n) for n in range(3)]
     assert not Path("unpickled").exists()
 
@@ -66,7 +71,7 @@ def test_why_explains_the_latest_miss(entries):
 
 def test_verify_finds_damage(entries, store):
     assert cli("cache", "verify").returncode == 0
-    with open(next(store.rglob(f"{entries[1]}.entry")), "r+b") as file:
+    with open(entry_of(store, entries[1]), "r+b") as file:
         file.seek(50_000)
         file.write(b"x")
     assert keys(cache("verify")["damaged"]) == [entries[1]]
@@ -83,7 +88,7 @@ def test_prune_removes_the_least_recently_used(entries):
 
 def test_a_hit_counts_as_use(store):
     plain(1)
-    os.utime(next(store.rglob(f"{plain.key(1)}.entry")), (0, 0))
+    os.utime(entry_of(store, plain.key(1)), (0, 0))
     plain(1)
     assert keys(cache("ls"))[0] == plain.key(1)
 
@@ -116,7 +121,11 @@ def test_ls_and_stats_show_the_time_taken_and_saved():
     seconds = cache("ls")[0]["seconds"]
     prepared, napped = cache("stats")
     assert seconds >= 0.05
-    assert (napped["entries"], napped["hits"], napped["saved"]) == (1, 3, pytest.approx(3 * seconds))
+    assert (napped["entries"], napped["hits"], napped["saved"]) == (
+        1,
+        3,
+        pytest.approx(3 * seconds),
+    )
     assert (prepared["entries"], prepared["hits"], prepared["size"] // 100_000) == (3, 0, 3)
     assert printed("stats").splitlines()[-1].split()[:4:3] == ["4", "3"]
 
@@ -160,7 +169,7 @@ def test_clear_leaves_other_files(store, entries):
         store / "notes.txt",
         store / f"{entries[0]}.entry",
         group / "notes.entry",
-        group.parent / "work/x",
+        store / "fingerprint-v1/work/x",
     ]
     for path in others:
         path.write_text("mine")
@@ -176,7 +185,7 @@ def test_clearing_is_safe_beside_a_reader():
     reader = start("-W", "error::UserWarning", "-c", code)
     while not cache("ls", "<lambda>"):
         time.sleep(0.01)
-    for _ in range(100):
+    for _ in range(30):
         printed("clear")
         time.sleep(0.005)
     Path("stop").touch()

@@ -3,6 +3,7 @@
 import time
 
 from core.test_locks import GATHER
+
 from support import python, start
 
 

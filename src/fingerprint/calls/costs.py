@@ -53,11 +53,15 @@ def _costliest(call: Call, steady: dict[str, str], key_seconds: float) -> str | 
     graph = build(labelled(kinds.CALL, slots), lenient=True, editor=lambda node, subject: None)
     seconds = {}
     for name, value in itertools.islice(_variables(graph), _MOST_TIMED):
-        start = time.perf_counter()
-        build([value], ordered=True, lenient=True)
-        seconds[name] = time.perf_counter() - start
+        seconds[name] = min(_time_to_read(value) for _ in range(2))
     costliest = max(seconds, key=seconds.__getitem__, default=None)
-    return costliest if costliest and seconds[costliest] > key_seconds / 3 else None
+    return costliest if costliest and seconds[costliest] > max(key_seconds / 3, _SLOW_KEY) else None
+
+
+def _time_to_read(value: Any) -> float:
+    start = time.thread_time()
+    build([value], ordered=True, lenient=True)
+    return time.thread_time() - start
 
 
 def _variables(graph: Graph) -> Iterator[tuple[str, Any]]:
