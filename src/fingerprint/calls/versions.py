@@ -78,7 +78,7 @@ class _Finder:
             else:
                 stays = _is_code(part) and not _has_options(part)
             if not stays:
-                node.values[position] = leaf(kinds.IGNORED, None)
+                node.values[position] = leaf("set aside", None)
 
     def pieces(self, start: Node, subjects: Any) -> list[_Piece]:
         found: list[_Piece] = []

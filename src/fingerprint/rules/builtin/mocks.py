@@ -25,15 +25,16 @@ _OWN = frozenset(vars(mock.AsyncMock()))
 def mock_object(value: Any, scope: Scope) -> Any:
     node: Node = instance(value, scope)
     answer = instance_dict(value).get("_mock_return_value")
+    unset = answer is mock.DEFAULT or _is_blank(answer)
     for position, label in enumerate(node.labels or ()):
         part = node.values[position]
         if label[1:] in _NAMES:
             node.values[position] = _as_new(part)
         elif label == "._mock_children":  # any attribute springs up when it is first read
             node.values[position] = {k: child for k, child in part.items() if not _is_blank(child)}
-        elif label == "._mock_return_value" and _is_blank(answer):
+        elif label == "._mock_return_value" and unset:
             node.values[position] = mock.DEFAULT
-    vars(node)["omitted"] = _NAMES | ({"_mock_return_value"} if _is_blank(answer) else set())
+    vars(node)["omitted"] = _NAMES | ({"_mock_return_value"} if unset else set())
     node.hides = {**(node.hides or {}), **_HIDDEN}
     return node
 
