@@ -6,6 +6,7 @@ other with its file and line. So the pickle is loaded again, and what comes out 
 
 from __future__ import annotations
 
+import inspect
 import io
 import json
 import pickle
@@ -25,7 +26,7 @@ def expression(value: Any, scope: Scope) -> Any:
     if not _PICKLE.search(value.__getstate__()):
         return instance(value, scope)
     functions: list[Any] = []
-    tree = _take_functions(json.loads(value.meta.serialize(format="json")), functions)
+    tree = _take_functions(_tree(value), functions)
     if not functions:
         return instance(value, scope)
     # JSON writes infinities and NaN alike, and the text tells them apart.
@@ -33,6 +34,12 @@ def expression(value: Any, scope: Scope) -> Any:
     for function in functions:
         node.add("function", function)
     return node
+
+
+def _tree(value: Any) -> Any:
+    serialize = value.meta.serialize
+    has_formats = "format" in inspect.signature(serialize).parameters  # since 1.0
+    return json.loads(serialize(format="json") if has_formats else serialize())
 
 
 def _take_functions(tree: Any, functions: list[Any], in_function: bool = False) -> Any:
