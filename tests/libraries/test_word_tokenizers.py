@@ -150,6 +150,28 @@ def test_a_function_that_loads_a_corpus_is_cached(corpus, tally):
     assert run("a\n") == [["the", "cat"], ["dog"]]
 
 
+def test_wordnet_has_one_key_before_and_after_it_loads(tmp_path, monkeypatch):
+    from nltk.corpus import wordnet
+
+    folder = tmp_path / "corpora" / "wordnet"
+    for part in ("noun", "verb", "adj", "adv"):
+        for name in (f"index.{part}", f"data.{part}", f"{part}.exc", "index.sense"):
+            write("", folder, first=name)
+    write("00 noun.animal 1\n", folder, first="lexnames")
+    write("cat n 1 0 1 0 00000000\n", folder, first="index.noun")
+    write("00000000 00 n 01 cat 0 000 | a small animal\n", folder, first="data.noun")
+    write("", tmp_path / "corpora" / "omw-1.4", first="README")
+    monkeypatch.setattr(nltk.data, "path", [str(tmp_path)])
+    lemmatizer = nltk.WordNetLemmatizer()
+    step = lambda: wordnet.synsets(lemmatizer.lemmatize("cats"), wordnet.NOUN)[0].definition()
+    before = fp.snapshot(step)
+    try:
+        assert step() == "a small animal"
+        assert not fp.diff(before, step)
+    finally:
+        wordnet._unload()
+
+
 def test_wordnet_is_keyed_without_its_data(monkeypatch):
     monkeypatch.setattr(nltk.data, "path", [])
     from nltk.corpus import stopwords, wordnet

@@ -23,7 +23,7 @@ class Support(NamedTuple):
 # By top-level package. An older version is not refused until a rule fails on it, since many of its
 # objects can still be read. One with no version comes with Python, or with another here.
 LIBRARIES = {
-    "accelerate": Support("0.26", "models.accelerate"),
+    "accelerate": Support("1.1", "models.accelerate"),
     "anthropic": Support("0.18", "clients.model_apis"),
     "datasets": Support("2.21", "data.datasets"),
     "fasttext": Support("0.9.2", "models.fasttext"),
