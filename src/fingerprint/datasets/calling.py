@@ -46,8 +46,9 @@ class Caller:
         if result is None:
             return [NOTHING] * (len(indices) if self._rowwise else 1)
         output = outputs.capture(given[0], result, self._removed)
-        parts = rowwise.split(output, len(indices)) if self._rowwise else [output]
-        return list(map(outputs.dumps, parts))
+        if self._rowwise:
+            return list(map(outputs.dumps, rowwise.split(output, len(indices))))
+        return [outputs.dumps(output)]
 
     def decode(self, given: list[Any], units: list[bytes]) -> Any:
         if self._filters:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import concurrent.futures as futures
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +12,7 @@ from datasets.utils import tqdm
 
 from ..calls import inputs
 from ..rules.data.arrow_selections import take
-from . import segments, tasks
+from . import tasks
 from .observing import Observer
 from .segments import Draft, Segments, Stored
 from .stand_in import state_found_late
@@ -40,7 +39,7 @@ class Dispatch:
     ) -> None:
         self._observer, self._recipe = observer, observer.recipe
         self._units, self._shelf, self._digests, self._stored = units, shelf, digests, stored
-        self._draft, self._published = Draft(), time.monotonic()
+        self._draft = Draft()
         self._records: list[inputs.Record] = []
         self._sizes = units.sizes()
         self._task_size = 1
@@ -99,7 +98,7 @@ class Dispatch:
                 for future in futures.wait(running, 1, futures.FIRST_COMPLETED).done:
                     running.remove(future)
                     bar.update(self._receive(future))
-                if self._draft.full or time.monotonic() - self._published > segments.SECONDS:
+                if self._draft.is_due():
                     self._publish()
         finally:
             for future in running:
@@ -175,7 +174,7 @@ class Dispatch:
             unit = self._unit_of(row)
             rows += int(self._sizes[unit])
             if output and span and not report.moved:
-                self._draft.add(unit, output, (span[0] + shift, span[1] + shift))
+                self._draft.add([unit], [output], (span[0] + shift, span[1] + shift))
             else:
                 self._stored.unstored[unit] = output
         self._draft.seconds += outcome.seconds
@@ -194,14 +193,13 @@ class Dispatch:
     def _publish(self) -> None:
         draft = self._draft
         if draft.units:
-            units = [unit for unit, _, _ in draft.units]
             try:
                 path = self._shelf.publish(draft, self._digests, self._records)
             except OSError:  # the whole result will meet the same fault, and tell of it
-                self._stored.unstored |= {unit: output for unit, output, _ in draft.units}
+                self._stored.unstored |= dict(zip(draft.units, draft.outputs, strict=False))
             else:
-                self._stored.note(path, units, np.arange(len(units)))
-        self._draft, self._published = Draft(), time.monotonic()
+                self._stored.note(path, draft.units, np.arange(len(draft.units)))
+        self._draft = Draft()
 
 
 def not_sent(name: str, cause: str) -> str:

@@ -14,10 +14,13 @@ from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from datasets.formatting.formatting import LazyDict
+from datasets.formatting.formatting import LazyBatch, LazyRow
 
 NOTHING = b""  # the function returned None, so it is run for its side effects
 
+_LAZY = (LazyRow, LazyBatch)
+_TEXT = pa.string()
+_SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
 _COMPRESSED = b"z"
 _SMALLEST_COMPRESSED = 1024
 
@@ -33,32 +36,33 @@ class Output(NamedTuple):
 
 def capture(given: Any, result: Any, removed: Container[str]) -> Output:
     """`given` is the function's first argument, after the call."""
-    if result is given and isinstance(given, LazyDict):
-        returned = None
-    elif isinstance(result, LazyDict):
-        hidden = result.keys_to_format
-        returned = {k: v for k, v in result.data.items() if k not in hidden and k not in removed}
-    elif type(result) is not dict and isinstance(result, Mapping):
-        returned = dict(result)
-    else:
-        returned = result
-    if not isinstance(given, LazyDict):
+    returned = result if type(result) is dict else _plain(given, result, removed)
+    if type(given) not in _LAZY:
         return Output(returned, [], {}, [])
-    columns = given.pa_table.column_names
+    columns, unread = given.pa_table.schema.names, given.keys_to_format
     replaced = returned if type(returned) is dict else ()
     read, assigned = [], {}
     for name, value in given.data.items():
-        if name in given.keys_to_format or name in removed:
+        if name in unread or name in removed:
             continue
         if name not in columns:
             assigned[name] = value
         elif name in replaced:
             continue
-        elif _same(value, given.format(name)):
+        elif _is_as_decoded(given, name, value):
             read.append(name)
         else:
             assigned[name] = value
     return Output(returned, read, assigned, [name for name in columns if name not in given.data])
+
+
+def _plain(given: Any, result: Any, removed: Container[str]) -> Any:
+    if type(result) not in _LAZY:
+        return dict(result) if isinstance(result, Mapping) else result
+    if result is given:
+        return None
+    unread = result.keys_to_format
+    return {k: v for k, v in result.data.items() if k not in unread and k not in removed}
 
 
 def restore(given: Any, output: Output) -> Any:
@@ -80,7 +84,15 @@ def mask_of(result: Any, rows: int) -> list[bool]:
 
 
 def dumps(output: Output) -> bytes:
-    data = _pickled(tuple(output))
+    returned, _, assigned, _ = output
+    if (
+        not assigned
+        and type(returned) is dict
+        and _SCALARS.issuperset(map(type, returned.values()))
+    ):
+        data = pickle.dumps(tuple(output), 5)  # as most are, and quicker
+    else:
+        data = _pickled(tuple(output))
     if len(data) < _SMALLEST_COMPRESSED:
         return data
     packed: bytes = pa.compress(data, "zstd", asbytes=True)
@@ -93,13 +105,15 @@ def loads(data: bytes) -> Output:
     return Output(*pickle.loads(data))
 
 
-def _same(value: Any, fresh: Any) -> bool:
-    """Whether a column is as it was decoded. `==` alone would take 1.0 for 1."""
-    if type(fresh) is str:
-        return type(value) is str and value == fresh
-    if type(value) is list and type(fresh) is list and set(map(type, value)) == {str}:
-        return set(map(type, fresh)) == {str} and value == fresh
-    return _pickled(value) == _pickled(fresh)
+def _is_as_decoded(given: Any, name: str, value: Any) -> bool:
+    """Whether the function has left a column as it found it. `==` would take 1.0 for 1."""
+    column = given.pa_table.column(name)
+    if column.type == _TEXT:  # the usual case, which needs no decoding
+        if type(given) is LazyRow:
+            return type(value) is str and value == column[0].as_py()
+        if type(value) is list and set(map(type, value)) == {str}:
+            return bool(value == column.to_pylist())
+    return _pickled(value) == _pickled(given.format(name))
 
 
 def _pickled(value: Any) -> bytes:

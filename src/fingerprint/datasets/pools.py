@@ -46,28 +46,40 @@ class _Pooled(StandIn):
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
         self._failure: Exception | None = None
-        self._rows_left: int | None = None
+        self._rank: int | None = None
         self._busy = self._terminated = False
         try:
             self.start(Observer(self.recipe).__enter__())  # never left: the process soon ends
         except Exception as error:  # raised here, it would kill the process without a word
             self._failure = error
 
+    def _row(self, *arguments: Any) -> Any:
+        self._begin(arguments[-2])
+        result = super()._row(*arguments)
+        self._count(1)
+        return result
+
     def _rounds(self, given: list[Any], indices: Any) -> Rounds:
+        rows = indices if self._batched else [indices]
+        self._begin(rows[0])
+        result = yield from super()._rounds(given, indices)
+        self._count(len(rows))
+        return result
+
+    def _begin(self, row: int) -> None:
         if self._failure:
             raise self._failure
-        rows = indices if self._batched else [indices]
-        if self._rows_left is None:
-            self._rank = self.units.rank_of(rows[0])
+        if self._rank is None:
+            self._rank = self.units.rank_of(row)
             self._rows_left = len(self.units.shards[self._rank])
             # After Ctrl-C, or an error in its own code, the library ends the pool.
             self._at_exit = Finalize(None, self.publish, exitpriority=0)
             self._handler = signal.signal(signal.SIGTERM, self._on_terminate)
-        result = yield from super()._rounds(given, indices)
-        self._rows_left -= len(rows)
+
+    def _count(self, rows: int) -> None:
+        self._rows_left -= rows
         if not self._rows_left:
             self._finish()
-        return result
 
     def publish(self) -> None:
         with self._undisturbed():

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -34,17 +35,22 @@ class Draft:
     """Finished units that are in no segment yet."""
 
     def __init__(self) -> None:
-        self.units: list[tuple[int, bytes, Span]] = []
-        self.size = 0
-        self.seconds = 0.0
+        self.units: list[int] = []
+        self.outputs: list[bytes] = []
+        self.spans: list[int] = []  # two numbers for each unit
+        self.begun = time.monotonic()
+        self.seconds = 0.0  # of work
+        self._size = 0
 
-    def add(self, unit: int, output: bytes, span: Span) -> None:
-        self.units.append((unit, output, span))
-        self.size += len(output)
+    def add(self, units: list[int], outputs: list[bytes], span: Span) -> None:
+        # Outputs come first, so that Ctrl-C in between leaves no unit without its own.
+        self.outputs += outputs
+        self.spans += span * len(units)
+        self.units += units
+        self._size += len(outputs[0]) * len(outputs)
 
-    @property
-    def full(self) -> bool:
-        return self.size > _LARGEST
+    def is_due(self) -> bool:
+        return self._size > _LARGEST or time.monotonic() - self.begun > SECONDS
 
 
 class Stored:
@@ -137,11 +143,11 @@ class Segments:
 
     def publish(self, draft: Draft, digests: Any, records: list[inputs.Record]) -> str:
         """Store the units of a draft, and return the file of their outputs. Raises OSError."""
-        units, outputs, spans = zip(*draft.units, strict=True)
-        bounds = np.array(spans)
+        units, outputs = draft.units, draft.outputs[: len(draft.units)]
+        bounds = np.array(draft.spans[: 2 * len(units)] if records else [0, 0]).reshape(-1, 2)
         first, last = bounds[:, 0].min(), bounds[:, 1].max()
         value = {
-            "units": digests[list(units)].tobytes(),
+            "units": digests[units].tobytes(),
             "inputs": records[first:last],
             "spans": (bounds - first).astype("<u4").tobytes() if last > first else b"",
         }

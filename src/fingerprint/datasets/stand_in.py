@@ -38,7 +38,9 @@ class StandIn:
 
     @property
     def function(self) -> Any:
-        return self._later if inspect.iscoroutinefunction(self.recipe.function) else self._now
+        if inspect.iscoroutinefunction(self.recipe.function):
+            return self._later
+        return self._now if self.recipe.options["batched"] else self._row
 
     def start(self, observer: Observer) -> None:
         self.observer = observer
@@ -46,12 +48,26 @@ class StandIn:
         self._open = functools.lru_cache(maxsize=4096)(segments.open_outputs)
         self._keeping = self._reusing = self.digests is not None
         self._draft = Draft()
-        self._started = self._published = time.monotonic()
+        self._started = time.monotonic()
         self._computed = False  # since the state was last checked
         self._skipped = False  # after that
         self._batched = self.recipe.options["batched"]
         self._shares_inputs = self.recipe.rows_see_their_batch
         self._marked = -1, 0
+
+    def _row(self, *arguments: Any) -> Any:
+        """What `_now` would do for a single row, in a third of the time."""
+        *given, row, rank = arguments
+        if self.stored and self._reusing and (known := self._known([row])):
+            return self._caller.decode(given, known)
+        mark = self._mark(row) if self._shares_inputs else len(self.observer.records)
+        self._computed = True
+        try:
+            result = self._caller.call(given, row, rank)
+        except BaseException:
+            self.publish()
+            raise
+        return self._keep(given, row, [row], mark, result)[0]
 
     def _now(self, *arguments: Any) -> Any:
         *given, indices, rank = arguments
@@ -127,6 +143,11 @@ class StandIn:
         mark = self._mark(units[0])
         self._computed = True
         result = yield given, indices
+        return self._keep(given, indices, units, mark, result)
+
+    def _keep(
+        self, given: list[Any], indices: Any, units: list[int], mark: int, result: Any
+    ) -> tuple[Any, list[bytes]]:
         if not self._keeping:
             return result, []
         result = self._caller.plain(result, indices)
@@ -136,10 +157,9 @@ class StandIn:
         except Exception as error:
             self._give_up(error)
             return result, []
-        for unit, output in zip(units, encoded, strict=True):
-            if output and span:
-                self._draft.add(unit, output, span)
-        if self._draft.full or time.monotonic() - self._published > segments.SECONDS:
+        if span and encoded[0]:
+            self._draft.add(units, encoded, span)
+        if self._draft.is_due():
             self.publish()
         return result, encoded
 
@@ -172,13 +192,13 @@ class StandIn:
         if self._draft.units or self._skipped:
             self._check()
         if self._draft.units:
-            self._draft.seconds = time.monotonic() - self._published
+            self._draft.seconds = time.monotonic() - self._draft.begun
             try:
                 with inputs.unwatched():
                     self.shelf.publish(self._draft, self.digests, self.observer.records)
             except OSError:  # the whole result will meet the same fault, and tell of it
                 self._keeping = False
-        self._draft, self._published = Draft(), time.monotonic()
+        self._draft = Draft()
 
 
 def state_found_late(name: str) -> str:

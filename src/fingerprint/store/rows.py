@@ -65,7 +65,12 @@ def load(folder: str, key: str, saved: dict[str, Any]) -> Any:
     data = _open([os.path.join(folder, name) for name in saved["files"]], saved.get("slices"))
     info = DatasetInfo.from_dict(saved["info"])
     split = NamedSplit(saved["split"]) if saved["named split"] else saved["split"]
-    dataset = Dataset(data, info, split, fingerprint=key)
+    # The library would index all the chunks again, to give the table metadata that it has.
+    dataset = Dataset(InMemoryTable(pa.Table.from_batches([], data.schema)), info, split, fingerprint=key)
+    if dataset.data.schema.equals(data.schema, check_metadata=True):
+        dataset._data = data
+    else:
+        dataset = Dataset(data, info, split, fingerprint=key)
     settings = dict(saved["format"])
     if any(settings.values()):
         dataset.set_format(**settings.pop("format_kwargs"), **settings)
@@ -79,18 +84,14 @@ def load(folder: str, key: str, saved: dict[str, Any]) -> Any:
 
 def detached(dataset: Any, copy: bool = False) -> Any:
     """The same rows, no longer tied to files that may go away. They stay mapped unless `copy`."""
-    dataset._data = in_memory(dataset.data, copy)
-    return dataset
-
-
-def in_memory(data: Any, copy: bool) -> Any:
-    table = data.table
+    table = dataset.data.table
     if copy:
         stream = pa.BufferOutputStream()
         with pa.ipc.new_stream(stream, table.schema) as writer:
             writer.write_table(table)
         table = pa.ipc.open_stream(stream.getvalue()).read_all()
-    return InMemoryTable(table)
+    dataset._data = InMemoryTable(table)
+    return dataset
 
 
 def write(reader: Any, work: str) -> str:
