@@ -6,6 +6,7 @@ columns, and the function gets the other two only if it asked for them.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from . import outputs, rowwise
@@ -19,10 +20,10 @@ class Caller:
         self._function, self._keywords = recipe.function, options["fn_kwargs"] or {}
         self._with_indices, self._with_rank = options["with_indices"], options["with_rank"]
         self._filters, self._batched = recipe.step == "filter", options["batched"]
-        self._removed = frozenset(recipe.columns("remove_columns"))
+        self._capture = outputs.Capturer(recipe.features, recipe.columns("remove_columns")).capture
         self._rowwise = recipe.rowwise
 
-    def call(self, given: list[Any], indices: Any, rank: int | None) -> Any:
+    def call(self, given: Sequence[Any], indices: Any, rank: int | None) -> Any:
         if self._with_indices:
             given = [*given, indices]
         if self._with_rank:
@@ -35,7 +36,7 @@ class Caller:
             return result
         return outputs.mask_of(result, len(indices)) if self._batched else bool(result)
 
-    def encode(self, given: list[Any], indices: Any, result: Any) -> list[bytes]:
+    def encode(self, given: Sequence[Any], indices: Any, result: Any) -> list[bytes]:
         """The bytes for each unit of a `plain` result."""
         if self._filters:
             if not self._rowwise:
@@ -45,12 +46,18 @@ class Caller:
             return [bytes([passed]) for passed in result]
         if result is None:
             return [NOTHING] * (len(indices) if self._rowwise else 1)
-        output = outputs.capture(given[0], result, self._removed)
+        output = self._capture(given[0], result)
         if self._rowwise:
             return list(map(outputs.dumps, rowwise.split(output, len(indices))))
         return [outputs.dumps(output)]
 
-    def decode(self, given: list[Any], units: list[bytes]) -> Any:
+    def encode_row(self, row: Any, result: Any) -> bytes:
+        """`encode` for an unbatched function."""
+        if self._filters:
+            return b"\1" if result else b"\0"
+        return NOTHING if result is None else outputs.dumps(self._capture(row, result))
+
+    def decode(self, given: Sequence[Any], units: list[bytes]) -> Any:
         if self._filters:
             mask = list(map(bool, b"".join(units)))
             return mask if self._batched else mask[0]

@@ -10,50 +10,64 @@ import io
 import itertools
 import pickle
 import sys
-from collections.abc import Container, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Container, Iterable, Mapping
+from typing import Any
 
 import pyarrow as pa
+from datasets import Value
 from datasets.formatting.formatting import LazyBatch, LazyRow
 
 NOTHING = b""  # the function returned None, so it is run for its side effects
 
 _LAZY = (LazyRow, LazyBatch)
-_TEXT = pa.string()
+_TEXT = frozenset({str, type(None)})
 _SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
 _COMPRESSED = b"z"
 _SMALLEST_COMPRESSED = 1024
 
 
-class Output(NamedTuple):
-    """Besides what is returned, the library keeps what was done to the row or batch in place."""
-
-    returned: Any  # None for the row or batch itself
-    read: list[str]  # columns that are written from their Python values, not copied as Arrow
-    assigned: dict[str, Any]
-    deleted: list[str]
+# Besides what is returned, the library keeps what was done to the row or batch in place. So:
+# what is returned, or None for the row or batch itself; the columns that were read, which are
+# written from their Python values; those that were assigned; and those that were deleted.
+Output = tuple[Any, list[str], dict[str, Any], list[str]]
 
 
-def capture(given: Any, result: Any, removed: Container[str]) -> Output:
-    """`given` is the function's first argument, after the call."""
-    returned = result if type(result) is dict else _plain(given, result, removed)
-    if type(given) not in _LAZY:
-        return Output(returned, [], {}, [])
-    columns, unread = given.pa_table.schema.names, given.keys_to_format
-    replaced = returned if type(returned) is dict else ()
-    read, assigned = [], {}
-    for name, value in given.data.items():
-        if name in unread or name in removed:
-            continue
-        if name not in columns:
-            assigned[name] = value
-        elif name in replaced:
-            continue
-        elif _is_as_decoded(given, name, value):
-            read.append(name)
-        else:
-            assigned[name] = value
-    return Output(returned, read, assigned, [name for name in columns if name not in given.data])
+class Capturer:
+    """It runs once for each row, so it works out beforehand what it can."""
+
+    def __init__(self, features: Any, removed: Iterable[str]) -> None:
+        self._columns = set(features)
+        self._texts = {name for name in features if features[name] == Value("string")}
+        self._removed = frozenset(removed)
+
+    def capture(self, given: Any, result: Any) -> Output:
+        """`given` is the function's first argument, after the call."""
+        returned = result if type(result) is dict else _plain(given, result, self._removed)
+        if type(given) not in _LAZY:
+            return returned, [], {}, []
+        data, unread, columns = given.data, given.keys_to_format, self._columns
+        read, assigned = [], {}
+        for name in data:
+            if name in unread or name in self._removed:
+                continue
+            if name not in columns:
+                assigned[name] = data[name]
+            elif type(returned) is dict and name in returned:
+                continue
+            elif self._is_as_decoded(given, name, data[name]):
+                read.append(name)
+            else:
+                assigned[name] = data[name]
+        deleted = [] if columns <= data.keys() else sorted(columns - data.keys())
+        return returned, read, assigned, deleted
+
+    def _is_as_decoded(self, given: Any, name: str, value: Any) -> bool:
+        """Whether the function has left a column as it found it. `==` would take 1.0 for 1."""
+        if name in self._texts:  # the usual case, which needs no decoding
+            values = [value] if type(given) is LazyRow else value
+            if type(values) is list and _TEXT.issuperset(map(type, values)):
+                return bool(values == given.pa_table.column(name).to_pylist())
+        return _pickled(value) == _pickled(given.format(name))
 
 
 def _plain(given: Any, result: Any, removed: Container[str]) -> Any:
@@ -67,13 +81,14 @@ def _plain(given: Any, result: Any, removed: Container[str]) -> Any:
 
 def restore(given: Any, output: Output) -> Any:
     """Do to the function's first argument what the function did, and return what it returned."""
-    for name in output.read:
+    returned, read, assigned, deleted = output
+    for name in read:
         given[name] = given.format(name)
-    for name in output.deleted:
+    for name in deleted:
         del given[name]
-    for name, value in output.assigned.items():
+    for name, value in assigned.items():
         given[name] = value
-    return given if output.returned is None else output.returned
+    return given if returned is None else returned
 
 
 def mask_of(result: Any, rows: int) -> list[bool]:
@@ -90,9 +105,9 @@ def dumps(output: Output) -> bytes:
         and type(returned) is dict
         and _SCALARS.issuperset(map(type, returned.values()))
     ):
-        data = pickle.dumps(tuple(output), 5)  # as most are, and quicker
+        data = pickle.dumps(output, 5)  # as most are, and quicker
     else:
-        data = _pickled(tuple(output))
+        data = _pickled(output)
     if len(data) < _SMALLEST_COMPRESSED:
         return data
     packed: bytes = pa.compress(data, "zstd", asbytes=True)
@@ -102,18 +117,8 @@ def dumps(output: Output) -> bytes:
 def loads(data: bytes) -> Output:
     if data.startswith(_COMPRESSED):
         data = pa.decompress(data[9:], int.from_bytes(data[1:9], "little"), "zstd", asbytes=True)
-    return Output(*pickle.loads(data))
-
-
-def _is_as_decoded(given: Any, name: str, value: Any) -> bool:
-    """Whether the function has left a column as it found it. `==` would take 1.0 for 1."""
-    column = given.pa_table.column(name)
-    if column.type == _TEXT:  # the usual case, which needs no decoding
-        if type(given) is LazyRow:
-            return type(value) is str and value == column[0].as_py()
-        if type(value) is list and set(map(type, value)) == {str}:
-            return bool(value == column.to_pylist())
-    return _pickled(value) == _pickled(given.format(name))
+    output: Output = pickle.loads(data)
+    return output
 
 
 def _pickled(value: Any) -> bytes:

@@ -14,6 +14,8 @@ from datasets.formatting.formatting import LazyDict
 
 from .outputs import Output
 
+_OTHER_COLUMNS = "it did not return the same columns for every batch"
+
 
 class NotRowwiseError(Exception):
     """A batch's result cannot be shared out among its rows."""
@@ -29,39 +31,37 @@ def rows_of(batch: Any, places: Sequence[int]) -> Any:
 
 
 def split(output: Output, rows: int) -> list[Output]:
-    returned = {} if output.returned is None else output.returned
-    columns = [*output.assigned.values(), *(returned.values() if type(returned) is dict else ())]
-    for column in columns if type(returned) is dict else [returned]:
+    returned, read, assigned, deleted = output
+    if returned is None:
+        returned = {}
+    columns = [*assigned.values(), *returned.values()] if type(returned) is dict else [returned]
+    for column in columns:
         if not hasattr(column, "__len__") or len(column) != rows:
             raise NotRowwiseError("it did not return one row for each row that it was given")
-    return [
-        Output(_row(returned, n), output.read, _row(output.assigned, n), output.deleted)
-        for n in range(rows)
-    ]
+    return [(_row(returned, n), read, _row(assigned, n), deleted) for n in range(rows)]
 
 
 def join(outputs: list[Output], batch: Any) -> Output:
     """The output for a whole batch, from that of each row."""
-    first = outputs[0]
-    if any(_shape(output) != _shape(first) for output in outputs):
-        raise NotRowwiseError("it did not return the same columns for every batch")
-    # A column that was changed in place may have come out the same in some batches.
-    assigned = {}
-    for name in dict.fromkeys(name for output in outputs for name in output.assigned):
-        pieces = [output.assigned.get(name) for output in outputs]
-        if any(piece is None for piece in pieces):
-            if name not in batch:
-                raise NotRowwiseError("it did not return the same columns for every batch")
-            given = batch.format(name)
-            pieces = [given[n : n + 1] if p is None else p for n, p in enumerate(pieces)]
-        assigned[name] = _joined(pieces)
-    read = list(dict.fromkeys(name for output in outputs for name in output.read))
-    return Output(_joined([output.returned for output in outputs]), read, assigned, first.deleted)
+    returned, read, assigned, deleted = map(list, zip(*outputs, strict=True))
+    shapes = {frozenset(part) if type(part) is dict else type(part) for part in returned}
+    if len(shapes) > 1 or deleted.count(deleted[0]) < len(deleted):
+        raise NotRowwiseError(_OTHER_COLUMNS)
+    columns = {}
+    for name in _names(assigned):
+        # A column that is changed in place may have come out the same in some batches.
+        unchanged = any(name not in part for part in assigned)
+        if unchanged and name not in batch:
+            raise NotRowwiseError(_OTHER_COLUMNS)
+        given = batch.format(name) if unchanged else []
+        columns[name] = _joined(
+            [part.get(name, given[n : n + 1]) for n, part in enumerate(assigned)]
+        )
+    return _joined(returned), _names(read), columns, deleted[0]
 
 
-def _shape(output: Output) -> Any:
-    returned = output.returned
-    return returned.keys() if type(returned) is dict else type(returned), output.deleted
+def _names(groups: list[Any]) -> list[str]:
+    return list(dict.fromkeys(itertools.chain.from_iterable(groups)))
 
 
 def _row(rows: Any, place: int) -> Any:

@@ -57,17 +57,28 @@ class StandIn:
 
     def _row(self, *arguments: Any) -> Any:
         """What `_now` would do for a single row, in a third of the time."""
-        *given, row, rank = arguments
+        given, row = arguments[:-2], arguments[-2]
         if self.stored and self._reusing and (known := self._known([row])):
             return self._caller.decode(given, known)
         mark = self._mark(row) if self._shares_inputs else len(self.observer.records)
         self._computed = True
         try:
-            result = self._caller.call(given, row, rank)
+            result = self._caller.call(given, row, arguments[-1])
         except BaseException:
             self.publish()
             raise
-        return self._keep(given, row, [row], mark, result)[0]
+        if self._keeping:
+            span, draft = self.observer.span(mark), self._draft
+            try:
+                output = self._caller.encode_row(given[0], result)
+            except Exception as error:
+                self._give_up(error)
+                return result
+            if span and output:
+                draft.add([row], [output], span)
+            if draft.is_due():
+                self.publish()
+        return result
 
     def _now(self, *arguments: Any) -> Any:
         *given, indices, rank = arguments
@@ -143,11 +154,6 @@ class StandIn:
         mark = self._mark(units[0])
         self._computed = True
         result = yield given, indices
-        return self._keep(given, indices, units, mark, result)
-
-    def _keep(
-        self, given: list[Any], indices: Any, units: list[int], mark: int, result: Any
-    ) -> tuple[Any, list[bytes]]:
         if not self._keeping:
             return result, []
         result = self._caller.plain(result, indices)

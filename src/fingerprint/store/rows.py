@@ -17,7 +17,10 @@ from ..rules.data import mapped
 from ..rules.data.datasets import column_digests, remember_digests
 from ..tables import ById
 
-_BATCH = 1000
+_BATCH = 1000  # rows, as the library writes them
+_CHUNK = 1 << 20  # bytes, for rows so narrow that a batch of them is a crumb
+_CRUMB = 32 << 10
+_MOST_CRUMBS = 64
 
 
 class Run(NamedTuple):
@@ -43,7 +46,8 @@ def save(dataset: Any, work: str, attach: Callable[[str], str]) -> dict[str, Any
     if runs:
         paths = [run.path for run in runs]
     else:
-        paths = _written_here(dataset, work) or [write(_batches(dataset), work)]
+        paths = [] if _is_in_crumbs(dataset.data.table) else _written_here(dataset, work)
+        paths = paths or [write(_batches(dataset), work)]
     slices = [[run.start, run.length] for run in runs or ()]
     data = _open(paths, slices)
     if data.num_rows != dataset.num_rows:
@@ -66,7 +70,9 @@ def load(folder: str, key: str, saved: dict[str, Any]) -> Any:
     info = DatasetInfo.from_dict(saved["info"])
     split = NamedSplit(saved["split"]) if saved["named split"] else saved["split"]
     # The library would index all the chunks again, to give the table metadata that it has.
-    dataset = Dataset(InMemoryTable(pa.Table.from_batches([], data.schema)), info, split, fingerprint=key)
+    dataset = Dataset(
+        InMemoryTable(pa.Table.from_batches([], data.schema)), info, split, fingerprint=key
+    )
     if dataset.data.schema.equals(data.schema, check_metadata=True):
         dataset._data = data
     else:
@@ -129,8 +135,17 @@ def _written_here(dataset: Any, work: str) -> list[str]:
     return [block.path for block in blocks]
 
 
+def _is_in_crumbs(table: Any) -> bool:
+    """Each chunk adds to the time of every hit, and small ones are quick to write again."""
+    chunks = table.column(0).num_chunks if table.num_columns else 0
+    return chunks > _MOST_CRUMBS and table.nbytes < chunks * _CRUMB
+
+
 def _batches(dataset: Any) -> Any:
     rows = Dataset(dataset.data, indices_table=dataset._indices, fingerprint="unused")
-    tables = rows.with_format("arrow").iter(_BATCH)
+    size = _BATCH
+    if dataset._indices is None:
+        size = max(size, _CHUNK * len(rows) // (rows.data.nbytes + 1))
+    tables = rows.with_format("arrow").iter(size)
     batches = (batch for table in tables for batch in table.combine_chunks().to_batches())
     return pa.RecordBatchReader.from_batches(rows.data.schema, batches)
