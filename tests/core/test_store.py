@@ -132,7 +132,7 @@ def test_a_kill_while_writing_leaves_nothing_wrong(here, store, monkeypatch):
     write(JOB)
     monkeypatch.setenv("SIZE", "30000000")
     writer = start("main.py")
-    wait_for(lambda: list(store.glob("*/work/*/entry")))
+    wait_for(lambda: any(path.stat().st_size for path in store.glob("*/work/fn-*")))
     writer.send_signal(signal.SIGKILL)
     writer.wait()
     assert cli("cache", "verify").returncode == 0

@@ -1,6 +1,7 @@
 """Entries that share a key: stored, shared, listed, checked and pruned like any other."""
 
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ KEY = Address("fn-job", "a" * 32)
 
 def put(store, name, value, files=()):
     address = KEY.varied(name)
-    work = store.local.workspace(KEY)
+    work = tempfile.mkdtemp()
     paths = []
     for file in files:
         if isinstance(file, bytes):
@@ -80,6 +81,6 @@ def test_lenders_travel_with_the_entry_that_borrows(tmp_path, monkeypatch):
     assert set(second.headers(second.variants(KEY))) == {lender, borrower}
     assert second.peek(lender) == 1
     assert not second.local.variants(KEY)
-    assert second.fetch(borrower, second.local.workspace(KEY))
+    assert second.fetch(borrower, str(tmp_path))
     assert contents.load(second.local, borrower)[1] == 2
     assert set(second.local.variants(KEY)) == {lender, borrower}

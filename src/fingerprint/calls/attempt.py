@@ -5,13 +5,14 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
+import logging
 import time
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..explain.result import Diff
 from ..report import log
-from ..store import limit
+from ..store import limit, settings
 from ..store.entry import lenders
 from ..store.stores import Store
 from ..store.turns import Turn
@@ -45,17 +46,25 @@ class Attempt:
     ) -> None:
         self.store, self.call, self.policy = store, call, policy
         self.refresh = refresh  # also set for a hit that is to be verified
-        self.work: str | None = None  # a folder for unfinished files, if the store can be written
         self.borrows = False  # whether the result may use the Arrow files of other entries
         self.defer_log = False  # if set, it counts as a hit unless `missed` is called
         self.remark = ""  # for the end of the line in the log
         self.stored = False
         self.seconds: float | None = None  # that the function takes
         self._lookup = Lookup(store, call, function, policy.fresh)
-        self._verified_share, self._max_size = verifying.share(), limit.max_size()
+        self._verified_share, self._max_size = settings.verified_share(), settings.max_size()
         self._check: verifying.Check | None = None
         self._logged = False
         self._saved_seconds = 0.0
+
+    @property
+    def work(self) -> str | None:
+        """While it computes: a folder for unfinished files, if the store can be written."""
+        try:
+            with inputs.unwatched():
+                return self._turn.folder
+        except OSError:
+            return None
 
     def run(self, compute: Callable[[], Any]) -> Any:
         if found := self._look():
@@ -102,8 +111,9 @@ class Attempt:
 
     def _log(self, outcome: str) -> None:
         self._logged = True
-        remark = self.remark and f" {self.remark}"
-        log.info("%s %s %s%s", outcome, self.call.name, self.call.key, remark)
+        if log.isEnabledFor(logging.INFO):
+            remark = self.remark and f" {self.remark}"
+            log.info("%s %s %s%s", outcome, self.call.name, self.call.key, remark)
 
     def _look(self) -> Found | None:
         if self.refresh:
@@ -112,12 +122,13 @@ class Attempt:
             return self._take(self._lookup.local())
 
     def _look_again(self, turn: Turn) -> Found | None:
-        self.work = turn.work
+        self._turn = turn
         with inputs.unwatched():
             if not self.refresh:
                 found = self._lookup.local(complain=True)
-                if not found and turn.work and (found := self._lookup.shared(turn.work)):
-                    self._make_room(found)
+                if not found and self.store.remote and (work := self.work):
+                    if found := self._lookup.shared(work):
+                        self._make_room(found)
                 if found := self._take(found):
                     return found
             self._saving = Saving(self._lookup, turn, self.policy.subject, self.refresh)
@@ -129,12 +140,13 @@ class Attempt:
         """Note the use of an entry, or choose to verify it."""
         if found is None:
             return None
-        if verifying.is_chosen(self._verified_share):
+        if self._verified_share and verifying.is_chosen(self._verified_share):
             stored = self.call.result_of(found.value, state_of(found.header))
             self._check, self.refresh = verifying.Check(self.call.name, stored), True
             return None
         self.store.local.touch(found.address, found.header)
-        self.store.share(found.address)
+        if self.store.remote:
+            self.store.share(found.address)
         return found
 
     def _serve(self, found: Found) -> Any:
@@ -151,7 +163,8 @@ class Attempt:
 
     def _hit(self, function: str, saved: float) -> None:
         self._log("hit")
-        journal.hit(self.call.name, saved)
+        if settings.setting(journal.JOURNAL):
+            journal.hit(self.call.name, saved)
         self.store.local.count_hit(self._lookup.address.group, function, saved)
 
     @contextlib.contextmanager

@@ -40,15 +40,13 @@ class Lookup:
     def __init__(self, store: Store, call: Call, function: str, fresh: Fresh | None = None) -> None:
         self.store, self.call, self.function, self.fresh = store, call, function, fresh
         self.address = Address(group_of(call.name), call.key)
-        self.keys = [self.address]
-        if call.key_without_files:
-            self.keys.append(Address(self.address.group, call.key_without_files))
         self.refused: dict[Address, Header] = {}
-        self.damage: str | None = None
 
     def local(self, complain: bool = False) -> Found | None:
         """Damage is worth a complaint only under the key's lock, where it is no mere race."""
-        for address in self._local_candidates():
+        if found := self._load(self.address, complain):
+            return found
+        for address in self._local_variants():
             if found := self._load(address, complain):
                 return found
         return None
@@ -62,16 +60,20 @@ class Lookup:
 
     def headers(self) -> Iterator[tuple[Address, Header, bool]]:
         """Every entry of the call's keys, and whether it is the shared store's copy."""
-        for address in self._local_candidates():
+        for address in [self.address, *self._local_variants()]:
             if header := self.store.local_header(address):
                 yield address, header, False
         for address, header in self._shared_candidates():
             yield address, header, True
 
-    def _local_candidates(self) -> Iterator[Address]:
-        yield self.address
-        for key in self.keys:
-            yield from self.store.local.variants(key)
+    @property
+    def keys(self) -> list[Address]:
+        """The call's key, and the one for calls that write to a path in it, if it has any."""
+        other = self.call.key_without_files
+        return [self.address, Address(self.address.group, other)] if other else [self.address]
+
+    def _local_variants(self) -> list[Address]:
+        return [found for key in self.keys for found in self.store.local.variants(key)]
 
     def _shared_candidates(self) -> Iterator[tuple[Address, Header]]:
         if not self.store.remote:
@@ -93,12 +95,12 @@ class Lookup:
             if entry is None:
                 return None
             check = None if entry.header.get("watched") else self._twin_check(entry.header)
-            value = contents.unpickle(local, address, entry, self.call.resolve, check)
+            resolve = self.call.resolve if entry.header.get("state") else None
+            value = contents.unpickle(local, address, entry, resolve, check)
         except (FileNotFoundError, NotADirectoryError, _Foreign):
             return None
         except Exception as error:
             cause = error if isinstance(error, DamagedError) else f"it cannot be read ({error!r})"
-            self.damage = str(cause)
             if complain:
                 warn(f"ignoring {local.path(address.entry)}: {cause}; computing it again")
             return None
@@ -119,7 +121,7 @@ class Lookup:
             if not self.call.accepts(None):
                 cause = "its entry is an old one, with no record of the state that the call changes"
                 return [Change(name, "content", cause)]
-            if any(self.store.local.variants(key) for key in self.keys):
+            if self._local_variants():
                 return [Change(name, "content", "its entry is an old one, and has been replaced")]
             return []
         found: list[Change] = []

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -12,7 +11,7 @@ from ..report import Unstorable, warn
 from ..store import contents
 from ..store.entry import Header
 from ..store.layout import Address
-from ..store.stores import switched_on
+from ..store.settings import switched_on
 from ..store.turns import Turn
 from . import inputs, why
 from .lookup import Found, Lookup
@@ -87,17 +86,15 @@ class Saving:
         return None
 
     def _write(self, address: Address, packed: Any, fields: Header) -> Header:
-        local, work = self._store.local, self._turn.work
-        if work is None:
-            raise OSError(str(self._turn.trouble))
-        if not os.access(work, os.F_OK):
+        local, work = self._store.local, self._turn
+        if work.trouble:
+            raise work.trouble
+        if work.restore():
             warn(f"the store {local.folder} vanished while {self._call.name} ran; making it anew")
-            local.prepare()
-            os.makedirs(work)
         header = contents.save(
             local, address, work, packed.value, fields, self._snapshot, (), packed.reference
         )
         if self._values:
             with contextlib.suppress(OSError):
-                local.keep_values(address, self._values, work)
+                local.keep_values(address, self._values, work.folder)
         return header

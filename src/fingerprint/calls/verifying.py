@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import random
 from typing import Any
 
@@ -16,22 +15,8 @@ from ..report import log, warn
 _dice = random.SystemRandom()  # the program's own generators must not move, nor choose
 
 
-def share() -> float:
-    text = os.environ.get("FINGERPRINT_VERIFY")
-    if not text:
-        return 0.0
-    try:
-        if 0 <= float(text) <= 1:
-            return float(text)
-    except ValueError:
-        pass
-    raise ValueError(
-        f"FINGERPRINT_VERIFY: expected a share from 0 to 1, such as 0.01, not {text!r}"
-    )
-
-
 def is_chosen(share: float) -> bool:
-    return share > 0 and _dice.random() < share
+    return _dice.random() < share
 
 
 class Check:

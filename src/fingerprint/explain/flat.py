@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import heapq
 import itertools
 import os
@@ -181,10 +182,18 @@ def _sums(node: Node) -> tuple[int, int, int]:
 
 def _short(where: str) -> str:
     """A place relative to the working directory, or else by its last two names."""
+    try:
+        return where and _relative(where, os.getcwd())
+    except OSError:  # the working directory is gone
+        return _relative(where, "")
+
+
+@functools.lru_cache(maxsize=4096)
+def _relative(where: str, folder: str) -> str:
     if not os.path.isabs(where):
         return where
     path = pathlib.PurePath(where)
     try:
-        return path.relative_to(os.getcwd()).as_posix()
-    except (ValueError, OSError):
+        return path.relative_to(folder).as_posix()
+    except ValueError:
         return "/".join(path.parts[-2:])

@@ -16,6 +16,7 @@ from .flat import FlatNode, Leaf, flatten
 FORMAT = "fingerprint-snapshot"
 VERSION = 1
 LARGEST_FILE = 64 << 20
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class SnapshotError(ValueError):
@@ -96,7 +97,7 @@ def dumps(saved: Snapshot, values: bool = False, **extra: Any) -> bytes:
         **extra,
         "nodes": [_write_record(flat, values) for flat in saved._nodes],
     }
-    return json.dumps(document, separators=(",", ":")).encode()
+    return _to_json(document).encode()
 
 
 def _write_record(flat: FlatNode, values: bool) -> dict[str, Any]:

@@ -4,28 +4,47 @@ from __future__ import annotations
 
 import functools
 import os
+import pickle
+import secrets
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from . import results
-from .entry import Checksums, Header, Writer, clues, read_header, read_sections, secret
+from .entry import Checksums, Header, Writer, clues, read_header, read_sections
 from .layout import Address, Shelf, owner_of_rows
 from .local import LocalStore
+from .settings import secret
 
+_BUFFER = 1 << 13
 _DATASET = ("fingerprint.cache.results", "stored_dataset")
 
 
 class Entry(NamedTuple):
     header: Header
-    pickled: bytearray
+    pickled: bytes
     buffers: list[bytearray]
+
+
+class Work(Protocol):
+    """A place for an unfinished entry, and a folder for any rows, which may be made on demand."""
+
+    @property
+    def file(self) -> str: ...
+
+    @property
+    def folder(self) -> str: ...
+
+
+class _Folder(NamedTuple):
+    folder: str
+    file: str
 
 
 def save(
     local: LocalStore,
     address: Address,
-    work: str,
+    work: str | Work,
     value: Any,
     fields: Header,
     snapshot: bytes = b"",
@@ -36,6 +55,8 @@ def save(
 
     `files` are Arrow files in the folder `work`, which the entry takes over.
     """
+    if isinstance(work, str):
+        work = _Folder(work, os.path.join(work, secrets.token_hex(8)))
     attached = _Attached(local, address)
     for path in files:
         attached.add(path)
@@ -43,16 +64,16 @@ def save(
     def save_dataset(dataset: Any) -> Any:
         from . import rows
 
-        return rows.save(dataset, work, attached.add)
+        return rows.save(dataset, work.folder, attached.add)
 
-    entry = os.path.join(work, f"entry{address.variant}")
-    with open(entry, "wb") as file:
+    # Without truncation: ext4 writes a truncated file out at once when it is closed.
+    with open(work.file, "ab", _BUFFER) as file:
         writer = Writer(file, address)
         writer.write(snapshot)
         writer.end_section()
         results.dump(value, writer, save_dataset, persistent_id)
         header = writer.finish({"parts": {}, "created": time.time()} | fields | attached.fields())
-    local.publish(address, entry, attached.paths)
+    local.publish(address, work.file, attached.paths)
     local.check_files(address, header, fresh=True)
     if snapshot:
         local.note(address, clues(header))
@@ -82,7 +103,7 @@ def read(
         header = read_header(file, address, key)
         if admits and not admits(header):
             return None
-        _, pickled, *buffers = read_sections(file, header, bool(key))
+        pickled, buffers = read_sections(file, header, bool(key))
     return Entry(header, pickled, buffers)
 
 
@@ -94,7 +115,10 @@ def unpickle(
     check: Callable[[str], None] | None = None,
 ) -> Any:
     """`check` sees each module that the pickle names, before it is imported, and may raise."""
-    local.check_files(address, entry.header)
+    header = entry.header
+    if not (header["files"] or "borrowed" in header or persistent_load or check):
+        return pickle.loads(entry.pickled, buffers=entry.buffers)
+    local.check_files(address, header)
 
     def find(module: str, name: str) -> Any:
         if check:

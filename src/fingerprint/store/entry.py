@@ -15,11 +15,13 @@ from xxhash import xxh3_64_hexdigest, xxh3_128, xxh3_128_digest
 
 from ..hashing.stream import WINDOW
 from .layout import ROWS_FILE, Address, Shelf, owner_of_rows
+from .settings import secret
 
 _TRAILER = struct.Struct("<Q16s32s")  # the header's length, checksum and signature
 _UNSIGNED = bytes(32)
 _LARGEST_HEADER = 64 << 20
 _NO_ARGUMENT = re.compile(r"|self|cls|class of \w+|function name|version=|depends=")
+_parse_json = json.JSONDecoder().raw_decode
 
 Header = dict[str, Any]
 
@@ -32,11 +34,6 @@ def _magic(address: Address) -> bytes:
     return b"fingerprint entry 2\n" if address.variant else b"fingerprint entry 1\n"
 
 
-def secret() -> bytes | None:
-    text = os.environ.get("FINGERPRINT_SECRET")
-    return os.fsencode(text) if text else None
-
-
 def sign(message: bytes, key: bytes | None) -> bytes:
     return hmac.digest(key, message, "sha256") if key else _UNSIGNED
 
@@ -46,14 +43,14 @@ class Checksums:
 
     def __init__(self, signed: bool) -> None:
         self.size = 0
-        self._sums: dict[str, Any] = {"xxh3": xxh3_128()}
-        if signed:
-            self._sums["sha256"] = hashlib.sha256()
+        self._xxh3 = xxh3_128()
+        self._sha256 = hashlib.sha256() if signed else None
 
     def update(self, data: Any) -> None:
         self.size += memoryview(data).nbytes
-        for state in self._sums.values():
-            state.update(data)
+        self._xxh3.update(data)
+        if self._sha256:
+            self._sha256.update(data)
 
     def read(self, file: BinaryIO, size: int | None = None) -> Checksums:
         while block := file.read(WINDOW if size is None else min(WINDOW, size - self.size)):
@@ -61,7 +58,10 @@ class Checksums:
         return self
 
     def result(self) -> dict[str, Any]:
-        return {"size": self.size} | {name: state.hexdigest() for name, state in self._sums.items()}
+        sums = {"size": self.size, "xxh3": self._xxh3.hexdigest()}
+        if self._sha256:
+            sums["sha256"] = self._sha256.hexdigest()
+        return sums
 
     def check(self, expected: dict[str, Any], what: str) -> None:
         if not self.result().items() <= expected.items():
@@ -118,14 +118,19 @@ def read_header(file: BinaryIO, address: Address, signed_with: bytes | None = No
             "it is not signed" if signature == _UNSIGNED else "its signature is wrong"
         )
     try:
-        header: Header = json.loads(text.decode())
-        whole = len(magic) + sum(header["sections"]) + length == size
-        valid = whole and min(header["sections"]) >= 0 and len(header["sections"]) >= 2
-        valid = valid and (signature != _UNSIGNED) == ("sha256" in header["body"])
-        valid = valid and all(map(ROWS_FILE.fullmatch, header["files"]))
-        valid = valid and all(map(owner_of_rows, header.get("borrowed", ())))
-        valid = valid and type(header["function"]) is str and type(header["parts"]) is dict
-        if not valid or type(header["created"]) is not float:
+        header: Header = _parse_json(text.decode())[0]
+        sections = header["sections"]
+        if not (
+            len(magic) + sum(sections) + length == size
+            and min(sections) >= 0
+            and len(sections) >= 2
+            and (signature != _UNSIGNED) == ("sha256" in header["body"])
+            and (not header["files"] or all(map(ROWS_FILE.fullmatch, header["files"])))
+            and ("borrowed" not in header or all(map(owner_of_rows, header["borrowed"])))
+            and type(header["function"]) is str
+            and type(header["parts"]) is dict
+            and type(header["created"]) is float
+        ):
             raise DamagedError("its header does not describe it")
         if (header["key"], header.get("variant", "")) != (address.key, address.variant):
             raise DamagedError("it belongs to another key")
@@ -134,16 +139,18 @@ def read_header(file: BinaryIO, address: Address, signed_with: bytes | None = No
     return header
 
 
-def read_sections(file: BinaryIO, header: Header, signed: bool) -> list[bytearray]:
-    """The snapshot, the pickle and its buffers, checked. Arrays will live in these very buffers."""
-    body, sections = Checksums(signed), []
-    for size in header["sections"]:
-        section = bytearray(size)
-        file.readinto(section)  # type: ignore[attr-defined]
-        body.update(section)
-        sections.append(section)
+def read_sections(file: BinaryIO, header: Header, signed: bool) -> tuple[bytes, list[bytearray]]:
+    """The pickle and its buffers, checked. Arrays will live in these very buffers."""
+    snapshot_size, pickle_size, *buffer_sizes = header["sections"]
+    body, buffers = Checksums(signed), []
+    body.update(file.read(snapshot_size))
+    body.update(pickled := file.read(pickle_size))
+    for size in buffer_sizes:
+        buffers.append(buffer := bytearray(size))
+        file.readinto(buffer)  # type: ignore[attr-defined]
+        body.update(buffer)
     body.check(header["body"], "its content")
-    return sections
+    return pickled, buffers
 
 
 def check_body(file: BinaryIO, address: Address) -> Header:

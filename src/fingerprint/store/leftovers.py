@@ -8,7 +8,6 @@ import functools
 import os
 import platform
 import re
-import secrets
 import shutil
 import time
 from collections.abc import Collection
@@ -32,7 +31,7 @@ from .locks import KeyLock
 if TYPE_CHECKING:
     from .local import LocalStore
 
-_WORK = re.compile(rf"({GROUP})\.({KEY})\.(\d+)@([\w-]*)\.[0-9a-f]{{8}}(\.unlocked)?")
+_WORK = re.compile(rf"({GROUP})\.({KEY})\.(\d+)@([\w-]*)\.[0-9a-f]{{8}}(\.unlocked)?(\.data)?")
 _RELEASED_WORK = re.compile(rf"({GROUP}\.{KEY})\.(lock|[0-9a-f]{{16}})")
 _SWEEP_SECONDS = 60
 # Where no lock says whether a writer is still at work, its leftovers wait this long.
@@ -52,7 +51,7 @@ class Workshop:
 
     def lock(self, address: Address) -> KeyLock:
         if not os.access(self._folder, os.F_OK):
-            with contextlib.suppress(OSError):  # `workspace` raises it, if anything is to be stored
+            with contextlib.suppress(OSError):  # `claim` raises it, if anything is to be stored
                 self._prepare()
         return KeyLock(self._locks, address.stem)
 
@@ -60,17 +59,20 @@ class Workshop:
         self._store.prepare()
         os.makedirs(self._folder, exist_ok=True)
 
-    def workspace(self, address: Address, locked: bool = True) -> str:
-        """A folder for unfinished files. It is safe from sweeps while the key's lock is held."""
+    def claim(self, address: Address, locked: bool = True) -> str:
+        """An empty file for an unfinished entry. Its name says who is at work.
+
+        It is safe from sweeps while the key's lock is held, and so is a folder with `.data` added.
+        """
         if self.sweep_is_due():
             self.sweep_work()
-        name = f"{address.group}.{address.key}.{os.getpid()}@{_host()}.{secrets.token_hex(4)}"
+        name = f"{address.group}.{address.key}.{os.getpid()}@{_host()}.{os.urandom(4).hex()}"
         path = f"{self._folder}/{name}" if locked else f"{self._folder}/{name}.unlocked"
         try:
-            os.mkdir(path)
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666))
         except FileNotFoundError:
             self._prepare()
-            os.mkdir(path)
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666))
         return path
 
     def sweep_is_due(self) -> bool:
@@ -115,6 +117,8 @@ class Workshop:
             with contextlib.suppress(OSError):
                 self.drop_replaced_rows(Address(match[1], match[2]))
             shutil.rmtree(path, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                os.remove(path)
 
     def _sweep_released_work(self) -> None:
         """The first release may share the folder. It locks a file for each key."""

@@ -7,23 +7,14 @@ then pruned to well below it, so that many writes pass before the next scan.
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Collection
 
 from ..report import log
-from . import quantities, tallies
+from . import tallies
 from .layout import SIZE_TALLY, Address
 from .local import LocalStore
 
 _PRUNE_TO = 0.9
-
-
-def max_size() -> int | None:
-    text = os.environ.get("FINGERPRINT_MAX_SIZE")
-    try:
-        return quantities.size(text) if text else None
-    except ValueError as error:
-        raise ValueError(f"FINGERPRINT_MAX_SIZE: {error}") from None
 
 
 def enforce(local: LocalStore, most: int, spare: Collection[Address]) -> None:

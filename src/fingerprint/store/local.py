@@ -7,14 +7,15 @@ import io
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO
 
 from ..rules.index import file_signature, settled
 from . import folders, tallies
-from .entry import DamagedError, Header, check_rows, lenders, rows_of, secret, sign
+from .entry import DamagedError, Header, check_rows, lenders, rows_of, sign
 from .layout import FOLDER, SIZE_TALLY, VARIANTS_FOLDER, Address, Listed, hits_of, recent_of
 from .leftovers import Workshop
+from .settings import secret
 
 _SMALL_FILE = 1 << 15
 _READ = os.O_RDONLY | getattr(os, "O_BINARY", 0)
@@ -26,7 +27,7 @@ class LocalStore:
     def __init__(self, folder: str, private: bool = False) -> None:
         self.folder, self.private = folder, private
         self.workshop = Workshop(self)
-        self.lock, self.workspace = self.workshop.lock, self.workshop.workspace
+        self.lock = self.workshop.lock
 
     def path(self, name: str) -> str:
         return f"{self.folder}/{name}"
@@ -49,7 +50,7 @@ class LocalStore:
 
     def open(self, name: str) -> BinaryIO:
         """A small file takes three system calls, which makes a hit quick."""
-        descriptor = os.open(self.path(name), _READ)
+        descriptor = os.open(f"{self.folder}/{name}", _READ)
         try:
             start = os.read(descriptor, _SMALL_FILE)
             if len(start) < _SMALL_FILE:
@@ -61,7 +62,8 @@ class LocalStore:
 
     def publish(self, address: Address, entry: str, files: dict[str, str]) -> None:
         """Move finished files into place. The entry goes last, since readers look for it."""
-        size = sum(map(os.path.getsize, [entry, *files.values()]))
+        counted = os.access(self.path(SIZE_TALLY), os.F_OK)  # only once a limit has been set
+        size = sum(map(os.path.getsize, [entry, *files.values()])) if counted else 0
         # The holder of a key's lock may write the variants of any key. A variant's own lock keeps
         # a sweep from taking its rows for leftovers.
         lock = self.lock(address) if address.variant and files else None
@@ -78,11 +80,13 @@ class LocalStore:
         finally:
             if lock:
                 lock.release()
-        folders.discard(self._sent(address))
-        self._grow(size)
+        if os.access(sent := self._sent(address), os.F_OK):
+            folders.discard(sent)
+        if counted:
+            self._grow(size)
 
     def _grow(self, size: int) -> None:
-        with contextlib.suppress(OSError):  # there is a tally only once a limit has been set
+        with contextlib.suppress(OSError):
             tallies.add(self.path(SIZE_TALLY), size, create=False)
 
     def _move(self, source: str, name: str) -> None:
@@ -105,17 +109,24 @@ class LocalStore:
     def touch(self, address: Address, header: Header) -> None:
         """Note a use. Lenders come last, so that they are pruned after the entries that borrow."""
         for used in (address, *lenders(header)):
-            with contextlib.suppress(OSError):  # a read-only store still serves hits
-                os.utime(self.path(used.entry))
+            try:  # noqa: SIM105, since `suppress` is slow
+                os.utime(f"{self.folder}/{used.entry}")
+            except OSError:  # a read-only store still serves hits
+                pass
 
     def count_hit(self, group: str, function: str, seconds: float) -> None:
-        path = self.path(hits_of(group, function))
-        with contextlib.suppress(OSError):
-            try:
-                tallies.add(path, seconds)
-            except FileNotFoundError:
-                self._make_folder(f"{VARIANTS_FOLDER}/{group}")
-                tallies.add(path, seconds)
+        self._add_to(hits_of(group, function), tallies.add, seconds)
+
+    def _add_to(self, name: str, add: Callable[[str, Any], object], what: Any) -> None:
+        """Add to a file that the store can do without."""
+        try:
+            add(f"{self.folder}/{name}", what)
+        except FileNotFoundError:
+            with contextlib.suppress(OSError):
+                self._make_folder(name.rpartition("/")[0])
+                add(self.path(name), what)
+        except OSError:
+            pass
 
     def hits(self, group: str, function: str) -> tuple[int, float]:
         """How many hits a function has had, and the seconds that they saved."""
@@ -126,14 +137,8 @@ class LocalStore:
 
     def note(self, address: Address, clues: Iterable[str]) -> None:
         """Let `similar` find an entry."""
-        path = self.path(recent_of(address.group))
         line = f"{address.key}{address.variant} {' '.join(clues)}\n".encode()
-        with contextlib.suppress(OSError):
-            try:
-                tallies.append(path, line)
-            except FileNotFoundError:
-                self._make_folder(f"{VARIANTS_FOLDER}/{address.group}")
-                tallies.append(path, line)
+        self._add_to(recent_of(address.group), tallies.append, line)
 
     def similar(self, group: str, clues: Iterable[str]) -> list[Address]:
         """For each clue, the last entries that were noted with it. Some may have gone."""

@@ -31,7 +31,7 @@ def dump(
 
 
 def load(
-    data: bytearray,
+    data: bytes,
     buffers: list[bytearray],
     find: Callable[[str, str], Any],
     persistent_load: Callable[[Any], Any] | None = None,

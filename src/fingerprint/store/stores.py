@@ -14,10 +14,11 @@ from typing import Any
 from ..report import log, warn
 from ..rules import index
 from . import contents
-from .entry import DamagedError, Header, check_body, check_rows, clues, lenders, read_header, secret
+from .entry import DamagedError, Header, check_body, check_rows, clues, lenders, read_header
 from .layout import DIGESTS, Address, Shelf
 from .local import LocalStore
 from .remote import RemoteStore
+from .settings import secret, setting, switched_on
 
 Location = str | os.PathLike[str] | None
 
@@ -27,10 +28,6 @@ _REQUESTS_AT_ONCE = 16
 
 def disabled() -> bool:
     return switched_on("FINGERPRINT_DISABLE")
-
-
-def switched_on(variable: str) -> bool:
-    return os.environ.get(variable, "").lower() not in ("", "0", "false", "no", "off")
 
 
 def absolute(location: Location) -> str | None:
@@ -53,12 +50,19 @@ def open_store(location: str | None) -> Store:
 def _locate(location: str | None) -> Store:
     if location and "://" not in location:
         return _store(location, False, None)
-    configured = absolute(os.environ.get("FINGERPRINT_STORE") or None)
+    configured = absolute(setting("FINGERPRINT_STORE") or None)
     if configured and "://" not in configured:
         return _store(configured, False, location)
+    home = setting("HOME"), setting("XDG_CACHE_HOME")
+    return _store(_default_folder(home), True, location or configured)
+
+
+@functools.lru_cache(maxsize=1)
+def _default_folder(home: tuple[str, str]) -> str:
+    """`home` is what it depends on."""
     from platformdirs import user_cache_dir
 
-    return _store(user_cache_dir("fingerprint", appauthor=False), True, location or configured)
+    return user_cache_dir("fingerprint", appauthor=False)
 
 
 @functools.lru_cache(maxsize=256)

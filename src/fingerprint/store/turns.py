@@ -1,7 +1,8 @@
-"""One caller's turn at a key: the wait for its lock, and a folder to work in while it is held."""
+"""One caller's turn at a key: the wait for its lock, and a place to work in while it is held."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import time
@@ -24,8 +25,27 @@ class Turn:
         self._lock = local.lock(address)
         self._nested = self._lock.name in ancestors.get()
         self.waited = False
-        self.work: str | None = None  # None if the store cannot be written
-        self.trouble: OSError | None = None
+        self.trouble: OSError | None = None  # if the store cannot be written
+        self.file = ""  # for the unfinished entry
+        self._folder: str | None = None
+
+    @property
+    def folder(self) -> str:
+        """For other unfinished files. Most calls need none, and it is slow to make."""
+        if self.trouble:
+            raise self.trouble
+        if self._folder is None:
+            os.makedirs(f"{self.file}.data", exist_ok=True)
+            self._folder = f"{self.file}.data"
+        return self._folder
+
+    def restore(self) -> bool:
+        """Make the place again if the store has vanished. Returns whether it had."""
+        if os.access(self.file, os.F_OK):
+            return False
+        self._local.prepare()
+        os.makedirs(self._folder or os.path.dirname(self.file), exist_ok=True)
+        return True
 
     def waits(self) -> Iterator[float]:
         """Take the lock, and yield the time to sleep until then."""
@@ -50,7 +70,7 @@ class Turn:
         try:
             if not self._nested and (self.waited or workshop.sweep_is_due()):
                 workshop.take_over(self._address, lock)
-            self.work = workshop.workspace(self._address, locked=lock.excludes)
+            self.file = workshop.claim(self._address, locked=lock.excludes)
         except OSError as error:
             self.trouble = error
         except BaseException:
@@ -63,11 +83,12 @@ class Turn:
     def __exit__(self, *exception: object) -> None:
         try:
             # A forked child that leaves the call must not take its parent's files with it.
-            if self.work and self._process == os.getpid():
-                try:
-                    os.rmdir(self.work)
-                except OSError:
-                    shutil.rmtree(self.work, ignore_errors=True)
+            if self.file and self._process == os.getpid():
+                if self._folder:
+                    shutil.rmtree(self._folder, ignore_errors=True)
+                if os.access(self.file, os.F_OK):
+                    with contextlib.suppress(OSError):
+                        os.remove(self.file)
         finally:
             self._lock.release()
             ancestors.reset(self._token)
