@@ -1,11 +1,11 @@
-"""Two small tables that the standard library lacks."""
+"""Small ways to remember things that the standard library lacks."""
 
 from __future__ import annotations
 
 import contextlib
 import weakref
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
@@ -76,3 +76,14 @@ class Recent(Generic[K, V]):
 
     def clear(self) -> None:
         self._values.clear()
+
+
+class once(Generic[V]):
+    """`functools.cached_property` without its lock, which on 3.11 all instances wait for."""
+
+    def __init__(self, compute: Callable[[Any], V]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type | None = None) -> V:
+        value = vars(instance)[self._compute.__name__] = self._compute(instance)
+        return value

@@ -5,6 +5,7 @@ A place is listed under a shape only if every use of it in this code fits that s
 
 from __future__ import annotations
 
+import dis
 from collections import defaultdict
 from collections.abc import Iterator
 from types import CodeType
@@ -14,10 +15,14 @@ from ..tables import ById
 from .fills import Fill, Fills
 from .operations import Operation, Program
 from .places import Place, callee_name, loaded, method_call, spelling, stored
+from .summary import parameters
 from .tallies import Tally, tallies
 
 _CONSTRUCTORS = ("__init__", "__post_init__")
 _LOOKING = frozenset("get keys values items copy index count".split())
+_STORES = frozenset(dis.opmap[f"STORE_{where}"] for where in ("GLOBAL", "DEREF", "ATTR", "SUBSCR"))
+_DELETES = frozenset(dis.opmap[f"DELETE_{where}"] for where in ("GLOBAL", "DEREF", "ATTR"))
+_FILLING = frozenset({"append", "extend", "setdefault"})
 
 
 class Read(NamedTuple):
@@ -61,7 +66,11 @@ class Shapes:
         for inner in self.nested.values():
             self._merge(inner)
         lazy_places = (place for fill in self.lazy for place in (fill.place, *fill.sets))
-        self.candidates = frozenset([*self.tallied, *self.memos, *lazy_places])
+        self.candidates = frozenset(
+            place
+            for place in (*self.tallied, *self.memos, *lazy_places)
+            if place.where != "local" or place.name in parameters(code)
+        )
 
     def all_operations(self) -> Iterator[tuple[Shapes, Operation]]:
         for operation in self.program.operations:
@@ -163,6 +172,20 @@ _known: ById[Shapes] = ById()
 
 def shapes_of(code: CodeType) -> Shapes:
     return _known.get(code) or _known.set(code, Shapes(code))
+
+
+_storing: ById[bool] = ById()
+
+
+def stores_anything(code: CodeType) -> bool:
+    """A quick look. Without this, code neither assigns a variable nor fits any shape."""
+    found = _storing.get(code)
+    if found is None:
+        opcodes = set(code.co_code[::2])
+        found = bool(opcodes & (_STORES | _DELETES)) or not _FILLING.isdisjoint(code.co_names)
+        found = found or any(stores_anything(c) for c in code.co_consts if type(c) is CodeType)
+        _storing.set(code, found)
+    return found
 
 
 def _outermost(fills: list[Fill]) -> list[Fill]:

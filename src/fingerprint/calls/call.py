@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..explain.result import Change
 from ..hashing import kinds
-from ..hashing.graph import build
 from ..hashing.node import Deferred, Node, join
+from ..hashing.pickler import KeyPickler
 from ..hashing.walk import Scope
 from ..report import Unstorable, warn
 from ..rules.code.attributes import project_function
 from ..rules.files import CONTENT
-from ..tables import Recent
+from ..tables import Recent, once
 from .ignoring import Ignores
 from .state.keyed import Keyed
 from .state.outcome import Outcome
@@ -50,7 +47,7 @@ class Call:
         self.waivers = ignores.waivers if ignores else ()
         self._ignores, self._writes_before = ignores, Run.writes_so_far
         self._function = unwrapped(slots[0].value)
-        self._keyed = Keyed(Deferred(_call, slots), name, project_function(self._function), strict)
+        self._keyed = Keyed(Deferred(_call, slots), name, self._function, strict)
         self._outcome: Outcome | None = None
         self.graph = self._keyed.graph
         self.key = self.graph.key
@@ -60,7 +57,7 @@ class Call:
     def part_digests(self) -> dict[str, str]:
         """A digest for each slot, by which to find a similar call without opening it."""
         return {
-            slot.label: (value if type(value) is Node else build(value).root).digest[:8].hex()
+            slot.label: _digest_of(value)[:8].hex()
             for slot, value in zip(self.slots, self.graph.root.values, strict=True)
         }
 
@@ -72,36 +69,35 @@ class Call:
     @property
     def carriers(self) -> list[Any]:
         """The memos, lazy loads and `lru_cache`s, which hand what one call read to the next."""
+        if self._keyed.is_stateless:
+            return []
         overlooked = [found for _, found in self._keyed.overlooked.values()]
         filled = [found for found in overlooked if found.kind is not Kind.WRITE_ONLY]
         return [*filled, *(held for _, held, _ in self._keyed.caches)]
 
-    @cached_property
+    @once
     def paths(self) -> dict[str, bytes | None]:
         """Each `Path` in the key, and the digest of its content if it names a file."""
-        found = {}
+        found: dict[str, bytes | None] = {}
         for node, subject in self.graph.subjects.items():
             if (position := _content_of(node)) is not None:
                 content = node.values[position]
                 found[os.fspath(subject)] = content.data if type(content) is Node else None
         return found
 
-    @cached_property
+    @once
     def key_without_files(self) -> str | None:
         if not self.paths:
             return None
         graph = self._keyed.again(editor=_blank_content)
         return None if graph.errors else graph.key
 
-    @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        """Run the function in here."""
-        overtaken = self._is_overtaken()
-        self._outcome = outcome = Outcome(self._keyed, self._blind())
-        with outcome:
-            yield
-        if overtaken:
-            outcome.refusal = "other calls changed its state while it waited to run", ""
+    def running(self) -> Outcome:
+        """Run the function inside this context manager."""
+        self._outcome = Outcome(self._keyed, self._blind)
+        if self._is_overtaken():
+            self._outcome.refusal = "other calls changed its state while it waited to run", ""
+        return self._outcome
 
     @property
     def changed_state(self) -> bool:
@@ -127,9 +123,8 @@ class Call:
                 raise Refusal(*outcome.refusal)
             if self.strict and outcome.moved:
                 raise Refusal(f"it draws from the global generator of {outcome.moved[0]}", "")
-            if not (outcome.changed_state or outcome.writes.unassigned or self._keyed.caches):
-                if type(result) in (int, float, str, bytes, bool, type(None)):
-                    return Packed(result, {}, None, lambda: None)
+            if self._keyed.is_stateless and not outcome.moved:
+                return Packed(result, {}, None, lambda: None)
             packed = self._replay.pack(result, outcome, self._refusal)
         except Refusal as refusal:
             raise Unstorable(self._refusal(*refusal.args)) from None
@@ -174,7 +169,7 @@ class Call:
         self._give_warnings(record)
         return self.result_of(value, record)
 
-    @cached_property
+    @once
     def _replay(self) -> Replay:
         return Replay(self._keyed, self._blind)
 
@@ -220,6 +215,14 @@ def _call(slots: list[Slot], detail: None, scope: Scope) -> Node:
     defaults = {n: slot.default for n, slot in enumerate(slots) if slot.default}
     values, labels = [slot.value for slot in slots], [slot.label for slot in slots]
     return Node(kinds.CALL, values, labels=labels, variables=defaults)
+
+
+def _digest_of(part: Any) -> bytes:
+    if type(part) is not Node:
+        part = Node(kinds.TOP, [part], labels=[""])
+        KeyPickler.finish(part, ())
+    digest: bytes = part.digest
+    return digest
 
 
 def _content_of(node: Node) -> int | None:

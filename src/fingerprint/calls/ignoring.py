@@ -15,6 +15,7 @@ from ..hashing.node import Ignoring, Node
 from ..origins.libraries import library_of_class, library_of_namespace, namespace_of
 from ..rules.code.functions import binding
 from ..rules.reading import ABSENT, instance_dict
+from ..tables import once
 from .state.survey import unwrapped
 from .state.variables import attribute, captured, omitted, variables
 
@@ -70,7 +71,7 @@ class Ignores:
         """Without the addresses of this process."""
         return {name: value for name, value in vars(self).items() if name != "_identities"}
 
-    @functools.cached_property
+    @once
     def _identities(self) -> frozenset[Hashable]:
         inner = innermost(self._function)
         found: list[Hashable] = [(id(inner), name) for name in self.variables]  # defaults

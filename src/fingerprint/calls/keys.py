@@ -85,7 +85,7 @@ class Keyer:
 
     def watching(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> AbstractContextManager[None]:
+    ) -> AbstractContextManager[Any]:
         """Once keys are in use, what a call puts in a memo or loads must not move them."""
         if self.asked:
             with contextlib.suppress(TypeError):  # the call itself needs no key

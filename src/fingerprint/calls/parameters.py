@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 import operator
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from ..bytecode.instructions import decode
@@ -30,9 +30,7 @@ class Parameters:
         self.own = next((name for name in list(self.defaults)[:1] if name in ("self", "cls")), None)
         # A decorator in between may supply arguments, and tell whether one was given.
         self.decorated = hasattr(project_function(function) or function, "__wrapped__")
-        layers: list[Any] = []
-        inspect.unwrap(function, stop=layers.append)
-        self._shifted = any(type(f) is FunctionType and _shifts(f.__code__) for f in layers)
+        self._shifted = hasattr(inspect.unwrap(function, stop=_shifts), "__wrapped__")
         self._simple = all(p.kind <= p.POSITIONAL_OR_KEYWORD for p in found)
         self._innermost = innermost
         self._seen = self._definition()
@@ -67,10 +65,11 @@ class Parameters:
         return Bound(given, bound.arguments)
 
 
-def _shifts(code: CodeType) -> bool:
+def _shifts(wrapper: Any) -> bool:
     """Whether a decorator's wrapper may put an argument of its own before the caller's."""
-    if not code.co_flags & inspect.CO_VARARGS:
+    if type(wrapper) is not FunctionType or not wrapper.__code__.co_flags & inspect.CO_VARARGS:
         return False
+    code = wrapper.__code__
     starred = code.co_varnames[code.co_argcount + code.co_kwonlyargcount]
     ops = [op for op in decode(code) if op.name != "NOP"]
     return any(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from itertools import compress
 from types import FunctionType, ModuleType
 from typing import Any
@@ -14,6 +13,7 @@ from xxhash import xxh3_64_hexdigest
 from ...hashing import kinds
 from ...hashing.node import Node
 from ...hashing.scalars import SCALARS, encode
+from ...tables import once
 from . import containers
 from .survey import Survey
 
@@ -35,7 +35,7 @@ class Anchors:
         self._survey, self._closed = survey, closed
         self._nested: dict[Node, list[Any]] = {}
 
-    @cached_property
+    @once
     def _ways(self) -> dict[Node, tuple[Node, int] | None]:
         """A set's members have no position that another process would share."""
         root = self._survey.graph.root

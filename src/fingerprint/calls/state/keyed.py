@@ -2,52 +2,58 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
+from ...bytecode.shapes import stores_anything
 from ...hashing import kinds
 from ...hashing.graph import Graph, build
 from ...hashing.node import Editor, Node
+from ...rules.code.attributes import project_function
 from ...rules.files import CONTENT
 from ...rules.generators import moves_when_used
+from ...tables import once
 from . import lru
 from .overlooked import Overlooked, Substitution, table
 from .proofs import Kind, Proof, Prover
 from .survey import Ident, Survey
 from .variables import Variable, omitted
 
+_FIXED = frozenset({kinds.CALL, kinds.CODE, kinds.TUPLE, kinds.STR, kinds.BYTES})
 _WITH_FILES = frozenset({CONTENT})
 
 
 class Keyed:
-    def __init__(self, root: Any, name: str, entry: Any, strict: bool) -> None:
-        self._root, self._name, self._entry, self._strict = root, name, entry, strict
+    def __init__(self, root: Any, name: str, function: Any, strict: bool) -> None:
+        self._root, self._name, self._function, self._strict = root, name, function, strict
         self.overlooked: dict[Ident, tuple[Variable, Overlooked]] = {}
         substitution = Substitution()
-        self._use(self._build(root, substitution, _WITH_FILES, lenient=bool(table.by_id)))
-        proofs = self._proofs()
-        if proofs or substitution.made:
-            with table.lock:
-                self._settle(proofs, substitution)
+        self.caches: list[tuple[Any, lru.Held, Node]] = []
+        self.graph = self._build(root, substitution, _WITH_FILES, lenient=bool(table.by_id))
+        self.is_stateless = _is_stateless(self.graph)
+        if not self.is_stateless:
+            proofs = self._proofs()
+            if proofs or substitution.made:
+                with table.lock:
+                    self._settle(proofs, substitution)
+            for node, subject in self.graph.subjects.items():
+                if type(subject) is lru.LRU and node.kind != kinds.VIEW:
+                    if held := lru.held_by(subject):
+                        self.caches.append((subject, held, node))
         if self.graph.errors:
             raise self.graph.errors[0]
-        self.caches: list[tuple[Any, lru.Held, Node]] = []
-        for node, subject in self.graph.subjects.items():
-            if (
-                type(subject) is lru.LRU
-                and node.kind != kinds.VIEW
-                and (held := lru.held_by(subject))
-            ):
-                self.caches.append((subject, held, node))
+
+    @once
+    def survey(self) -> Survey:
+        return Survey(self.graph, project_function(self._function))
+
+    @once
+    def prover(self) -> Prover:
+        return Prover(self.survey)
 
     def _build(self, root: Any, editor: Editor, revealed: frozenset[str], lenient: bool) -> Graph:
         return build(
             root, ordered=True, name=self._name, revealed=revealed, lenient=lenient, editor=editor
         )
-
-    def _use(self, graph: Graph) -> None:
-        self.graph, self.survey = graph, Survey(graph, self._entry)
-        self.prover = Prover(self.survey)
 
     def _proofs(self) -> dict[Ident, Proof]:
         return {
@@ -79,7 +85,8 @@ class Keyed:
                 return
             allowed = set(self.overlooked)
             substitution = Substitution(allowed)
-            self._use(self._build(self._root, substitution, self.graph.revealed, lenient=True))
+            self.graph = self._build(self._root, substitution, self.graph.revealed, lenient=True)
+            del self.survey, self.prover
             proofs = self._proofs()
 
     def _is_in_graph(self, ident: Ident) -> bool:
@@ -100,7 +107,8 @@ class Keyed:
     def now(self, graph: Graph) -> dict[Ident, Proof]:
         """The proofs that hold in a later graph."""
         return {
-            proof.variable.ident: proof for proof in Prover(Survey(graph, self._entry)).proofs()
+            proof.variable.ident: proof
+            for proof in Prover(Survey(graph, self.survey.entry)).proofs()
         }
 
     def closed_ways(self) -> set[tuple[Node, int]]:
@@ -108,13 +116,15 @@ class Keyed:
             return set()
         return {(n, position) for n, position, v in self.survey.held if v.ident in self.overlooked}
 
-    @cached_property
+    @once
     def found_in_caches(self) -> dict[str, str]:
         found = ((cache.__name__, held.look(cache, node)) for cache, held, node in self.caches)
         return {name: digest for name, digest in sorted(found) if digest}
 
-    @cached_property
+    @once
     def writes_state(self) -> bool:
+        if self.is_stateless:
+            return False
         mutations = self.prover.mutations
         # By name, so a name counts as harmless only if every variable that has it is.
         names = {variable.name for variable, _ in self.overlooked.values()}
@@ -128,6 +138,17 @@ class Keyed:
     def holds_a_generator(self) -> bool:
         subjects = self.graph.subjects.items()
         return any(moves_when_used(type(obj)) for node, obj in subjects if node.kind != kinds.INERT)
+
+
+def _is_stateless(graph: Graph) -> bool:
+    """Whether a key holds only fixed arguments, and code that captures and assigns nothing."""
+    for node, subject in graph.subjects.items():
+        if node.kind == kinds.FUNCTION:
+            if len(node.values) > 1 or stores_anything(subject.__code__):
+                return False
+        elif node.kind not in _FIXED or (node.kind == kinds.TUPLE and node.bulk is not None):
+            return False
+    return True
 
 
 def _rests_on(overlooked: Overlooked, proof: Proof) -> bool:

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import functools
 import gc
+import itertools
+from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
@@ -21,7 +23,7 @@ from ...origins.libraries import library_of_namespace
 from ...rules.code.attributes import project_function
 from ...rules.generators import moves_when_used
 from ...tables import ById
-from .overlooked import digest_now, is_fixed
+from .overlooked import checksum, digest_now, is_fixed
 from .survey import nodes_below
 
 LRU = type(functools.lru_cache(len))
@@ -44,39 +46,55 @@ class Held:
         self.code = frozenset({code})
         self.inputs: Any = None  # what was read to fill it
         self.running = 0
-        self._ours: dict[int, bytes] = {}  # by id, the values that calls put in, and their digests
+        self._ours: set[int] = set()  # the ids of the values that calls put in
+        self._mutable: dict[int, bytes] = {}  # and the checksums of those that could change
         self._others: set[int] = set()
         self._misses = 0
+        self._all_fixed = True
 
     def size(self) -> int:
         return self._misses
 
     def look(self, cache: Any, node: Node) -> str:
         """A digest of the values that a result may owe something to, or "" if there are none."""
+        may_read = _may_read(node)
+        if self._holds_only_fixed(cache) and not may_read:
+            return ""
         values = _values(cache)
         if not self.running:
-            self._others = values.keys() - self._ours.keys()
-        found = set()
-        may_read = bool(self._others) and _may_read(node)
-        for ident in self._others & values.keys():
-            if may_read or not is_fixed(values[ident]):
-                found.add(digest_now(values[ident]))
-        found |= set(self._changed(values))
-        return xxh3_64_hexdigest(b"".join(sorted(found))) if found else ""
+            self._others = values.keys() - self._ours
+        others = [values[ident] for ident in self._others & values.keys()]
+        found = [value for value in others if may_read or not is_fixed(value)]
+        for ident, old in list(self._mutable.items()):
+            if ident in values and checksum([values[ident]]) != old:
+                found.append(values[ident])
+        return xxh3_64_hexdigest(b"".join(sorted(set(map(digest_now, found))))) if found else ""
 
-    def _changed(self, values: dict[int, Any]) -> list[bytes]:
-        mutable = [(i, old) for i, old in list(self._ours.items()) if old and i in values]
-        return [new for ident, old in mutable if (new := digest_now(values[ident])) != old]
+    def _holds_only_fixed(self, cache: Any) -> bool:
+        """Looks only at what is new, so that a large cache of stems costs no more than a small."""
+        misses = cache.cache_info().misses
+        new = misses - self._misses if misses >= self._misses else misses
+        self._misses = misses
+        if new and self._all_fixed:
+            # In a bounded cache, a hit moves an old value in front of the new ones.
+            count = new if cache.cache_info().maxsize is None else None
+            self._all_fixed = all(
+                map(is_fixed, list(itertools.islice(_newest_first(cache), count)))
+            )
+        return self._all_fixed
 
-    def take_in(self, cache: Any) -> bool:
+    def take_in(self, cache: Any, node: Node) -> bool:
         """Note what a call has put in. False if that is something that changes as it is used."""
+        if self._holds_only_fixed(cache) and not _may_read(node):
+            return True
         values = _values(cache)
-        self._misses = cache.cache_info().misses
-        ours = {ident: digest for ident, digest in list(self._ours.items()) if ident in values}
-        added = values.keys() - ours.keys() - self._others
-        for ident in added:
-            ours[ident] = b"" if is_fixed(values[ident]) else digest_now(values[ident])
-        self._ours = ours
+        added = values.keys() - self._ours - self._others
+        self._ours = values.keys() - self._others
+        mutable = {ident: old for ident, old in list(self._mutable.items()) if ident in values}
+        mutable |= {
+            ident: checksum([values[ident]]) for ident in added if not is_fixed(values[ident])
+        }
+        self._mutable = mutable
         return not any(moves_when_used(type(values[ident])) for ident in added)
 
 
@@ -91,16 +109,17 @@ def held_by(cache: Any) -> Held | None:
     return _caches.get(cache) or _caches.set(cache, Held(function.__code__))
 
 
-def _values(cache: Any) -> dict[int, Any]:
+def _newest_first(cache: Any) -> Iterator[Any]:
     """The collector is the only way in. It lists a bounded cache's entries, or else its dict."""
-    info = cache.cache_info()
-    if not info.currsize:
-        return {}
-    parts = gc.get_referents(cache)
+    info, parts = cache.cache_info(), gc.get_referents(cache)
     if info.maxsize is None:
-        values = list(next(part for part in parts if type(part) is dict).values())
-    else:
-        values = parts[2 : 1 + 3 * info.currsize : 3]  # key, value and type for each
+        entries: dict[Any, Any] = next(part for part in parts if type(part) is dict)
+        return reversed(entries.values())
+    return reversed(parts[2 : 1 + 3 * info.currsize : 3])  # key, value and type for each
+
+
+def _values(cache: Any) -> dict[int, Any]:
+    values = list(_newest_first(cache))
     return dict(zip(map(id, values), values, strict=True))
 
 

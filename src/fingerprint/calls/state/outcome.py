@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from ...bytecode.places import Place
 from ...origins.libraries import library_of_namespace
+from ...tables import once
 from .draws import Draws
 from .keyed import Keyed, same_basis
 from .overlap import Run
@@ -20,16 +21,23 @@ from .writes import Edit, Writes
 class Outcome:
     """A context manager around the run. Afterwards, `refusal` is a cause and a name to ignore."""
 
-    def __init__(self, keyed: Keyed, blind: list[Variable]) -> None:
-        self._keyed = keyed
+    def __init__(self, keyed: Keyed, blind: Callable[[], list[Variable]]) -> None:
+        self._keyed, self._blind = keyed, blind
         self._overlooked = dict(keyed.overlooked)
-        self.writes = Writes(keyed.survey, {i: v for i, (v, _) in self._overlooked.items()}, blind)
         self.draws = Draws()
         self.moved: list[str] = []  # global generators
         self.refusal: tuple[str, str] | None = None
 
-    def __enter__(self) -> Outcome:
+    @once
+    def writes(self) -> Writes:
+        overlooked = {ident: variable for ident, (variable, _) in self._overlooked.items()}
+        return Writes(self._keyed.survey, overlooked, self._blind())
+
+    def __enter__(self) -> None:
+        if self._keyed.is_stateless:
+            return
         self._in_caches = self._keyed.found_in_caches
+        self._run = Run(self.writes.watched).__enter__()
         with table.lock:
             self._unfilled = {i for i, (_, found) in self._overlooked.items() if not found.size()}
             for _, overlooked in self._overlooked.values():
@@ -37,8 +45,6 @@ class Outcome:
                 overlooked.started += 1
             for _, held, _ in self._keyed.caches:
                 held.running += 1
-        self._run = Run(self.writes.watched).__enter__()
-        return self
 
     def __exit__(self, *exception: Any) -> None:
         try:
@@ -46,30 +52,35 @@ class Outcome:
         except Exception as error:
             self.refusal = f"its state can no longer be read ({error})", ""
         finally:
-            with table.lock:
-                for _, overlooked in self._overlooked.values():
-                    overlooked.running -= 1
-                for _, held, _ in self._keyed.caches:
-                    held.running -= 1
-            self._run.__exit__()
+            if not self._keyed.is_stateless:
+                self._leave()
+
+    def _leave(self) -> None:
+        with table.lock:
+            for _, overlooked in self._overlooked.values():
+                overlooked.running -= 1
+            for _, held, _ in self._keyed.caches:
+                held.running -= 1
+        self._run.__exit__()
 
     @property
     def changed_state(self) -> bool:
-        writes = self.writes
-        found = writes.assignments or writes.edits or writes.uncovered
+        found = not self._keyed.is_stateless and self.writes.any()
         return bool(found or self.moved or self.refusal)
 
     def look(self) -> None:
         """Judge what has happened so far."""
-        keyed, writes = self._keyed, self.writes
         self.moved = self.draws.moved()
+        if self._keyed.is_stateless:
+            return
+        keyed, writes = self._keyed, self.writes
         after = keyed.again()
         if keyed.overlooked and not self._take_in_fills(after):
             after = keyed.again()
         for cache, held, node in keyed.caches:
             self._take_in_cache(cache, held, node)
         writes.compare(after, set(keyed.overlooked), keyed.again)
-        if writes.assignments or writes.edits or writes.uncovered:
+        if writes.any():
             Run.writes_so_far += 1
             self.refusal = self.refusal or self._from_outside() or self._overlap()
 
@@ -93,7 +104,9 @@ class Outcome:
 
     def _take_in_cache(self, cache: Any, held: Any, node: Any) -> None:
         name = cache.__name__
-        steady = held.take_in(cache) and held.look(cache, node) == self._in_caches.get(name, "")
+        steady = held.take_in(cache, node) and held.look(cache, node) == self._in_caches.get(
+            name, ""
+        )
         changed = {reach.place.name for reach in self._keyed.prover.mutations.changed}
         if not steady or name in changed:
             self.refusal = f"it changes a value that the lru_cache of {name} holds", ""

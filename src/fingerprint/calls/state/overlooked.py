@@ -10,10 +10,12 @@ import threading
 from types import CellType, CodeType
 from typing import Any
 
+from xxhash import xxh3_128_digest
+
 from ...hashing import kinds
 from ...hashing.graph import build
 from ...hashing.node import Deferred, IfReadable, Node
-from ...hashing.scalars import SCALARS
+from ...hashing.scalars import SCALARS, encode
 from ...rules.generators import moves_when_used
 from ...rules.reading import ABSENT, state_of
 from ...tables import ById
@@ -27,6 +29,14 @@ _MOST_KEPT_ALIVE = 4096
 def digest_now(value: Any) -> bytes:
     """Changes when the value does. It is no key: what cannot be read counts by its address."""
     return build([value], ordered=True, lenient=True).root.digest
+
+
+def checksum(values: list[Any]) -> bytes:
+    """As `digest_now`, at the speed of C for plain data and arrays. It holds in one process."""
+    try:
+        return xxh3_128_digest(encode(values))
+    except ValueError:
+        return digest_now(values)
 
 
 def is_fixed(value: Any) -> bool:
@@ -81,7 +91,7 @@ class Overlooked:
         return same and (not self._mutable or self._digest == self._digest_of_mutable())
 
     def _digest_of_mutable(self) -> bytes:
-        return digest_now([self._values[n] for n in self._mutable])
+        return checksum([self._values[n] for n in self._mutable])
 
     def take_in(self, variable: Variable) -> bool:
         """Note what a call has added. False if it did more than add."""

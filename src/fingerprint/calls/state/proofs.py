@@ -18,7 +18,7 @@ from ...hashing.node import Node
 from ...hashing.scalars import encode
 from ...rules.code.attributes import project_function
 from ...rules.reading import ABSENT, class_attribute
-from ...tables import ById, Recent
+from ...tables import ById, Recent, once
 from .mutation import Flow, Mutations, Reach
 from .survey import Ident, Survey, Use
 from .variables import Variable, variables
@@ -58,9 +58,9 @@ class Prover:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._candidates: dict[Ident, Variable] = {}
-        names = {place.name for shapes in survey.shapes.values() for place in shapes.candidates}
+        names = {place.name for shapes in survey.storing.values() for place in shapes.candidates}
         self._lazy_names: set[str] = set()
-        if names:
+        if names or any(shapes.loosely_assigned for shapes in survey.storing.values()):
             self._find_candidates(names)
         for node, subject in survey.subjects.items():
             if node.kind in (kinds.OBJECT, kinds.VIEW, kinds.TOKENIZER, kinds.REDUCED):
@@ -74,6 +74,8 @@ class Prover:
         for fill in fills:
             self._lazy_names |= {place.name for place in self._filled_by(fill)}
         names = names | self._lazy_names
+        if not names:
+            return
         for variable in [*(found for _, _, found in survey.held), *survey.blind]:
             if variable.name in names:
                 self._candidates[variable.ident] = variable
@@ -89,7 +91,7 @@ class Prover:
             if found:
                 yield found
 
-    @functools.cached_property
+    @once
     def mutations(self) -> Mutations:
         survey = self._survey
         types: collections.defaultdict[Place, set[type]] = collections.defaultdict(set)

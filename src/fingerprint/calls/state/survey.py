@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from types import FunctionType
 from typing import Any
 
 from ...bytecode.places import Place
-from ...bytecode.shapes import Shapes, shapes_of
+from ...bytecode.shapes import Shapes, shapes_of, stores_anything
 from ...bytecode.summary import parameters, summarise
 from ...hashing import kinds
 from ...hashing.graph import Graph
 from ...hashing.node import Deferred, IfReadable, Ignoring, Node
 from ...origins.libraries import library_of_namespace
 from ...rules.code.attributes import narrowed
+from ...tables import once
 from .variables import HOLDERS, Variable, attribute, captured, variables
 
 Ident = tuple[int, str]
@@ -52,16 +52,25 @@ class Survey:
                 self.functions[subject] = node
             elif node.kind == kinds.CAPTURED_DATA:
                 self.functions.update(dict.fromkeys(vars(node)["functions"], node))
-        self.shapes = {function: shapes_of(function.__code__) for function in self.functions}
 
-    @cached_property
+    @once
+    def shapes(self) -> dict[FunctionType, Shapes]:
+        return {function: shapes_of(function.__code__) for function in self.functions}
+
+    @once
+    def storing(self) -> dict[FunctionType, Shapes]:
+        """The functions that may assign or fill anything."""
+        found = (function for function in self.functions if stores_anything(function.__code__))
+        return {function: shapes_of(function.__code__) for function in found}
+
+    @once
     def nodes_of(self) -> dict[int, list[Node]]:
         found: dict[int, list[Node]] = {}
         for node, subject in self.subjects.items():
             found.setdefault(id(subject), []).append(node)
         return found
 
-    @cached_property
+    @once
     def held(self) -> list[tuple[Node, int, Variable]]:
         """Each place where the graph holds a variable."""
         return [
@@ -70,7 +79,7 @@ class Survey:
             for position, variable in variables(node, subject)
         ]
 
-    @cached_property
+    @once
     def parents(self) -> dict[Node, list[tuple[Node, int]]]:
         found: defaultdict[Node, list[tuple[Node, int]]] = defaultdict(list)
         for node in nodes_below([self.graph.root]):
@@ -78,11 +87,11 @@ class Survey:
                 found[node.values[position]].append((node, position))
         return found
 
-    @cached_property
+    @once
     def blind(self) -> list[Variable]:
         """What the code assigns without reading, which is in no key. The order is stable."""
         found: list[Variable] = []
-        for function, shapes in self.shapes.items():
+        for function, shapes in self.storing.items():
             names = [place.name for place in shapes.assigned if place.where == "global"]
             read = summarise(function.__code__).globals.keys() & function.__globals__.keys()
             found += (captured(function, name) for name in sorted(names) if name not in read)
@@ -95,14 +104,14 @@ class Survey:
         known = {variable.ident for _, _, variable in self.held}
         return list({v.ident: v for v in found if v.ident not in known}.values())
 
-    @cached_property
+    @once
     def uses_reflection(self) -> bool:
-        for function, shapes in self.shapes.items():
+        for function in self.functions:
             names = summarise(function.__code__).names
             if not _REFLECTION.isdisjoint(names):
                 return True
             if "getattr" in names and any(
-                _computes_a_name(op) for _, op in shapes.all_operations()
+                _computes_a_name(op) for _, op in self.shapes[function].all_operations()
             ):
                 return True
         return False
@@ -177,7 +186,7 @@ class Survey:
         reached = set(nodes_below([self.graph.root, *methods], without=[cls]))
         return [function for function, node in self.functions.items() if node in reached]
 
-    @cached_property
+    @once
     def _argument_views(self) -> dict[int, Node]:
         """An argument counts whole in the key, but the code may use only some attributes of it."""
         found: dict[int, Node] = {}

@@ -73,6 +73,9 @@ class Writes:
         yield from (variable.ident for _, variable, _ in self._values)
         yield from (variable.ident for variable, _ in self._blind)
 
+    def any(self) -> bool:
+        return bool(self.assignments or self.edits or self.uncovered)
+
     def nested(self) -> dict[Node, list[Any]]:
         return self._nested
 
