@@ -13,6 +13,7 @@ import pytest
 import fingerprint as fp
 from fingerprint.hashing.graph import build
 from fingerprint.hashing.pickler import KeyPickler
+from support import python
 
 
 class Sealed:
@@ -95,12 +96,24 @@ def test_a_column_of_dates_has_the_digests_of_its_dates():
     assert fp.hash_object(days) != fp.hash_object([*days[:-1], datetime.date(2021, 1, 1)])
 
 
-def test_many_instances_have_the_key_that_they_have_one_by_one():
-    class Row:
-        def __init__(self, **fields):
-            vars(self).update(fields)
+class Row:
+    def __init__(self, **fields):
+        vars(self).update(fields)
 
-    values = [1, "a" * 5000, [], ("a", None), ["a" * 5000], [[1]], list(range(17)), {"a": 1}]
-    rows = [Row(b=first, a=second) for first in values for second in values]
-    rows += [Row(tags=fp.pin(["a"], "stand-in")), Row(rows=rows)]
-    assert build(rows).key == build(rows, editor=lambda node, subject: None).key
+
+FIELDS = [1, "a" * 5000, [], ("a", None), ["a" * 5000], [[1]], list(range(9000)), {"a": 1}]
+
+
+@pytest.mark.parametrize("field", FIELDS, ids=range(len(FIELDS)))
+def test_many_instances_have_the_key_that_they_have_one_by_one(field):
+    rows = [Row(b=n, a=field, tags=["x"] * (n % 3)) for n in range(300)]
+    rows[5:9] = [None, Row(), Row(a=(1,), b=2.0), Row(pinned=fp.pin(["a"], "stand-in"))]
+    for tail in ([], [Row(rows=rows)], [fp.pin(Row(b=1), "stand-in")]):
+        rows += tail
+        assert build(rows).key == build(rows, editor=lambda node, subject: None).key
+    fp.unpin(rows[8].pinned)
+
+
+def test_a_large_buffer_can_be_hashed_as_the_program_ends():
+    code = "import atexit, fingerprint as fp; atexit.register(lambda: print(fp.hash_object(bytes(9 << 20))))"
+    assert python("-c", code).stdout.strip() == fp.hash_object(bytes(9 << 20))

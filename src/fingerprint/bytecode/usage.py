@@ -35,6 +35,7 @@ _SEES_FRAME = frozenset(
 )
 _EXPRESSIONS = frozenset({"query", "eval", "sql"})
 _QUERIES = _EXPRESSIONS | {"execute", "executemany", "from_query", "table"}
+_SPECIAL_NAME = re.compile(r"__\w+__")
 _FORMAT_FIELD = re.compile(r"\{\w*((?:\.\w+)+)")
 _READS_BY_NAME = frozenset({"getattr", "attrgetter", "methodcaller"})
 # Calls that build a schema or a prompt from a function, or choose by its annotations.
@@ -174,7 +175,7 @@ def _note_reflection(usage: Usage) -> None:
     if "path" in usage.names and usage.names & {"insert", "append", "extend"}:
         if "sys" in usage.globals or any(found.module == "sys" for found in usage.imports):
             usage.mentions.add(CHANGES_PATH)
-    usage.mentions.update(re.findall(r"__\w+__", " ".join(usage.strings)))
+    usage.mentions.update(_SPECIAL_NAME.findall(" ".join(usage.strings)))
     if usage.names & _READS_BY_NAME:
         usage.mentions.update(part for text in usage.strings for part in text.split("."))
     for field in _FORMAT_FIELD.findall(" ".join(usage.strings)):  # "{0.name}".format(obj)

@@ -58,7 +58,9 @@ def build(
     while True:
         walk = Walk(name, revealed, lenient, editor)
         root = walk.run(obj, ordered)
-        wanted = (walk.mentions & walk.hidden) | reachable_parts(root, walk.mentions, walk.hidden)
+        wanted = walk.mentions & walk.hidden
+        if walk.mentions:
+            wanted |= reachable_parts(root, walk.mentions, walk.hidden)
         if not wanted <= revealed:
             revealed |= wanted
         elif walk.upsets and restarts < _MOST_RESTARTS:

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import io
 import itertools
+import operator
 import sys
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Sized
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,12 +20,13 @@ from . import kinds, registry
 from .errors import UnhashableError
 from .node import Deferred, Node, labelled
 from .registry import PLAIN, Rule
-from .scalars import CHILD, RUN, encode, without_children
+from .scalars import CHILD, RUN, encode, encode_each, without_children
 
 if TYPE_CHECKING:
     from .walk import Scope
 
 _PROTOCOL = 4
+_DIGEST = operator.attrgetter("digest")
 # What `__reduce__` may yield beyond the length that its object declares.
 _MOST_ITEMS = 1_000_000
 _MOST_ITEM_BYTES = 256 << 20
@@ -82,24 +84,33 @@ class KeyPickler(dill.Pickler):
             node.own = hasher.digest()
 
     @staticmethod
-    def finish(node: Node, children: Sequence[int]) -> None:
-        """Give its digest to a short, ordered node whose only children, at these places, have one.
+    def finish_alike(model: Node, rows: list[list[Any]]) -> list[Node]:
+        """Digested copies of a node, one for each row of values, as `digest_node` would give them.
 
-        The bytes are those of `digest_node`. This spares the walk a visit to each part.
+        The rows are short and ordered. They hold short scalars, and finished nodes at the same
+        places in each.
         """
-        values = node.values
-        head = encode((node.kind, node.data, node.labels, len(values)))
-        if not children:
-            node.own = node.digest = xxh3_128_digest(head + encode(values))
-            return
-        inline = values.copy()
-        digests = b""
-        for position in children:
-            inline[position] = CHILD
-            digests += values[position].digest
-        node.children = children
-        node.own = own = xxh3_128_digest(head + encode(inline))
-        node.digest = xxh3_128_digest(own + digests)
+        children = [n for n, value in enumerate(rows[0]) if type(value) is Node]
+        lengths = list(map(len, rows))
+        heads = {n: encode((model.kind, model.data, model.labels, n)) for n in set(lengths)}
+        inline: Iterable[Any] = rows
+        if children:
+            columns: list[Any] = list(zip(*rows, strict=True))
+            below = zip(*(map(_DIGEST, columns[n]) for n in children), strict=True)
+            for n in children:
+                columns[n] = itertools.repeat(CHILD, len(rows))
+            inline = map(list, zip(*columns, strict=True))
+        encoded = map(operator.add, map(heads.__getitem__, lengths), encode_each(inline))
+        digests = owns = list(map(xxh3_128_digest, encoded))
+        if children:
+            digests = list(map(xxh3_128_digest, map(operator.add, owns, map(b"".join, below))))
+        fields = vars(model) | {"children": children}
+        nodes = []
+        for values, own, digest in zip(rows, owns, digests, strict=True):
+            node = Node.__new__(Node)
+            node.__dict__ = {**fields, "values": values, "own": own, "digest": digest}
+            nodes.append(node)
+        return nodes
 
     def take_apart(self, obj: Any) -> Reduced | str | Node:
         """What dill would store: a recipe, a global's name, or opcodes with holes for parts."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import marshal
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from operator import countOf
 from typing import Any
 
@@ -28,6 +29,10 @@ def encode(value: Any) -> bytes:
     Version 2 is the last marshal format that records neither aliasing nor interning.
     """
     return marshal.dumps(value, 2)
+
+
+def encode_each(values: Iterable[Any]) -> Iterator[bytes]:
+    return map(marshal.dumps, values, repeat(2))
 
 
 def encode_column(values: list[Any], types: set[type]) -> bytes:

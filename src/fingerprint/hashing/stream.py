@@ -7,7 +7,6 @@ result depends neither on how the bytes arrive nor on how many threads did the w
 from __future__ import annotations
 
 import concurrent.futures.thread
-import math
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +17,7 @@ BLOCK = 1 << 20
 # How much a rule may copy at a time to put scattered values in order.
 WINDOW = 4 * BLOCK
 _BLOCKS_PER_THREAD = 3
+_RUNS_PER_THREAD = 8
 _MOST_THREADS = 8
 
 
@@ -68,14 +68,15 @@ def _block_digests(blocks: Sequence[memoryview]) -> bytes:
         threads = min(threads, _cores())
     if threads < 2:
         return _in_turn(blocks)
-    size = math.ceil(len(blocks) / threads)
-    first, *others = [blocks[start : start + size] for start in range(0, len(blocks), size)]
-    with concurrent.futures.ThreadPoolExecutor(len(others)) as pool:
+    # Several runs for each thread, so that one on a busy core does not hold up the others.
+    size = max(len(blocks) // (threads * _RUNS_PER_THREAD), _BLOCKS_PER_THREAD)
+    runs = [blocks[start : start + size] for start in range(0, len(blocks), size)]
+    with concurrent.futures.ThreadPoolExecutor(threads) as pool:
         try:
-            later = pool.map(_in_turn, others)
+            digests = pool.map(_in_turn, runs)
         except RuntimeError:  # no thread can start once the main one has ended
-            later = map(_in_turn, others)
-        return _in_turn(first) + b"".join(later)
+            digests = map(_in_turn, runs)
+        return b"".join(digests)
 
 
 def _in_turn(blocks: Sequence[memoryview]) -> bytes:

@@ -44,7 +44,7 @@ def instance(obj: Any, scope: Scope) -> Any:
     if layout := scope.notes[cls]:
         state = dict(instance_dict(obj))
         if state and "__wrapped__" not in state:
-            return layout.node(state, scope)
+            return layout.node(state)
     if issubclass(cls, enum.Enum):
         return _enum_member(obj)
     if layout or _is_plain(cls):

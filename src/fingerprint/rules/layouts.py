@@ -1,4 +1,4 @@
-"""The quick way to describe the many instances of one class that hold only attributes."""
+"""The quick way to describe many instances of one class that hold only attributes."""
 
 from __future__ import annotations
 
@@ -6,16 +6,10 @@ from typing import Any, NamedTuple
 
 from ..hashing import kinds
 from ..hashing.node import Node, attributes
-from ..hashing.pins import pins
-from ..hashing.scalars import LONGEST_INLINE, NUMBERS, TEXT
-from ..hashing.walk import Scope
-
-# A shared list is read once for each instance here, so it must be short.
-_LONGEST_LIST = 16
 
 
-class _Order(NamedTuple):
-    names: list[Any]
+class Order(NamedTuple):
+    names: list[Any]  # of the attributes, sorted
     labels: list[str]
 
 
@@ -24,41 +18,16 @@ class Layout:
 
     def __init__(self, cls: type) -> None:
         self._cls = cls
-        self._orders: dict[tuple[Any, ...], _Order] = {}
+        self._orders: dict[tuple[Any, ...], Order] = {}
 
-    def node(self, state: dict[str, Any], scope: Scope) -> Node:
-        """The node that `described` would give, finished already if it holds only flat data."""
-        found = tuple(state)
-        if found not in self._orders:
-            by_label = attributes({name: name for name in found})
-            self._orders[found] = _Order(list(by_label.values()), ["class", *by_label])
-        names, labels = self._orders[found]
+    def order(self, names: tuple[Any, ...]) -> Order:
+        if names not in self._orders:
+            by_label = attributes({name: name for name in names})
+            self._orders[names] = Order(list(by_label.values()), ["class", *by_label])
+        return self._orders[names]
+
+    def node(self, state: dict[str, Any]) -> Node:
+        """The node that `described` would give."""
+        names, labels = self.order(tuple(state))
         values = [self._cls, *map(state.__getitem__, names)]
-        node = Node(kinds.OBJECT, values, labels=labels.copy(), name=self._cls.__name__)
-        class_node = scope.nodes.get(id(self._cls))
-        if class_node and class_node.digest and not scope.editors:
-            _finish_if_flat(node, class_node, scope)
-        return node
-
-
-def _finish_if_flat(node: Node, class_node: Node, scope: Scope) -> None:
-    values = node.values
-    children = [0]
-    for position in range(1, len(values)):
-        value = values[position]
-        cls = type(value)
-        if cls in NUMBERS or (cls in TEXT and len(value) <= LONGEST_INLINE):
-            continue
-        if (cls is not list and cls is not tuple) or len(value) > _LONGEST_LIST:
-            return
-        if id(value) in pins:
-            return
-        child = Node(cls.__name__, value)
-        for item in child.values:
-            if type(item) not in NUMBERS and (type(item) not in TEXT or len(item) > LONGEST_INLINE):
-                return
-        scope.pickler.finish(child, ())
-        values[position] = child
-        children.append(position)
-    values[0] = class_node
-    scope.pickler.finish(node, children)
+        return Node(kinds.OBJECT, values, labels=labels.copy(), name=self._cls.__name__)

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import datetime
 from typing import Any
 
 from ...hashing import kinds
 from ...hashing.node import Node
-from ...hashing.pins import pins
-from ...hashing.registry import rule, users_rule
+from ...hashing.registry import PLAIN, rule
 from ...hashing.scalars import NUMBERS, SCALARS, all_inline, encode, encode_column, types_of
 from ...hashing.stream import WINDOW, Stream, digest_of
 from ...hashing.walk import Scope
 from ..instances import instance, with_attributes
+from .batches import speed_up
 from .columns import SHORTEST, digest_columns
 
 SMALLEST_VOCABULARY = 1000
@@ -53,24 +52,9 @@ def sequence(value: list[Any] | tuple[Any, ...], scope: Scope) -> Any:
     ends = {type(items[0]), type(items[-1])}
     if not ends <= SCALARS and (digest := digest_columns(items, scope.ordered)):
         return Node(cls.__name__, data=digest, bulk=items)
-    if datetime.date in ends:
-        node.values = _with_date_nodes(items, scope)
+    if not ends <= PLAIN:
+        speed_up(node, scope)
     return node
-
-
-def _with_date_nodes(items: list[Any], scope: Scope) -> list[Any]:
-    """A column of dates repeats few values, each in many objects. Those are described once."""
-    if not types_of(items) <= {datetime.date, type(None)}:
-        return items
-    if pins and not pins.keys().isdisjoint(map(id, items)):
-        return items
-    if users_rule(datetime.date):
-        return items
-    nodes = scope.notes.setdefault("dates", {None: None})
-    for day in set(items).difference(nodes):
-        nodes[day] = node = scope.pickler.describe(day, scope)
-        scope.pickler.finish(node, ())
-    return list(map(nodes.__getitem__, items))
 
 
 @rule(set, frozenset)

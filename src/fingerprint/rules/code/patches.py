@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 import types
-from collections.abc import Collection, KeysView
+from collections.abc import Collection, Iterator, KeysView
 from typing import Any, NamedTuple
 
 from ...hashing import registry
@@ -13,11 +13,13 @@ from ...hashing.node import Deferred, Node, labelled
 from ...hashing.walk import Scope
 from ...origins.libraries import is_native, library_of_class, library_of_module, namespace_of
 from ...tables import ById
+from ..instances import instance
 from ..reading import instance_dict
 from ..traces import TRACES
 from .attributes import project_function
 
 _IMMUTABLE = 1 << 8
+_NEEDS_NO_DISTRIBUTION = sys.stdlib_module_names | {"fingerprint"}
 _HOLDERS: dict[type, str] = {
     property: "fget",
     classmethod: "__func__",
@@ -28,29 +30,65 @@ _HOLDERS: dict[type, str] = {
 }
 
 
-class _Seen(NamedTuple):
-    members: list[Any]  # kept, so that their ids are not reused
-    ids: list[int]
-    patched: list[str]
+class _Members:
+    """A class's own members, with what has been found out about them."""
+
+    def __init__(self, cls: type, members: dict[str, Any]) -> None:
+        self.package = _package(cls.__module__)
+        self.members = members  # kept, so that their ids are not reused
+        self.ids = list(map(id, members.values()))
+
+    @functools.cached_property
+    def patched(self) -> dict[str, Any]:
+        return {name: member for name, member in self.members.items() if is_patch(member)}
+
+    @functools.cached_property
+    def has_guests(self) -> bool:
+        """Whether any member is from another package. Asks for no distribution, which is slow."""
+        modules = {module for member in self.members.values() for module in _modules_of(member)}
+        others = {module for module in modules if _package(module) != self.package}
+        if not set(map(_package, others)) <= _NEEDS_NO_DISTRIBUTION:
+            return True
+        return any(library_of_module(module) is None for module in others)
 
 
-_seen = ById[_Seen]()
+_seen = ById[_Members]()
+
+
+def _package(module: Any) -> str:
+    return str(module).partition(".")[0]
+
+
+def _modules_of(member: Any) -> list[Any]:
+    """The modules of all that `is_patch` looks at."""
+    if type(member) in _HOLDERS:
+        member = getattr(member, _HOLDERS[type(member)])
+    held = [member, *instance_dict(member).values()] if not issubclass(type(member), type) else []
+    functions = [part for part in held if type(part) is types.FunctionType]
+    classes = [part for part in [type(member), *held] if issubclass(type(part), type)]
+    return [
+        *(function.__globals__.get("__name__") for function in functions),
+        *(cls.__module__ for cls in classes if not cls.__flags__ & _IMMUTABLE),
+        *([None] if _is_mock_class(type(member)) else []),
+    ]
+
+
+def _members_along(cls: type) -> Iterator[_Members]:
+    for base in cls.__mro__:
+        if not base.__flags__ & _IMMUTABLE:
+            members = vars(base).copy()
+            seen = _seen.get(base)
+            if seen is None or seen.ids != list(map(id, members.values())):
+                seen = _seen.set(base, _Members(base, members))
+            yield seen
 
 
 def patches(cls: type) -> dict[str, Any]:
     """The project's own methods on a library's class or its bases."""
     found: dict[str, Any] = {}
-    for base in cls.__mro__:
-        if base.__flags__ & _IMMUTABLE:
-            continue
-        members = vars(base).copy()
-        ids = list(map(id, members.values()))
-        seen = _seen.get(base)
-        if seen is None or seen.ids != ids:
-            names = [name for name, member in members.items() if is_patch(member)]
-            seen = _seen.set(base, _Seen(list(members.values()), ids, names))
-        for name in seen.patched:
-            found.setdefault(f".{name}", members[name])
+    for members in _members_along(cls):
+        for name, member in members.patched.items():
+            found.setdefault(f".{name}", member)
     return dict(sorted(found.items()))
 
 
@@ -75,14 +113,23 @@ def is_projects_class(cls: Any) -> bool:
     """Also true of a mock's class, and false of one that a library made and did not export."""
     if not issubclass(type(cls), type) or is_native(cls):
         return False
-    if any(base.__name__ == "NonCallableMock" for base in cls.__mro__):
+    if _is_mock_class(cls):
         return True
     return cls.__module__ in sys.modules and library_of_module(cls.__module__) is None
 
 
+def _is_mock_class(cls: type) -> bool:
+    return any(base.__name__ == "NonCallableMock" for base in cls.__mro__)
+
+
 def _with_patches(cls: type, rule: registry.Rule) -> registry.Rule:
     """The rules for data leave the class out, so that a library's version does not count."""
-    if cls.__flags__ & _IMMUTABLE or not library_of_class(cls) or not (added := patches(cls)):
+    if cls.__flags__ & _IMMUTABLE or rule is instance:  # that one keeps the class
+        return rule
+    if _package(cls.__module__) in ("__main__", "fingerprint"):
+        return rule
+    has_guests = any(members.has_guests for members in _members_along(cls))
+    if not has_guests or not library_of_class(cls) or not (added := patches(cls)):
         return rule
 
     def unpatched(obj: Any, detail: None, scope: Scope) -> Any:
