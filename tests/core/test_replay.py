@@ -185,6 +185,15 @@ REPLAYED = {
 }
 
 RIGHT = {
+    "a generator that is seeded as it was before": """
+        import random
+        @fp.cached
+        def split(name):
+            random.seed(0)
+            return name, random.random()
+        random.seed()
+        show(<<split("a"), ~>> split("b"), random.random())
+    """,
     "a value that was there already": """
         class Job:
             state = <<"done" ~ "new">>

@@ -15,6 +15,7 @@ from ..rules.code.attributes import project_function
 from ..rules.files import CONTENT
 from ..tables import Recent, once
 from .ignoring import Ignores
+from .state import draws
 from .state.keyed import Keyed
 from .state.outcome import Outcome
 from .state.overlap import Run
@@ -42,7 +43,7 @@ class Call:
     def __init__(
         self, name: str, slots: list[Slot], ignores: Ignores | None = None, strict: bool = False
     ) -> None:
-        """With `strict`, a hit must repeat even what is done to write-only variables."""
+        """With `strict`, nothing is overlooked: a hit repeats all that the call does."""
         self.name, self.slots, self.strict = name, slots, strict
         self.waivers = ignores.waivers if ignores else ()
         self._ignores, self._writes_before = ignores, Run.writes_so_far
@@ -121,8 +122,8 @@ class Call:
         try:
             if outcome.refusal:
                 raise Refusal(*outcome.refusal)
-            if self.strict and outcome.moved:
-                raise Refusal(f"it draws from the global generator of {outcome.moved[0]}", "")
+            if self.strict:
+                self._refuse_what_stays_undone(outcome)
             if self._keyed.is_stateless and not outcome.moved:
                 return Packed(result, {}, None, lambda: None)
             packed = self._replay.pack(result, outcome, self._refusal)
@@ -131,13 +132,22 @@ class Call:
         self._give_warnings(packed.record)
         return packed
 
+    def _refuse_what_stays_undone(self, outcome: Outcome) -> None:
+        for library in outcome.moved or sorted(draws.seeded(self._keyed.survey)):
+            raise Refusal(f"it draws from the global generator of {library}", "")
+        if not self._keyed.is_stateless:
+            for found in outcome.writes.uncovered:
+                raise Refusal(f"it changes {found.path} in place", found.name)
+
     def accepts(self, record: Record | None) -> bool:
         """Whether an entry's state fits this call. None is for an entry from before records."""
         if record is None:
             keyed = self._keyed
             return not (keyed.writes_state or keyed.holds_a_generator() or keyed.found_in_caches)
+        if self.strict and ("draws" in record or "copied" in record):
+            return False
         if not record and not self._keyed.caches:
-            return True
+            return not self._keyed.replays_more
         return not any(self._replay.objections(record))
 
     def why_not(self, record: Record | None) -> list[Change]:

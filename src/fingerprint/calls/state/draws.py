@@ -7,11 +7,17 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+from xxhash import xxh3_64_hexdigest
+
 from ...bytecode.summary import summarise
+from ...hashing.scalars import encode
 from ...rules.generators import global_generators, handle_of, position, seeded_by
 from ...rules.reading import instance_dict
 from .survey import Survey
 from .variables import captured
+
+# Where the last call that seeded each generator left it.
+_left: dict[str, Any] = {}
 
 
 class Draws:
@@ -24,6 +30,16 @@ class Draws:
         now = global_generators()
         return [name for name, old in self._before.items() if position(name, now[name]) != old]
 
+    def maybe_seeded_again(self, survey: Survey) -> list[str]:
+        """A call that seeds as the last one did ends where it began, and seems to do nothing."""
+        same = [name for name, old in self._before.items() if _left and _left.get(name) == old]
+        return sorted(seeded(survey).intersection(same)) if same else []
+
+
+def seeded(survey: Survey) -> set[str]:
+    """The libraries whose generators the project's code may seed."""
+    return {library for found in _library_names(survey) for library in seeded_by(*found)}
+
 
 def judge(moved: list[str], survey: Survey) -> tuple[dict[str, Any], list[str]]:
     """The states of the generators that the project's code seeds, and the names of the others.
@@ -31,16 +47,13 @@ def judge(moved: list[str], survey: Survey) -> tuple[dict[str, Any], list[str]]:
     Libraries draw from `random` on their own account, to space out retries, so that one is named
     only if the project's code uses it.
     """
-    seeded: set[str] = set()
-    packages = set()
-    for package, name in _library_names(survey):
-        packages.add(package)
-        seeded |= seeded_by(package, name)
     generators, states = global_generators(), {}
-    for name in moved:
-        if name in seeded and (handle := handle_of(type(generators[name]))):
+    for name in seeded(survey).intersection(moved):
+        if handle := handle_of(type(generators[name])):
             states[name] = handle.get(generators[name])
-    unseeded = [name for name in moved if name not in seeded]
+            _left[name] = position(name, generators[name])
+    packages = {package for package, _ in _library_names(survey)}
+    unseeded = [name for name in moved if name not in states]
     return states, [name for name in unseeded if name != "random" or name in packages]
 
 
@@ -49,6 +62,12 @@ def restore(states: dict[str, Any]) -> None:
     for name in states.keys() & generators.keys():
         if handle := handle_of(type(generators[name])):
             handle.set(generators[name], states[name])
+            _left[name] = position(name, generators[name])
+
+
+def digest_of(library: str) -> str:
+    generator = global_generators().get(library)
+    return "" if generator is None else xxh3_64_hexdigest(encode(position(library, generator)))
 
 
 def _library_names(survey: Survey) -> Iterator[tuple[str, str]]:

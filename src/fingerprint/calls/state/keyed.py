@@ -14,7 +14,7 @@ from ...rules.generators import moves_when_used
 from ...tables import once
 from . import lru
 from .overlooked import Overlooked, Substitution, table
-from .proofs import Kind, Proof, Prover
+from .proofs import Proof, Prover
 from .survey import Ident, Survey
 from .variables import Variable, omitted
 
@@ -29,6 +29,7 @@ class Keyed:
         substitution = Substitution()
         self.caches: list[tuple[Any, lru.Held, Node]] = []
         self.graph = self._build(root, substitution, _WITH_FILES, lenient=bool(table.by_id))
+        self.replays_more = False  # than the same call would, were it not strict
         self.is_stateless = _is_stateless(self.graph)
         if not self.is_stateless:
             proofs = self._proofs()
@@ -56,11 +57,9 @@ class Keyed:
         )
 
     def _proofs(self) -> dict[Ident, Proof]:
-        return {
-            proof.variable.ident: proof
-            for proof in self.prover.proofs()
-            if not (self._strict and proof.kind is Kind.WRITE_ONLY)
-        }
+        found = {proof.variable.ident: proof for proof in self.prover.proofs()}
+        self.replays_more = self._strict and bool(found)
+        return {} if self._strict else found
 
     def _settle(self, proofs: dict[Ident, Proof], substitution: Substitution) -> None:
         """Build again until exactly the proved variables are overlooked. Once is usually enough."""

@@ -60,6 +60,10 @@ class Replay:
             states, unseeded = draws.judge(outcome.moved, self._survey)
             steps += [("seed", None, states)] if states else []
             record |= {"draws": unseeded} if unseeded else {}
+        if unsure := set(outcome.draws.maybe_seeded_again(self._survey)) - set(outcome.moved):
+            record["generators"] = {name: draws.digest_of(name) for name in sorted(unsure)}
+        if self._keyed.replays_more:
+            record["strict"] = True
         value = (result, steps) if steps else result
         references = self._references(found_in(value, wanted) if wanted else set(), wanted, steps)
         anchored += [wanted[ident][0] for ident in references]
@@ -162,11 +166,16 @@ class Replay:
                 record.get("caches", {}).keys() | self._keyed.found_in_caches.keys()
             ):
                 yield name, "its lru_cache holds other values"
+        if record.get("strict", False) != self._keyed.replays_more:
+            yield "", "only one of the two ran under patch(), which overlooks no variable"
+        for name, digest in record.get("generators", {}).items():
+            if draws.digest_of(name) != digest:
+                yield "", f"it may seed the global generator of {name}, which is in another state"
         for name, number, digest in record.get("assumes", ()):
             found = self._named(name)[number : number + 1]
             if not found or _digest(found[0]) != digest:
                 yield name, "the call may assign it, and it holds another value"
-        if "objects" in record:
+        if "objects" in record and record.get("strict", False) == self._keyed.replays_more:
             nodes = list(map(self._anchors.node_at, record["objects"]))
             known = all(node in self._survey.subjects for node in nodes)
             if not known or self._anchors.sharing(nodes) != record["sharing"]:
