@@ -6,7 +6,7 @@ import glob
 import os
 import pathlib
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..hashing import kinds
@@ -17,6 +17,7 @@ from ..hashing.stream import BLOCK, Stream
 from ..hashing.walk import Scope
 from ..origins.libraries import library_of_class
 from . import index
+from .databases import opened
 from .index import file_signature as file_signature
 from .index import settled as settled
 from .instances import described
@@ -27,6 +28,15 @@ CONTENT = "file content"
 
 _READ = 16 * BLOCK
 
+# Told of a `File` that is made or used, and of a `Path` whose content goes into a key.
+listeners: list[Callable[[str, type], None]] = []
+
+
+def _announce(path: str, cls: type) -> str:
+    for listener in listeners:
+        listener(path, cls)
+    return path
+
 
 class File(os.PathLike[str]):
     """A file, folder or glob, keyed by content and by the names below what was given.
@@ -35,13 +45,13 @@ class File(os.PathLike[str]):
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = os.fsdecode(path)
+        self._path = _announce(os.fsdecode(path), File)
 
     def __fspath__(self) -> str:
-        return self._path
+        return _announce(self._path, File)
 
     def __str__(self) -> str:
-        return self._path
+        return _announce(self._path, File)
 
     def __repr__(self) -> str:
         return f"File({self._path!r})"
@@ -65,14 +75,14 @@ def file(given: File, scope: Scope) -> Node:
 
 def _read(path: str, remember: bool) -> Node:
     if os.path.isdir(path):
-        root, found = path, list(_below(path))
+        root, found = path, list(files_below(path))
     elif os.path.exists(path):
         return _content(path, remember)
     else:
         root, found = _matches(path)
     names = {pathlib.PurePath(os.path.relpath(name, root)).as_posix(): name for name in found}
     parts = {name: _content(names[name], remember) for name in sorted(names)}
-    return labelled(kinds.FOLDER, parts, keyed=True, public=frozenset(parts))
+    return labelled(kinds.FOLDER, parts, keyed=True, public=frozenset(parts), file=path)
 
 
 def _matches(pattern: str) -> tuple[str, list[str]]:
@@ -80,17 +90,21 @@ def _matches(pattern: str) -> tuple[str, list[str]]:
     found = [
         name
         for match in glob.iglob(pattern, recursive=True)
-        for name in (_below(match) if os.path.isdir(match) else [match])
+        for name in (files_below(match) if os.path.isdir(match) else [match])
     ]
     if not found:
         raise MissingFileError(f"no file matches {pattern!r}")
-    root = pattern
-    while glob.escape(root) != root:
-        root = os.path.dirname(root)
-    return root or os.curdir, found
+    return root_of(pattern) or os.curdir, found
 
 
-def _below(folder: str) -> Iterator[str]:
+def root_of(pattern: str) -> str:
+    """The part of a glob above its first wildcard."""
+    while glob.escape(pattern) != pattern:
+        pattern = os.path.dirname(pattern)
+    return pattern
+
+
+def files_below(folder: str) -> Iterator[str]:
     """The files in a folder, through links, but not round a loop of them."""
     todo = [(folder, frozenset[str]())]
     while todo:
@@ -106,7 +120,12 @@ def _below(folder: str) -> Iterator[str]:
 
 def file_digest(path: str | os.PathLike[str], remember: bool = False) -> bytes:
     """The digest of a file's bytes. With `remember`, an unchanged file is read only once."""
-    status = os.stat(path)
+    return digest_with_status(path, os.stat(path), remember)
+
+
+def digest_with_status(
+    path: str | os.PathLike[str], status: os.stat_result, remember: bool
+) -> bytes:
     if not stat.S_ISREG(status.st_mode):
         raise UnhashableError(f"{os.fspath(path)!r} is not a regular file")
     if remember and (known := index.recall(CONTENT, [status])):
@@ -115,7 +134,7 @@ def file_digest(path: str | os.PathLike[str], remember: bool = False) -> bytes:
     remember = remember and settled(status, wait=status.st_size >= BLOCK)
     stream, buffer = Stream(), memoryview(bytearray(min(_READ, status.st_size + 4096)))
     size = 0
-    with open(path, "rb", buffering=0) as source:
+    with opened(path, status) as source:
         while count := source.readinto(buffer):
             stream.write(buffer[:count])
             size += count
@@ -127,10 +146,11 @@ def file_digest(path: str | os.PathLike[str], remember: bool = False) -> bytes:
 
 
 def _content(path: str | os.PathLike[str], remember: bool) -> Node:
-    return Node(kinds.FILE, data=file_digest(path, remember))
+    return Node(kinds.FILE, data=file_digest(path, remember), file=os.fspath(path))
 
 
 def _content_if_file(path: pathlib.Path) -> Node | None:
+    _announce(os.fspath(path), pathlib.Path)
     return _content(path, True) if os.path.isfile(path) else None
 
 

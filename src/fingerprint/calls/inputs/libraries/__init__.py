@@ -1,0 +1,17 @@
+"""What libraries read and write where no audit event shows it, and how they hand out work.
+
+Nothing here imports a library. Each function is given a module once the program has imported it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from . import datasets, duckdb, joblib, models, polars, pyarrow, pydantic_settings, standard
+
+ON_IMPORT: dict[str, Callable[[Any], None]] = {
+    name: follow
+    for part in (datasets, duckdb, joblib, models, polars, pyarrow, pydantic_settings, standard)
+    for name, follow in part.ON_IMPORT.items()
+}

@@ -1,0 +1,113 @@
+"""Which paths are the user's, and which belong to the system, a library or the store."""
+
+from __future__ import annotations
+
+import fnmatch
+import functools
+import os
+import re
+import site
+import sys
+import tempfile
+from collections.abc import Iterable
+from typing import Any
+
+from .events import GLOB, PATH_KINDS, VARIABLE
+
+_NEVER = re.compile(
+    r"""
+      ^/(proc|sys|dev(?!/shm/))(/|$)
+    | /(fingerprint-v\d+|__pycache__)(/|$)
+    | /(models|datasets|spaces)--[^/]+(/|$)             # the hub's cache, wherever it is
+    | /cache-[0-9a-f]{16,32}(_\d+_of_\d+)?\.arrow$      # what datasets puts beside a dataset
+    """,
+    re.VERBOSE,
+)
+_INSTALLED = re.compile(r"/(site|dist)-packages(/|$)")
+_CACHE_VARIABLES = (
+    "XDG_CACHE_HOME XDG_CONFIG_HOME HF_HOME HF_HUB_CACHE HF_DATASETS_CACHE HF_MODULES_CACHE "
+    "HF_TOKEN_PATH TRANSFORMERS_CACHE SENTENCE_TRANSFORMERS_HOME TORCH_HOME TRITON_CACHE_DIR "
+    "TORCHINDUCTOR_CACHE_DIR TIKTOKEN_CACHE_DIR NUMBA_CACHE_DIR MPLCONFIGDIR NLTK_DATA NETRC "
+    "SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GOOGLE_APPLICATION_CREDENTIALS "
+    "AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AWS_WEB_IDENTITY_TOKEN_FILE"
+).split()
+_SYSTEM_PARTS = "bin sbin etc include lib lib64 local/bin local/etc local/lib local/share share ssl"
+_IN_HOME = r"\.[^/]+|nltk_data|scikit_learn_data|Library/Caches"
+_IN_TEMP = r"(data-gym-cache|jieba\.|torchinductor_|hf_datasets-|pymp-|joblib_)[^/]*"
+
+
+def cleaned(path: Any) -> str:
+    """One spelling for a path. `..` stays, since it may follow a link."""
+    text = os.fsdecode(path)
+    return text if ".." in text or not text else os.path.normpath(text).replace(os.sep, "/")
+
+
+def is_below(path: str, folder: str) -> bool:
+    """Also true for the folder itself."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def never_counts(path: str) -> bool:
+    return _NEVER.search(path) is not None
+
+
+def is_installed(path: str) -> bool:
+    return _INSTALLED.search(path) is not None or is_below(path, _STANDARD)
+
+
+_STANDARD = os.path.dirname(os.__file__)
+
+
+def library_folder(path: str) -> str | None:
+    """The folder around `path` in which libraries keep caches, credentials or system data."""
+    for name in _CACHE_VARIABLES:
+        if (folder := os.environ.get(name)) and is_below(path, os.path.abspath(folder)):
+            return os.path.abspath(folder)
+    found = _usual_folders(os.path.expanduser("~"), tempfile.gettempdir()).match(path)
+    return found[1] if found else None
+
+
+@functools.lru_cache(maxsize=4)
+def _usual_folders(home: str, temp: str) -> re.Pattern[str]:
+    prefixes = {"", "/usr", sys.prefix, sys.base_prefix, site.getuserbase()}
+    system = [f"{prefix}/{part}" for prefix in prefixes for part in _SYSTEM_PARTS.split()]
+    folders = [
+        *map(re.escape, [*system, f"{sys.prefix}/pyvenv.cfg", "/run/secrets", "/var/run"]),
+        f"{re.escape(home.rstrip('/'))}/(?:{_IN_HOME})",
+        f"{re.escape(temp)}/{_IN_TEMP}",
+    ]
+    return re.compile(f"({'|'.join(folders)})(?:/|$)")
+
+
+def waiver_of(kind: str, name: str, cwd: str, waivers: Iterable[str]) -> str | None:
+    """The pattern in `ignore=` that covers an input or an output. A path's name is absolute."""
+    for waiver in waivers:
+        if waiver.startswith("$"):
+            if kind == VARIABLE and fnmatch.fnmatchcase(name, waiver[1:]):
+                return waiver
+        elif kind in PATH_KINDS and _pattern(waiver, cwd).match(os.path.normpath(name)):
+            return waiver
+    return None
+
+
+@functools.lru_cache(maxsize=256)
+def _pattern(waiver: str, cwd: str) -> re.Pattern[str]:
+    """A waiver covers what it matches and all below that, and `logs/*` covers `logs` too."""
+    if waiver.startswith("~"):
+        waiver = os.path.expanduser(waiver)
+    root = "" if waiver.startswith("*") else escaped(cwd)
+    pattern = os.path.normpath(os.path.join(root, waiver)).replace("/**/", "/*")
+    folder = re.sub(r"/\*+$", "", pattern)
+    return re.compile("|".join(map(fnmatch.translate, [folder, f"{folder}/*"])))
+
+
+def escaped(path: str) -> str:
+    """A glob that matches only this path."""
+    return re.sub(r"([*?[])", r"[\1]", path)
+
+
+def located(kind: str, name: str, cwd: str) -> str:
+    """The name by which to measure something from any working directory."""
+    if not cwd or kind not in PATH_KINDS:
+        return name
+    return os.path.join(escaped(cwd) if kind == GLOB else cwd, name)

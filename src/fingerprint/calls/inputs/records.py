@@ -1,0 +1,156 @@
+"""What is done with a stored record: check it, pass it up, join it with others, and show it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+
+from xxhash import xxh3_128_hexdigest
+
+from ...explain.result import Change
+from ...report import Unstorable
+from . import events, places
+from .account import changed
+from .context import current, live, unwatched, working_directory
+from .events import FILE, PATH_KINDS, Event, Record
+from .measures import A_FILE, MEASURES, measure
+from .reporting import send
+
+_CHANGED = {
+    events.FILE: "content changed",
+    events.DATABASE: "content changed",
+    events.TREE: "content changed",
+    events.LISTING: "listing changed",
+    events.GLOB: "matches changed",
+    events.SIZE: "size changed",
+    events.TIME: "modification time changed",
+    events.LINK: "target changed",
+    events.SOURCE: "code changed",
+    events.CODE: "code changed",
+    events.VARIABLES: "names changed",
+}
+
+
+def _items(record: Record) -> Iterator[tuple[str, str, str, str | None]]:
+    for side in ("read", "left"):
+        for kind, values in record.get(side, {}).items():
+            for name, value in values.items():
+                yield side, kind, name, value
+
+
+def changes(record: Record, waivers: Iterable[str] = (), first: bool = False) -> list[Change]:
+    """What is not as recorded. Empty if a hit may be served. With `first`, at most one."""
+    if not record:
+        return []
+    found: list[Change] = []
+    with unwatched():
+        for change in _changes(record, tuple(waivers)):
+            if change not in found[-1:]:
+                found.append(change)
+            if first:
+                break
+    return found
+
+
+def _changes(record: Record, waivers: tuple[str, ...]) -> Iterator[Change]:
+    for waiver in record.get("waived", ()):
+        if waiver not in waivers:
+            yield Change(waiver, "removed", "no longer in ignore=")
+    cwd = working_directory()
+    old_cwd = record.get("cwd", cwd)
+    for side, kind, name, value in _items(record):
+        if kind not in MEASURES:
+            yield Change(name, "added", "only a later release can check it")
+            continue
+        names = [name]
+        if old_cwd != cwd and kind in PATH_KINDS and places.is_below(name, old_cwd):
+            names.append(os.path.relpath(name, old_cwd))
+        for name in names:
+            if waivers and places.waiver_of(kind, places.located(kind, name, cwd), cwd, waivers):
+                break
+            if (now := measure(kind, name)) != value:
+                yield _change(side, kind, name, value, now)
+
+
+def _change(side: str, kind: str, name: str, old: str | None, new: str | None) -> Change:
+    if kind == events.SETTING or None not in (old, new):
+        sort = {events.CODE: "code", events.SOURCE: "code"}.get(kind, "content")
+        sort, message = sort if kind in _CHANGED else "value", _CHANGED.get(kind, "changed")
+    elif new is None:
+        sort, message = "removed", "no longer set" if kind == events.VARIABLE else "is gone"
+    else:
+        sort, message = "added", "now set" if kind == events.VARIABLE else "now exists"
+    return Change(_shown(kind, name), sort, message + " (an output)" * (side == "left"))
+
+
+def _shown(kind: str, name: str) -> str:
+    if kind == events.VARIABLE:
+        return f"${name}"
+    if kind == events.VARIABLES:
+        return "the environment"
+    return "working directory" if kind == events.DIRECTORY else name
+
+
+def listing(record: Record) -> list[str]:
+    """A line for each input and output."""
+    lines = []
+    for side, kind, name, value in _items(record):
+        verb = "read" if side == "read" else "wrote"
+        if value is None and kind != events.SETTING:
+            note = "unset" if kind == events.VARIABLE else "absent"
+        elif kind == events.PRESENCE:
+            note = "exists"
+        else:
+            note = "" if kind in (FILE, events.VARIABLE, events.DIRECTORY) else kind
+        lines.append(f"{verb} {_shown(kind, name)}" + f" ({note})" * bool(note))
+    return sorted(lines) + [f"ignored {waiver}" for waiver in record.get("waived", ())]
+
+
+def identity(record: Record) -> str:
+    """What tells the variants under one key apart."""
+    return xxh3_128_hexdigest(json.dumps(record, sort_keys=True).encode()) if record else ""
+
+
+def pass_up(record: Record) -> None:
+    """On a hit, tell the calls around what the call would have read and written."""
+    if not record or not live or not (listeners := current()):
+        return
+    with unwatched():
+        cwd = working_directory()
+        old_cwd = record.get("cwd", cwd)
+        for side, kind, name, value in _items(record):
+            names = [name]
+            if old_cwd != cwd and kind in PATH_KINDS and places.is_below(name, old_cwd):
+                names.append(os.path.relpath(name, old_cwd))
+            for name in names:
+                base = cwd if kind in PATH_KINDS and not os.path.isabs(name) else ""
+                if side == "read":
+                    send(listeners, Event(events.PASSED, kind, name, value, base))
+                elif kind in (FILE, events.TREE, events.DATABASE) or kind not in PATH_KINDS:
+                    send(listeners, Event(events.MADE, kind, name, None, base))
+                else:
+                    send(listeners, Event(events.UPDATED, kind, name, A_FILE, base))
+
+
+def merged(records: Iterable[Record], name: str) -> Record:
+    """The record of work that was done in these parts, in this order."""
+    whole: Record = {}
+    for record in records:
+        add_to(whole, record, name)
+    return whole
+
+
+def add_to(whole: Record, record: Record, function: str) -> None:
+    for side, kind, name, value in _items(record):
+        values = whole.setdefault(side, {}).setdefault(kind, {})
+        if side == "left":
+            values[name] = value
+        elif (first := values.setdefault(name, value)) != value:
+            if kind in (FILE, events.DATABASE) and None not in (first, value):
+                raise Unstorable(f"not storing the result of {function}: {changed(name)}")
+            whole.setdefault("left", {}).setdefault(kind, {})[name] = value
+    if "cwd" in record:
+        whole.setdefault("cwd", record["cwd"])
+    if "waived" in record:
+        whole["waived"] = sorted({*whole.get("waived", ()), *record["waived"]})
