@@ -13,7 +13,7 @@ from ..hashing.walk import Scope
 from ..report import Unstorable, warn
 from ..rules.code.attributes import project_function
 from ..rules.files import CONTENT
-from ..tables import Recent, once
+from ..tables import ById, once
 from .ignoring import Ignores
 from .state import draws
 from .state.keyed import Keyed
@@ -24,7 +24,7 @@ from .state.replay import Packed, Record, Refusal, Replay
 from .state.survey import unwrapped
 from .state.variables import Variable
 
-_warned: Recent[Any, bool] = Recent(4096)
+_warned: ById[set[str]] = ById()  # by code
 
 
 class Slot(NamedTuple):
@@ -213,11 +213,11 @@ class Call:
             "repeats the first result, whatever the seed: pass the function a generator or a seed"
             for library in record.get("draws", ())
         ]
-        function = project_function(self._function)
+        code = getattr(project_function(self._function), "__code__", type(self._function))
         for message in messages:
-            key = id(function.__code__) if function else self.name, message
-            if not _warned.get(key):
-                _warned.set(key, True)
+            given = _warned.get(code) or _warned.set(code, set())
+            if message not in given:
+                given.add(message)
                 warn(message)
 
 
