@@ -6,6 +6,8 @@ import logging
 import os
 import random
 import threading
+import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -257,10 +259,34 @@ def test_rows_that_draw_from_a_global_generator_are_not_reused():
         random.seed(0)
         return step(texts(words), lambda row: {"n": random.random()})
 
-    with pytest.warns(fp.CacheWarning, match="global generator") as warnings:
+    with pytest.warns(fp.CacheWarning, match="global generator") as caught:
         draw(fp.datasets.map, "abc")
-    assert warnings[0].filename == __file__
+    assert caught[0].filename == __file__
     assert_alike(draw(fp.datasets.map, "xabc"), draw(Dataset.map, "xabc"))
+
+
+class Retrying(Probe):
+    """As a library's client, which draws the time to wait before it tries again."""
+
+    def __call__(self, text):
+        super().__call__(text)
+        time.sleep(0.002)
+        return random.random() if text == "w3" else 0.0
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_librarys_draw_costs_only_its_own_row(workers, tmp_path):
+    client = Retrying(tmp_path / "probe")
+    with ThreadPoolExecutor(1) as pool:
+        for seed, words in enumerate([WORDS, WORDS[1:]]):
+            random.seed(seed)
+            before, options = client.count, {"executor": pool} if workers else {}
+            with warnings.catch_warnings(action="ignore" if workers else "error"):
+                result = fp.datasets.map(
+                    texts(words), lambda r: {"n": client(r["text"])}, **options
+                )
+            assert max(result["n"][:]) == random.Random(seed).random()
+    assert client.count - before == 1 + workers
 
 
 def test_a_counter_of_calls_does_not_stop_reuse():
@@ -422,10 +448,10 @@ def test_a_function_with_state_is_kept_from_the_executor():
 
     with ThreadPoolExecutor(3) as pool:
         for make in (numbering, counting):
-            with pytest.warns(fp.CacheWarning) as warnings:
+            with pytest.warns(fp.CacheWarning) as caught:
                 result = fp.datasets.map(texts(WORDS), make(), executor=pool)
             assert_alike(result, texts(WORDS).map(make()))
-            assert "here and not on the executor: it has state" in str(warnings[0].message)
+            assert "here and not on the executor: it has state" in str(caught[0].message)
 
 
 def test_a_function_without_a_result_runs_once_for_each_row_on_an_executor(probe):

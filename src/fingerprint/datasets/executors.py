@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import concurrent.futures as futures
+import random
 from collections.abc import Iterator
 from typing import Any
 
@@ -43,7 +44,8 @@ class Dispatch:
         self._records: list[inputs.Record] = []
         self._sizes = units.sizes()
         self._task_size = 1
-        self._results = 0
+        self._results = self._kept = self._drew = 0
+        self._drew_here = False
         self._stopped = False
         self._error: BaseException | None = None
 
@@ -51,6 +53,7 @@ class Dispatch:
         """Returns the records of the inputs that the workers read."""
         missing = np.flatnonzero((self._stored.file_of < 0) & (self._sizes > 0))
         total, left = int(self._sizes.sum()), int(self._sizes[missing].sum())
+        generator = random.getstate()
         with tasks.offered(self._recipe) as token:
             try:
                 executor, workers, pickled = self._connect(executor)
@@ -63,6 +66,8 @@ class Dispatch:
                 self._feed(
                     lambda task: executor.submit(tasks.run, job, pickled, task), work, workers, bar
                 )
+        if self._drew_here:  # those units are computed again, in order
+            random.setstate(generator)
         if self._error:
             raise self._error
         return self._records
@@ -167,6 +172,10 @@ class Dispatch:
                 observer.unstorable = state_found_late(observer.call.name)
             elif outcome.outputs:  # the rows after this one will meet the state that it left
                 self._stored.file_of[self._unit_of(outcome.outputs[0][0]) :] = -1
+        self._kept, self._drew = self._kept + len(outcome.outputs), self._drew + outcome.drew
+        self._drew_here |= outcome.here and outcome.drew > 0
+        if self._drew > self._kept and not report.moved:
+            self._stop("it draws from the global generator of random")
         shift = len(self._records)
         self._records += report.records
         rows = 0

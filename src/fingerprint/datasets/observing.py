@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import random
 import time
 from typing import Any, NamedTuple
 
@@ -31,6 +32,7 @@ class Observer:
         self.records: list[inputs.Record] = []
         self.unstorable: str | None = None
         self.warnings: list[str] = []
+        self.draws = 0  # how often `drew` has said so
         self.checking = 0.0  # seconds spent on looking at the state
         self._overlapping = inspect.iscoroutinefunction(recipe.function)
         self._overlapping |= recipe.rows_see_their_batch
@@ -39,6 +41,7 @@ class Observer:
 
     def __enter__(self) -> Observer:
         self._stack.enter_context(self.call.running())
+        self._random = random.getstate()
         self._watch = self._stack.enter_context(inputs.watching(self.call))
         return self
 
@@ -46,7 +49,7 @@ class Observer:
         self.span(0)
         self._stack.__exit__(*exception)
         self._ended = True
-        self.moved |= self.call.changed_state
+        self.moved |= self.call.has_state
 
     def mark(self) -> int:
         """Call it before a unit, for `span`. A unit that overlaps others shares their inputs."""
@@ -66,13 +69,23 @@ class Observer:
             mark = min(mark, len(records) - 1)
         return None if self.unstorable else (mark, len(records))
 
+    def drew(self) -> bool:
+        """Whether anything has drawn from `random` since this was last asked.
+
+        A library may have, to space out retries or to make the result. Either way, the units that
+        drew nothing are the same without the others, and may be stored.
+        """
+        before, self._random = self._random, random.getstate()
+        self.draws += (moved := before != self._random)
+        return moved
+
     def check(self) -> bool:
         """Whether the function has shown any state so far."""
         if not self.moved and not self._ended:
             start = time.monotonic()
             try:
                 with inputs.unwatched():
-                    self.moved = self.call.moved()
+                    self.moved = self.call.moved() and self.call.has_state
             except UnhashableError:  # it now holds something that it did not
                 self.moved = True
             self.checking += time.monotonic() - start

@@ -49,6 +49,9 @@ class Draft:
         self.units += units
         self._size += len(outputs[0]) * len(outputs)
 
+    def keep_only(self, count: int) -> None:
+        del self.units[count:], self.outputs[count:], self.spans[2 * count :]
+
     def is_due(self) -> bool:
         return self._size > _LARGEST or time.monotonic() - self.begun > SECONDS
 

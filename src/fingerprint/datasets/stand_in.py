@@ -25,6 +25,7 @@ Rounds = Generator[tuple[list[Any], Any], Any, Any]
 
 # How much of its time a step may spend on checking state between computed and reused units.
 _CHECKING_SECONDS, _CHECKING_SHARE = 0.5, 0.1
+_LOOK_SECONDS = 0.001  # between looks at `random`, which take longer than a quick row
 
 
 class StandIn:
@@ -47,8 +48,8 @@ class StandIn:
         self._caller = Caller(self.recipe)
         self._open = functools.lru_cache(maxsize=4096)(segments.open_outputs)
         self._keeping = self._reusing = self.digests is not None
-        self._draft = Draft()
-        self._started = time.monotonic()
+        self._new_draft()
+        self._started = self._next_look = time.monotonic()
         self._computed = False  # since the state was last checked
         self._skipped = False  # after that
         self._batched = self.recipe.options["batched"]
@@ -76,8 +77,8 @@ class StandIn:
                 return result
             if span and output:
                 draft.add([row], [output], span)
-            if draft.is_due():
-                self.publish()
+            if time.monotonic() > self._next_look:
+                self._look()
         return result
 
     def _now(self, *arguments: Any) -> Any:
@@ -151,7 +152,7 @@ class StandIn:
 
     def _compute(self, given: list[Any], indices: Any, units: list[int]) -> Rounds:
         """Gives the function's result, and the bytes for each unit if they can be had."""
-        mark = self._mark(units[0])
+        mark, draws = self._mark(units[0]), self.observer.draws
         self._computed = True
         result = yield given, indices
         if not self._keeping:
@@ -163,11 +164,24 @@ class StandIn:
         except Exception as error:
             self._give_up(error)
             return result, []
-        if span and encoded[0]:
+        if span and encoded[0] and draws == self.observer.draws:
             self._draft.add(units, encoded, span)
+        self._look()
+        return result, encoded
+
+    def _look(self) -> None:
+        self._drop_draws()
         if self._draft.is_due():
             self.publish()
-        return result, encoded
+        self._next_look = time.monotonic() + _LOOK_SECONDS
+
+    def _drop_draws(self) -> None:
+        if self.observer.drew():
+            self._draft.keep_only(self._drawless)
+        self._drawless = len(self._draft.units)
+
+    def _new_draft(self) -> None:
+        self._draft, self._drawless = Draft(), 0
 
     def _mark(self, unit: int) -> int:
         """Rows that are formatted together depend on all that their transform read."""
@@ -180,14 +194,15 @@ class StandIn:
     def _give_up(self, error: Exception) -> None:
         self._keeping = False
         if isinstance(error, rowwise.NotRowwiseError):
-            self._reusing, self._draft = False, Draft()
+            self._reusing = False
+            self._new_draft()
         self.observer.warn(why_not_kept(self.observer.call.name, error))
 
     def _check(self) -> None:
         observer = self.observer
         if observer.check():
             self._keeping = self._reusing = False
-            self._draft = Draft()
+            self._new_draft()
             # No stored unit drew from a global generator, so skipping one cannot matter to that.
             if self._skipped and not observer.call.generators_moved():
                 observer.unstorable = state_found_late(observer.call.name)
@@ -195,6 +210,7 @@ class StandIn:
 
     def publish(self) -> None:
         """Store the finished units, unless the function has shown state."""
+        self._drop_draws()
         if self._draft.units or self._skipped:
             self._check()
         if self._draft.units:
@@ -204,7 +220,7 @@ class StandIn:
                     self.shelf.publish(self._draft, self.digests, self.observer.records)
             except OSError:  # the whole result will meet the same fault, and tell of it
                 self._keeping = False
-        self._draft = Draft()
+        self._new_draft()
 
 
 def state_found_late(name: str) -> str:

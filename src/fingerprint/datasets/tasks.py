@@ -49,6 +49,7 @@ class Outcome(NamedTuple):
     outputs: list[tuple[int, bytes, Span | None]]  # by the first row of each unit
     report: Report | None = None
     seconds: float = 0.0
+    drew: int = 0  # how many units drew from `random`. They are left for the step's own process
     here: bool = False  # it ran in the step's own process, on the function itself
     error: BaseException | None = None  # from the function
     trouble: str | None = None  # why the executor cannot be used
@@ -105,7 +106,9 @@ def run(job: Job, recipe_bytes: bytes, task: Task) -> Outcome:
         except Exception as error:
             failure = error if own else _for_the_journey(error)
         seconds = time.monotonic() - start
-    return Outcome(collector.outputs, observer.report(), seconds, bool(own), failure, cause)
+    return Outcome(
+        collector.outputs, observer.report(), seconds, collector.drew, bool(own), failure, cause
+    )
 
 
 def _for_the_journey(error: Exception) -> Exception:
@@ -125,6 +128,7 @@ class _Collector:
     def __init__(self, observer: Observer, task: Task) -> None:
         self._observer, self._recipe, self._task = observer, observer.recipe, task
         self._caller = Caller(self._recipe)
+        self.drew = 0
         self.outputs: list[tuple[int, bytes, Span | None]] = []
 
     def run(self) -> None:
@@ -151,22 +155,26 @@ class _Collector:
             pass
 
     def _now(self, *arguments: Any) -> Any:
-        given, indices, mark = self._before(arguments)
-        return self._after(given, indices, mark, self._caller.call(given, indices, self._task.rank))
+        given, indices, marks = self._before(arguments)
+        return self._after(
+            given, indices, marks, self._caller.call(given, indices, self._task.rank)
+        )
 
     async def _later(self, *arguments: Any) -> Any:
-        given, indices, mark = self._before(arguments)
+        given, indices, marks = self._before(arguments)
         result = await self._caller.call(given, indices, self._task.rank)
-        return self._after(given, indices, mark, result)
+        return self._after(given, indices, marks, result)
 
-    def _before(self, arguments: tuple[Any, ...]) -> tuple[list[Any], Any, int]:
+    def _before(self, arguments: tuple[Any, ...]) -> tuple[list[Any], Any, tuple[int, int]]:
         *given, places, _ = arguments
         rows = self._task.rows
         indices = [rows[place] for place in places] if type(places) is list else rows[places]
-        return given, indices, 0 if self._recipe.rows_see_their_batch else self._observer.mark()
+        mark = 0 if self._recipe.rows_see_their_batch else self._observer.mark()
+        return given, indices, (mark, self._observer.draws)
 
-    def _after(self, given: list[Any], indices: Any, mark: int, result: Any) -> Any:
+    def _after(self, given: list[Any], indices: Any, marks: tuple[int, int], result: Any) -> Any:
         result = self._caller.plain(result, indices)
+        mark, draws = marks
         span = self._observer.span(mark)
         try:
             encoded = self._caller.encode(given, indices, result)
@@ -175,5 +183,8 @@ class _Collector:
         except Exception as error:
             raise UnsendableError(f"its result cannot be pickled ({error})") from error
         firsts = indices if type(indices) is list else [indices]
-        self.outputs += [(row, output, span) for row, output in zip(firsts, encoded, strict=False)]
+        if self._observer.drew() or draws != self._observer.draws:
+            self.drew += len(encoded)
+        else:
+            self.outputs += [(row, data, span) for row, data in zip(firsts, encoded, strict=False)]
         return result if self._recipe.step == "filter" else None

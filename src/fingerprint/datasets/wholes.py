@@ -37,6 +37,7 @@ class StepCall(Call):
         slots, ignores = whole_slots(step, function, dataset, options, settings)
         name, self.function = identify(function) if function else (step, step)
         super().__init__(name, slots, ignores, settings.strict)
+        self.refresh = options.get("load_from_cache_file") is False
         self.layout = layout_of(options, settings.ignore)
         self.unstorable: str | None = None  # what a worker has found against storing the result
 
@@ -51,7 +52,9 @@ class StepCall(Call):
     def accepts(self, record: Any) -> bool:
         if record is None:
             return super().accepts(None)
-        return record.get(_LAYOUT, {}) == self.layout and super().accepts(_of_state(record))
+        # A refresh replaces the entries that it accepts, which must be those of any layout.
+        fits = self.refresh or record.get(_LAYOUT, {}) == self.layout
+        return fits and super().accepts(_of_state(record))
 
     def unpack(self, value: Any, record: Any) -> Any:
         return super().unpack(value, _of_state(record))
@@ -84,7 +87,6 @@ def cached(
     miss itself.
     """
     store = open_store(absolute(settings.store))  # first, since it holds the digests of datasets
-    refresh = options.get("load_from_cache_file") is False
     attempt: Attempt
 
     def begin() -> Attempt:
@@ -98,7 +100,7 @@ def cached(
         announce(call.graph)
         code = getattr(innermost(function), "__code__", None)
         policy = Policy(subject=code and (code.co_filename, code.co_firstlineno))
-        attempt = Attempt(store, call, call.function, refresh, policy)
+        attempt = Attempt(store, call, call.function, call.refresh, policy)
         attempt.defer_log = True
         attempt.borrows = step == "filter"  # release 0.1 would take its places for its rows
         return attempt
