@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from datasets import Dataset
+from probes import Probe, assert_alike
 
 import fingerprint as fp
 import fingerprint.datasets
 from fingerprint.datasets import borrowing, digests, segments
-from probes import Probe, assert_alike
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 

@@ -15,11 +15,11 @@ import datasets
 import numpy as np
 import pytest
 from datasets import Dataset
+from probes import Probe, assert_alike, texts
 
 import fingerprint as fp
 import fingerprint.datasets
 from fingerprint.datasets import segments
-from probes import Probe, assert_alike, texts
 from support import cli
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
@@ -41,10 +41,7 @@ def functions(step, probe, options):
     answer = str.upper if step == "map" else lambda text: text[-1] not in "37"
 
     def plain(given, *position):
-        if batched:
-            answers = [answer(text) for text in given["text"]]
-        else:
-            answers = answer(given["text"])
+        answers = list(map(answer, given["text"])) if batched else answer(given["text"])
         return {"label": answers} if step == "map" else answers
 
     def counted(given, *position):
@@ -462,5 +459,5 @@ def test_a_function_without_a_result_runs_once_for_each_row_on_an_executor(probe
 
 
 def test_something_else_is_no_executor():
-    with pytest.raises(TypeError, match="executor= takes a Dask client.*not int"):
+    with pytest.raises(TypeError, match=r"executor= takes a Dask client.*not int"):
         fp.datasets.map(texts(WORDS), executor=4)

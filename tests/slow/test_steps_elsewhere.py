@@ -10,10 +10,10 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import pytest
+from probes import Probe, assert_alike, texts
 
 import fingerprint as fp
 import fingerprint.datasets
-from probes import Probe, assert_alike, texts
 from support import ROOT, python, write
 
 SLOW = """

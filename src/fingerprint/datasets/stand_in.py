@@ -181,7 +181,8 @@ class StandIn:
         self._drawless = len(self._draft.units)
 
     def _new_draft(self) -> None:
-        self._draft, self._drawless = Draft(), 0
+        self._draft = Draft()
+        self._drawless: int = 0  # how many of its units are known to have drawn nothing
 
     def _mark(self, unit: int) -> int:
         """Rows that are formatted together depend on all that their transform read."""
