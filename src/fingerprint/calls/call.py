@@ -228,11 +228,11 @@ def _call(slots: list[Slot], detail: None, scope: Scope) -> Node:
 
 
 def _digest_of(part: Any) -> bytes:
-    if type(part) is not Node:
-        part = Node(kinds.TOP, [part], labels=[""])
-        KeyPickler.finish(part, ())
-    digest: bytes = part.digest
-    return digest
+    if type(part) is Node:
+        return part.digest
+    node = Node(kinds.TOP, [part], labels=[""])
+    KeyPickler.digest_node(node)
+    return node.own
 
 
 def _content_of(node: Node) -> int | None:
