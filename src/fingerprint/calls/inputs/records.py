@@ -81,15 +81,15 @@ def _change(side: str, kind: str, name: str, old: str | None, new: str | None) -
         sort, message = "removed", "no longer set" if kind == events.VARIABLE else "is gone"
     else:
         sort, message = "added", "now set" if kind == events.VARIABLE else "now exists"
-    return Change(_shown(kind, name), sort, message + " (an output)" * (side == "left"))
+    return Change(shown(kind, name), sort, message + " (an output)" * (side == "left"))
 
 
-def _shown(kind: str, name: str) -> str:
+def shown(kind: str, name: str) -> str:
     if kind == events.VARIABLE:
         return f"${name}"
     if kind == events.VARIABLES:
         return "the environment"
-    return "working directory" if kind == events.DIRECTORY else name
+    return "the working directory" if kind == events.DIRECTORY else name
 
 
 def listing(record: Record) -> list[str]:
@@ -103,7 +103,7 @@ def listing(record: Record) -> list[str]:
             note = "exists"
         else:
             note = "" if kind in (FILE, events.VARIABLE, events.DIRECTORY) else kind
-        lines.append(f"{verb} {_shown(kind, name)}" + f" ({note})" * bool(note))
+        lines.append(f"{verb} {shown(kind, name)}" + f" ({note})" * bool(note))
     return sorted(lines) + [f"ignored {waiver}" for waiver in record.get("waived", ())]
 
 

@@ -19,7 +19,7 @@ from .context import Listener, chosen, current, live, unwatched, working_directo
 from .events import FILE, SETTING, Event, Record, Site
 from .keyed import KeyedFiles
 from .measures import setting_value
-from .records import add_to, merged
+from .records import add_to, merged, shown
 from .reporting import observed
 from .spools import Spool
 from .survey import Survey
@@ -125,6 +125,8 @@ class Watch(Listener):
             return
         if event.how == words.MADE and event.kind in words.PATH_KINDS:
             self._claim(place, event.name)
+        elif event.how == words.MADE and getattr(self._call, "strict", False):
+            self._doubt = self._refusal(f"it changes {shown(event.kind, event.name)}")
         self._events[event] = None
         if event.how not in words.WRITES:
             if self._charges:
