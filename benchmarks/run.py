@@ -1,18 +1,13 @@
 """Measures fingerprint beside datasets, joblib and dask, and prints the tables in the manual.
 
-python benchmarks/run.py [hashing] [scaling] [startup] [hits] [datasets] [--chart FILE]
+python benchmarks/run.py [hashing] [scaling] [startup] [calls] [inputs] [steps] [--chart FILE]
 """
 
 import argparse
-import itertools
 import logging
 import math
 import os
 import pickle
-import subprocess
-import sys
-import tempfile
-import time
 import tracemalloc
 import warnings
 from functools import partial
@@ -22,43 +17,16 @@ import joblib
 
 # isort: split
 import datasets
+from caching import calls, inputs
 from dask.base import tokenize
 from datasets.fingerprint import Hasher
-from transformers import AutoTokenizer
+from steps import steps
+from timing import ROUNDS, fresh, milliseconds, row, table
 from workloads import COMPARED, SCALED
 
 import fingerprint as fp
-import fingerprint.datasets
 
 PEERS = {"datasets": Hasher.hash, "joblib": joblib.hash, "dask": tokenize}
-ROUNDS = 9
-
-
-def milliseconds(work):
-    start = time.perf_counter()
-    work()
-    return (time.perf_counter() - start) * 1000
-
-
-def best(works, rounds=ROUNDS):
-    """The best time of each piece of work, taking turns so that all meet the same noise."""
-    times = [[milliseconds(work) for work in works] for _ in range(rounds)]
-    return [min(column) for column in zip(*times, strict=True)]
-
-
-def figure(number):
-    if not math.isfinite(number):
-        return "n/a"
-    return f"{number:,.{max(0, 2 - math.floor(math.log10(max(number, 0.1))))}f}"
-
-
-def table(*header):
-    print(f"\n| {' | '.join(header)} |\n|---|{'---:|' * (len(header) - 1)}")
-
-
-def row(name, *cells):
-    texts = (cell if isinstance(cell, str) else figure(cell) for cell in cells)
-    print(f"| {name} | {' | '.join(texts)} |", flush=True)
 
 
 def time_hashing(workload, peers):
@@ -109,12 +77,6 @@ def scaling(options):
 
 
 def startup(options):
-    def fresh(setup, work):
-        code = (
-            f"import time\n{setup}\nt = time.perf_counter()\n{work}\nprint(time.perf_counter() - t)"
-        )
-        return float(subprocess.check_output([sys.executable, "-c", code])) * 1000
-
     cases = {
         "`import dill`": ("", "import dill"),
         "`import fingerprint`": ("", "import fingerprint"),
@@ -129,51 +91,13 @@ def startup(options):
         row(name, min(column))
 
 
-def add_one(n):
-    return n + 1
-
-
-def hits(options):
-    table("Milliseconds for a call", "fingerprint", "joblib.Memory")
-    with tempfile.TemporaryDirectory() as folder:
-        both = [fp.cached(store=folder)(add_one), joblib.Memory(folder, verbose=0).cache(add_one)]
-        stored = 0
-        for count in (10, 100_000):
-            for function in both:
-                for n in range(stored, count):
-                    function(n)
-            stored, sample = count, [n * 7919 % count for n in range(500)]
-            times = best([lambda f=f, s=sample: list(map(f, s)) for f in both])
-            row(f"A hit among {count:,} entries", *(total / len(sample) for total in times))
-        unseen = itertools.count(stored)
-        times = best([lambda f=f: list(map(f, itertools.islice(unseen, 500))) for f in both])
-        row("A miss, with the write", *(total / 500 for total in times))
-
-
-def warm_map(options):
-    tokenizer = AutoTokenizer.from_pretrained("openai-community/gpt2")
-
-    def encode(rows):
-        return tokenizer(rows["text"])
-
-    table("Milliseconds for a warm `map`", "fingerprint", "datasets")
-    with tempfile.TemporaryDirectory() as folder:
-        texts = [f"line number {n} of the corpus" for n in range(100_000)]
-        datasets.Dataset.from_dict({"text": texts}).save_to_disk(f"{folder}/rows")
-        works = [
-            lambda load: fp.datasets.map(load(), encode, batched=True, store=folder),
-            lambda load: load().map(encode, batched=True),
-        ]
-        load = partial(datasets.load_from_disk, f"{folder}/rows")
-        row("100,000 rows, with GPT-2's tokenizer", *best([partial(w, load) for w in works]))
-
-
 SECTIONS = {
     "hashing": hashing,
     "scaling": scaling,
     "startup": startup,
-    "hits": hits,
-    "datasets": warm_map,
+    "calls": calls,
+    "inputs": inputs,
+    "steps": steps,
 }
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 The floor is the least work that reads the same state. `scale` multiplies the size.
 """
 
+import dataclasses
+import datetime
 import json
 import random
 import re
@@ -61,6 +63,26 @@ def records(scale=1):
     return Workload(rows, lambda n: rows[-9].update(id=-n))
 
 
+@dataclasses.dataclass
+class Example:
+    id: int
+    text: str
+    tags: list
+
+
+def instances(scale=1):
+    rows = [Example(n, f"row number {n}", ["x", "y"]) for n in range(5_000 * scale)]
+    return Workload(rows, lambda n: setattr(rows[-9], "id", -n))
+
+
+def dates(scale=1):
+    def day(n):
+        return datetime.date(2000, 1, 1) + datetime.timedelta(n % 9000)
+
+    table = pd.DataFrame({"day": [day(n) for n in range(100_000 * scale)]})
+    return Workload(table, lambda n: table.iat.__setitem__((-9, 0), day(n)))
+
+
 def array(scale=1):
     values = np.random.default_rng(1).random(32_000_000 * scale)
     return Workload(values, lambda n: values.put(-9, n), lambda: xxh3_128_digest(values))
@@ -107,6 +129,8 @@ COMPARED = {
     "Pure-Python BPE tokenizer": python_tokenizer,
     "A million token ids": token_ids,
     "100,000 records": records,
+    "5,000 dataclass instances": instances,
+    "100,000 dates in a frame": dates,
     "256 MB array": array,
     "134 MB torch module": module,
     "A million-row frame": frame,
