@@ -89,3 +89,13 @@ def test_which_indexes_hold_the_version_of_pandas(name):
     nodes = flatten(build((WITHOUT_VERSION | WITH_VERSION)[name]).root)
     libraries = {node.name for node in nodes if node.kind == "library"}
     assert ("pandas" in libraries) == (name in WITH_VERSION)
+
+
+def test_a_method_that_is_patched_onto_series_counts_if_code_may_call_it(monkeypatch):
+    caller, bystander = [lambda frame: frame.x.top(), FRAME], [lambda frame: frame.x.sum(), FRAME]
+    caller_keys, bystander_keys = set(), set()
+    for method in (lambda self: self.max(), lambda self: self.min()):
+        monkeypatch.setattr(pd.Series, "top", method, raising=False)
+        caller_keys.add(fp.hash_object(caller))
+        bystander_keys.add(fp.hash_object(bystander))
+    assert (len(caller_keys), len(bystander_keys)) == (2, 1)

@@ -74,8 +74,7 @@ def _merge_copies(ops: list[Op], first: Op | None) -> Op | None:
         seen: dict[Any, Op] = {}
         twins: dict[Op | None, Op] = {}
         for op in reversed(ops):
-            op.next, op.target = twins.get(op.next, op.next), twins.get(op.target, op.target)
-            op.handler = twins.get(op.handler, op.handler)
+            _redirect(op, twins)
             # Equal constants can differ, as 1 and 1.0 do. The compiler shares those that do not.
             arg = id(op.arg) if op.kind == "const" else op.arg
             twin = seen.setdefault((op.name, arg, op.next, op.target, op.handler, op.unwind), op)
@@ -86,5 +85,10 @@ def _merge_copies(ops: list[Op], first: Op | None) -> Op | None:
         ops = [op for op in ops if op not in twins]
         first = twins.get(first, first)
         for op in ops:
-            op.next, op.target = twins.get(op.next, op.next), twins.get(op.target, op.target)
-            op.handler = twins.get(op.handler, op.handler)
+            _redirect(op, twins)
+
+
+def _redirect(op: Op, twins: dict[Op | None, Op]) -> None:
+    op.next = twins.get(op.next, op.next)
+    op.target = twins.get(op.target, op.target)
+    op.handler = twins.get(op.handler, op.handler)

@@ -36,6 +36,8 @@ _SILENT_LABELS = ("pin", "pin now", "library")
 # A change to one of these explains a change to all the values beside it.
 _SHAPES = (".shape", ".dtype", ".type", ".num_rows", ".size", ".mode")
 
+_HAVE_ATTRIBUTES = (kinds.OBJECT, kinds.VIEW, kinds.CLASS, kinds.MODULE, kinds.REDUCED)
+
 
 class _Step(NamedTuple):
     path: str
@@ -56,12 +58,13 @@ def diff(old: Any, new: Any, /, *, dict_order: bool = False) -> Diff:
     """Why two keys differ. Each side is an object or a `Snapshot`."""
     # Two live objects are compared in more detail than a file has room for.
     to_save = isinstance(old, Snapshot) or isinstance(new, Snapshot)
-    first, second = (
-        side
-        if isinstance(side, Snapshot)
-        else from_graph(build(side, ordered=dict_order), to_save=to_save)
-        for side in (old, new)
-    )
+
+    def as_snapshot(side: Any) -> Snapshot:
+        if isinstance(side, Snapshot):
+            return side
+        return from_graph(build(side, ordered=dict_order), to_save=to_save)
+
+    first, second = as_snapshot(old), as_snapshot(new)
     if first.key == second.key:
         return Diff(second.name, first.key, second.key)
     comparison = _Comparison(first, second)
@@ -93,11 +96,9 @@ class _Comparison:
 
     def _report(self, step: _Step, change: Change, weak: bool = False) -> None:
         flat = self.new[step.new]
-        reader = (
-            _resolve(flat.parts[0], self.new).digest
-            if flat.kind == kinds.FUNCTION and flat.parts
-            else ""
-        )
+        reader = ""
+        if flat.kind == kinds.FUNCTION and flat.parts:
+            reader = _resolve(flat.parts[0], self.new).digest
         self.found.append(_Found(change, step, weak, reader))
 
     def _compare(self, step: _Step) -> None:
@@ -113,9 +114,9 @@ class _Comparison:
             else:
                 self._report(step, wording.replaced(path, old, new))
         elif old.kind == kinds.CODE:
-            self.lacks_values |= self.pythons[0] == self.pythons[1] and (old.operands is None) | (
-                new.operands is None
-            )
+            same_python = self.pythons[0] == self.pythons[1]
+            if same_python and None in (old.operands, new.operands):
+                self.lacks_values = True
             self._report(step, wording.code_change(path, old, new))
         elif old.kind == kinds.LIBRARY:
             self._report(step, wording.library_change(path, old, new))
@@ -148,14 +149,12 @@ class _Comparison:
 
     def _unwrap(self, step: _Step, old: FlatNode, new: FlatNode) -> bool:
         """Look through a view that holds all of an object, if the other side has no such view."""
-        inner = [
-            r.parts[0] if r.kind == kinds.VIEW and r.labels and r.labels[0] == "" else None
-            for r in (old, new)
-        ]
-        if (inner[0] is None) == (inner[1] is None):
+        old_inner, new_inner = _viewed(old), _viewed(new)
+        if (old_inner is None) == (new_inner is None):
             return False
-        first = step.old if inner[0] is None else inner[0]
-        self._pair(step, Pair("", first, step.new if inner[1] is None else inner[1]), new, True)
+        first = step.old if old_inner is None else old_inner
+        second = step.new if new_inner is None else new_inner
+        self._pair(step, Pair("", first, second), new, True)
         return True
 
     def _parts(self, step: _Step, old: Side, new: Side) -> None:
@@ -166,13 +165,7 @@ class _Comparison:
                 return
         matched = list(pairs(old, new))
         reshaped = [p for p in matched if p.label in _SHAPES and self._differ(p)]
-        if reshaped and flat.kind not in (
-            kinds.OBJECT,
-            kinds.VIEW,
-            kinds.CLASS,
-            kinds.MODULE,
-            kinds.REDUCED,
-        ):
+        if reshaped and flat.kind not in _HAVE_ATTRIBUTES:
             matched = reshaped
         # What code reads follows from the code.
         follows = kinds.VIEW in (old.flat.kind, flat.kind) or (
@@ -182,12 +175,9 @@ class _Comparison:
         if echoes and not step.echo:
             step = step._replace(owner=(step.old, step.new), echo="")
         for pair in matched:
-            generated = (
-                flat.kind == kinds.CLASS and pair.label[:3] == ".__" and self._is_generated(pair)
-            )
-            echo = (
-                pair.label if generated or (echoes and echoes.fullmatch(pair.label)) else step.echo
-            )
+            is_special = flat.kind == kinds.CLASS and pair.label.startswith(".__")
+            is_echo = echoes is not None and echoes.fullmatch(pair.label)
+            echo = pair.label if is_echo or (is_special and self._is_generated(pair)) else step.echo
             self._pair(step._replace(echo=echo), pair, flat, follows)
 
     def _differ(self, pair: Pair) -> bool:
@@ -222,22 +212,28 @@ class _Comparison:
             self.seen.add((pair.old, pair.new))
             following = step._replace(path=path, old=pair.old, new=pair.new)
             # An unnamed part is no step further from the root.
-            (self.todo.append if pair.label else self.todo.appendleft)(following)
+            if pair.label:
+                self.todo.append(following)
+            else:
+                self.todo.appendleft(following)
 
 
 def _resolve(part: Part, nodes: list[FlatNode]) -> Leaf | FlatNode:
     return part if isinstance(part, Leaf) else nodes[part]
 
 
+def _viewed(flat: FlatNode) -> Part | None:
+    """The object in a view that holds all of it."""
+    holds_all = flat.kind == kinds.VIEW and flat.labels and flat.labels[0] == ""
+    return flat.parts[0] if holds_all else None
+
+
 def _extend(path: str, label: str, part: Leaf | FlatNode | None) -> str:
     if len(path) > 400:
         path = f"{path[:100]}…{path[-100:]}"
-    if (
-        isinstance(part, FlatNode)
-        and part.kind == kinds.CLASS
-        and label in ("class", "metaclass", "base")
-    ):
-        label = part.name
+    if label in ("class", "metaclass", "base"):
+        if isinstance(part, FlatNode) and part.kind == kinds.CLASS:
+            label = part.name
     return path if label in _SILENT_LABELS else join(path, label)
 
 
@@ -247,9 +243,8 @@ def _root_causes(found: list[_Found]) -> list[Change]:
     said = {(item.step.owner, _gist(item.change)) for item in strong if not item.step.echo}
     changes: dict[Hashable, Change] = {}
     readers: set[Hashable] = set()
-    for change, step, _, reader in sorted(
-        strong, key=lambda item: item.step.echo not in ("", *_FIELD_TABLES)
-    ):
+    echoes_last = sorted(strong, key=lambda item: item.step.echo not in ("", *_FIELD_TABLES))
+    for change, step, _, reader in echoes_last:
         if step.echo:
             if (step.owner, _gist(change)) in said:
                 continue

@@ -71,15 +71,20 @@ def pairs(old: Side, new: Side) -> Iterator[Pair]:
 
 
 def _by_label(old: Side, new: Side) -> Iterator[Pair]:
-    before, after = (
-        dict(zip(s.names(), zip(s.flat.labels or (), s.flat.parts, strict=False), strict=True))
-        for s in (old, new)
-    )
-    for name in after | before:
-        labels = [side[name][0] for side in (after, before) if name in side]
-        label = max(labels, key=lambda found: isinstance(found, str) or found.text is not None)
+    old_parts = dict(zip(old.names(), old.flat.parts, strict=False))
+    new_parts = dict(zip(new.names(), new.flat.parts, strict=False))
+    labels = dict(zip(new.names(), new.flat.labels or (), strict=True))
+    for name, label in zip(old.names(), old.flat.labels or (), strict=True):
+        # A dict's key may have been saved as a digest on one side only.
+        if name not in labels or (_has_text(label) and not _has_text(labels[name])):
+            labels[name] = label
+    for name, label in labels.items():
         text = label if isinstance(label, str) else item_label(label)
-        yield Pair(text, *(side[name][1] if name in side else None for side in (before, after)))
+        yield Pair(text, old_parts.get(name), new_parts.get(name))
+
+
+def _has_text(label: str | Leaf) -> bool:
+    return isinstance(label, str) or label.text is not None
 
 
 def _in_order(old: Side, new: Side) -> Iterator[Pair]:
@@ -94,9 +99,8 @@ def _in_order(old: Side, new: Side) -> Iterator[Pair]:
     for _, i, i_end, j, j_end in blocks:
         for m, n in itertools.zip_longest(range(i, i_end), range(j, j_end)):
             first = None if m is None else old.flat.parts[m]
-            yield Pair(
-                f"[{m if n is None else n}]", first, None if n is None else new.flat.parts[n]
-            )
+            second = None if n is None else new.flat.parts[n]
+            yield Pair(f"[{m if n is None else n}]", first, second)
 
 
 def _as_sets(old: Side, new: Side) -> Iterator[Pair]:

@@ -101,6 +101,11 @@ def attributes(state: Mapping[Any, Any]) -> dict[str, Any]:
     return {f".{name}": state[name] for name in sorted(state, key=str)}
 
 
+def giving(value: Any) -> Callable[[Any], Any]:
+    """The getter for a hidden part whose value is known."""
+    return lambda subject: value
+
+
 def is_setting_name(key: Any) -> bool:
     """Whether a dict's key reads as the name of a setting, and not as a credential."""
     return type(key) is str and len(key) <= 32 and bool(_SETTING_NAME.fullmatch(key))

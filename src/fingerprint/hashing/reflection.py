@@ -12,6 +12,7 @@ from typing import Any
 
 from . import kinds
 from .node import Node, Opening
+from .scalars import NUMBERS, types_of
 
 # Mentions, and names of hidden parts, that no attribute could be.
 BY_NAME = "reads attributes by computed names"
@@ -21,6 +22,7 @@ MEMBER_ORDER = "order of members"
 TABLE = "table "  # before a global's name, as "@" is for pandas
 
 _WORD = re.compile(r"(@?)([^\W\d]\w*)")
+_MOST_NAMES = 1000  # a longer container is no list of attribute names
 _CLASS_OF = ("class", "base", "metaclass", "cls")
 
 
@@ -34,7 +36,8 @@ def reachable_parts(root: Node, mentions: set[str], hidden: set[str]) -> set[str
         found.update(_opened(root, nodes))
         # A docstring or a module's file would tie every key to comments and to its folder. They
         # count only if their name is among the data.
-        found.update(text for text in _texts(nodes) if text.startswith("__"))
+        short = [node for node in nodes if node.bulk is None and len(node.values) <= _MOST_NAMES]
+        found.update(text for text in _texts(short) if text.startswith("__"))
     if QUERIES in mentions:
         for marker, word in set(_WORD.findall(" ".join(_texts(nodes)))):
             found.update((marker + word, TABLE + word) if marker else (TABLE + word,))
@@ -63,7 +66,7 @@ def _texts(nodes: list[Node]) -> Iterator[str]:
                 yield value
             elif type(value) is dict:
                 todo += value.items()
-            elif type(value) in (list, tuple):
+            elif type(value) in (list, tuple) and not types_of(value) <= NUMBERS:
                 todo += value
 
 

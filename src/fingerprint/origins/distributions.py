@@ -91,7 +91,9 @@ def _normal(name: str) -> str:
 
 
 def _distance(top: str, name: str) -> int:
-    return 0 if name == top else 1 if top in name or name in top else 2
+    if name == top:
+        return 0
+    return 1 if top in name or name in top else 2
 
 
 @functools.lru_cache(maxsize=64)

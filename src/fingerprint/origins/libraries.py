@@ -183,10 +183,11 @@ def _owner(path: str) -> Library | None:
     # Modules rename themselves, so the import root is looked for and not worked out.
     root = os.path.abspath(path) if path.endswith(os.sep) else os.path.dirname(path)
     while (parent := os.path.dirname(root)) != root:
-        relative = os.path.relpath(path, root).replace(os.sep, "/") + "/" * path.endswith(os.sep)
-        if not os.path.exists(os.path.join(root, "__init__.py")) and (
-            found := owner(root, relative)
-        ):
+        relative = os.path.relpath(path, root).replace(os.sep, "/")
+        if path.endswith(os.sep):
+            relative += "/"
+        is_package = os.path.exists(os.path.join(root, "__init__.py"))
+        if not is_package and (found := owner(root, relative)):
             return Library(*found)
         root = parent
     return None

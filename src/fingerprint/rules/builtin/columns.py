@@ -81,7 +81,7 @@ class _Writer:
             raise _NotPlain
         fields = list(rows[0]) if self.ordered else sorted(rows[0])
         same_size = len(keys) == width * len(rows) and len(fields) == width
-        if same_size and (keys == fields * len(rows) if self.ordered else len(set(keys)) == width):
+        if same_size and self._have_same_fields(keys, fields, len(rows)):
             self.state.update(b"r" + encode(fields))
             for field in fields:
                 self.column(list(map(itemgetter(field), rows)), depth)
@@ -93,3 +93,6 @@ class _Writer:
             values = [row[key] for row in rows for key in sorted(row)]
         self.column(keys, depth)
         self.column(values, depth)
+
+    def _have_same_fields(self, keys: list[Any], fields: list[Any], rows: int) -> bool:
+        return keys == fields * rows if self.ordered else len(set(keys)) == len(fields)

@@ -122,14 +122,19 @@ def _is_mock_class(cls: type) -> bool:
     return any(base.__name__ == "NonCallableMock" for base in cls.__mro__)
 
 
+def patches_on_data(cls: type) -> dict[str, Any]:
+    """As `patches`, but quick to say that there are none, and empty for a class of the project."""
+    has_guests = any(members.has_guests for members in _members_along(cls))
+    return patches(cls) if has_guests and library_of_class(cls) else {}
+
+
 def _with_patches(cls: type, rule: registry.Rule) -> registry.Rule:
     """The rules for data leave the class out, so that a library's version does not count."""
     if cls.__flags__ & _IMMUTABLE or rule is instance:  # that one keeps the class
         return rule
     if _package(cls.__module__) in ("__main__", "fingerprint"):
         return rule
-    has_guests = any(members.has_guests for members in _members_along(cls))
-    if not has_guests or not library_of_class(cls) or not (added := patches(cls)):
+    if not (added := patches_on_data(cls)):
         return rule
 
     def unpatched(obj: Any, detail: None, scope: Scope) -> Any:

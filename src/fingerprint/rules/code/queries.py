@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 import types
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...bytecode.summary import Summary
 from ...bytecode.usage import WHOLE
-from ...hashing.node import Hidden, IfReadable
+from ...hashing.node import Hidden, IfReadable, giving
 from ...hashing.reflection import TABLE
 
 # What SQL can read by a bare name.
@@ -39,14 +39,10 @@ def named_elsewhere(namespace: Mapping[str, Any], summary: Summary, known: set[s
         if name in known or summary.globals.get(name) == WHOLE or name.startswith("__"):
             continue
         if _is_table(value) or (evaluates and _is_data(value)):
-            hidden[TABLE + name] = _giving(value)
+            hidden[TABLE + name] = giving(IfReadable(value))
         elif takes_marks:
-            hidden[f"@{name}"] = _giving(value)
+            hidden[f"@{name}"] = giving(IfReadable(value))
     return hidden
-
-
-def _giving(value: Any) -> Callable[[Any], Any]:
-    return lambda function: IfReadable(value)
 
 
 def _is_table(value: Any) -> bool:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...hashing.node import Node, attributes, labelled
+from ...hashing.node import Hidden, Node, attributes, giving, labelled
 from ...hashing.registry import rule
 from ...hashing.scalars import SCALARS
 from ...hashing.walk import Scope
 from ...origins.libraries import library_of_class
+from ..code.patches import patches_on_data
 from ..instances import described, instance
 from ..reading import required, state_of
 from .numpy import array_node, integers
@@ -47,7 +48,13 @@ def _labelled(kind: str, value: Any, parts: dict[str, Any]) -> Node:
     extra = {k: v for k, v in state_of(value).items() if k not in _INTERNAL and k not in accessors}
     if type(value) not in (pd.DataFrame, pd.Series):
         parts["class"] = type(value)
-    return labelled(kind, parts | attributes(extra), name=kind)
+    return labelled(kind, parts | attributes(extra), name=kind, hides=_patches_nearby(value))
+
+
+def _patches_nearby(value: Any) -> Hidden:
+    """A frame hands out series and a series frames, so code may use what was patched onto them."""
+    other = pd.Series if isinstance(value, pd.DataFrame) else pd.DataFrame
+    return {label[1:]: giving(member) for label, member in patches_on_data(other).items()}
 
 
 def _values(holder: Any) -> Any:
