@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..explain.result import Change
@@ -24,6 +25,7 @@ from .state.replay import Packed, Record, Refusal, Replay
 from .state.survey import unwrapped
 from .state.variables import Variable
 
+_MOST_NOTED = 100
 _warned: ById[set[str]] = ById()  # by code
 
 
@@ -138,6 +140,12 @@ class Call:
         if not self._keyed.is_stateless:
             for found in outcome.writes.uncovered:
                 raise Refusal(f"it changes {found.path} in place", found.name)
+
+    def was_stored(self, withdraw: Callable[[], Any]) -> None:
+        """Only a later call can show that this one changed what it loaded. Its entry then goes."""
+        for _, overlooked in self._keyed.overlooked.values():
+            if overlooked.kind is not Kind.WRITE_ONLY and len(overlooked.withdrawals) < _MOST_NOTED:
+                overlooked.withdrawals.append(withdraw)
 
     def accepts(self, record: Record | None) -> bool:
         """Whether an entry's state fits this call. None is for an entry from before records."""

@@ -1,4 +1,4 @@
-"""Random generators and iterators: how to read and set their state, and what seeds them."""
+"""Objects that change as they are used: random generators, iterators and estimators."""
 
 from __future__ import annotations
 
@@ -51,6 +51,8 @@ _SEEDERS = {
     ("lightning", "seed_everything"): set(_GLOBAL),
     ("pytorch_lightning", "seed_everything"): set(_GLOBAL),
 }
+# scikit-learn's protocol, which many libraries follow. Such a call is taken to change its object.
+LEARNING = frozenset({"fit", "fit_predict", "fit_transform", "partial_fit"})
 
 
 def handle_of(cls: type) -> Handle | None:

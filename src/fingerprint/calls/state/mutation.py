@@ -12,14 +12,14 @@ from types import CodeType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any, NamedTuple
 
 from ...bytecode.operations import Operation
-from ...bytecode.places import Place, callee_name, loaded, method_call, stored
+from ...bytecode.places import Place, callee_name, loaded, method_call, only_user, stored
 from ...bytecode.shapes import Shapes
 from ...bytecode.summary import parameters
 from ...hashing import kinds
 from ...hashing.scalars import SCALARS
 from ...origins.libraries import library_of_class
 from ...rules.code.attributes import project_function
-from ...rules.generators import moves_when_used
+from ...rules.generators import LEARNING, moves_when_used
 from .survey import Survey
 from .variables import captured
 
@@ -54,6 +54,7 @@ class Reach(NamedTuple):
 class Mutations(NamedTuple):
     assigned: frozenset[Place]
     changed: frozenset[Reach]  # in place
+    handed: frozenset[Reach]  # given something by a library's method, which may keep it
 
 
 class Flow:
@@ -68,6 +69,7 @@ class Flow:
         self._values: defaultdict[tuple[FunctionType, Operation], set[Reach]] = defaultdict(set)
         self._assigned: set[Place] = set()
         self._changed: set[Reach] = set()
+        self._handed: set[Reach] = set()
         self._grew = True
         self._dormant = _plain_methods(survey)
         for function in survey.functions:
@@ -82,7 +84,9 @@ class Flow:
                     for inner, operation in shapes.all_operations():
                         found = self._step(function, inner, operation)
                         self._add(self._values[function, operation], found)
-        return Mutations(frozenset(self._assigned), frozenset(self._changed))
+        return Mutations(
+            frozenset(self._assigned), frozenset(self._changed), frozenset(self._handed)
+        )
 
     def _seed(self) -> None:
         outside = {Reach(Place("local", "self"), inside=True)}
@@ -203,6 +207,10 @@ class Flow:
         if method and name in _MUTATORS:
             containers = {r for r in receiver if self._may_be([r], _CONTAINERS)}
             self._change({r for r in containers if not (callees and r.inside)}, shapes, op)
+        if method and not callees and _is_for_effect(op):
+            self._change({r for r in receiver if self._may_be([r], NoneType)}, shapes, op, True)
+        if method and not callees and name in LEARNING:
+            self._change(receiver, shapes, op)
         sources = receiver if method else set().union(*inputs[1:])
         if name in _TAKE_OUT:
             found |= {reach.item() for reach in sources}
@@ -245,10 +253,24 @@ class Flow:
         elif inputs:
             self._add(self._locals[function, place.name], inputs[0])
 
-    def _change(self, reaches: Iterable[Reach], shapes: Shapes, op: Operation) -> None:
+    def _change(
+        self, reaches: Iterable[Reach], shapes: Shapes, op: Operation, perhaps: bool = False
+    ) -> None:
         """A lazy load may finish what it makes."""
         making = {place for fill in shapes.lazy if op.at in fill.body for place in fill.sets}
-        self._changed.update(r for r in reaches if not r.layers and r.place not in making)
+        found = (reach for reach in reaches if not reach.layers and reach.place not in making)
+        (self._handed if perhaps else self._changed).update(found)
+
+
+def _is_for_effect(call: Operation) -> bool:
+    """A statement such as `index.insert_row(row)`, whose only point is to change something."""
+    return bool(only_user(call, "drop")) and any(map(_uses_a_local, call.inputs[1:]))
+
+
+def _uses_a_local(operation: Operation) -> bool:
+    if operation.name == "local":
+        return bool(operation.arg != "self")
+    return any(map(_uses_a_local, operation.inputs))
 
 
 def _is_replaced(shapes: Shapes, load: Operation) -> bool:

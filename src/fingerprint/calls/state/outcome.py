@@ -87,6 +87,7 @@ class Outcome:
     def _take_in_fills(self, after: Any) -> bool:
         """False if a variable has turned out to be ordinary state."""
         keyed, held = self._keyed, True
+        withdrawals = []
         same = after.root.digest == keyed.graph.root.digest
         proofs = None if same else keyed.now(after)
         with table.lock:
@@ -98,8 +99,11 @@ class Outcome:
                 if not fits:
                     overlooked.disproved, held = True, False
                     del keyed.overlooked[ident]
+                    withdrawals += overlooked.withdrawals
                     if overlooked.kind is Kind.MEMO or ident not in self._unfilled:
                         self.refusal = f"it changes what {variable.name} holds", variable.name
+        for withdraw in withdrawals:
+            withdraw()
         return held
 
     def _take_in_cache(self, cache: Any, held: Any, node: Any) -> None:

@@ -7,6 +7,7 @@ import operator
 import os
 import sys
 import threading
+from collections.abc import Callable
 from types import CellType, CodeType
 from typing import Any
 
@@ -56,6 +57,7 @@ class Overlooked:
         if issubclass(type(self.first), (list, dict)):
             self.first = copy.copy(self.first)
         self.disproved = False  # a call was seen to do more to it
+        self.withdrawals: list[Callable[[], Any]] = []  # of the first entries that rest on it
         self.running = self.started = 0  # calls that may fill it
         # What calls have left in it.
         self._keys = list(self.first) if self.kind is Kind.MEMO else []

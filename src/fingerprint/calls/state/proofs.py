@@ -106,6 +106,11 @@ class Prover:
         key = frozenset(survey.shapes.values()), frozenset(known.items())
         return _mutations.get(key) or _mutations.set(key, Flow(survey, known).run())
 
+    @property
+    def _suspects(self) -> frozenset[Reach]:
+        """What a call does to a value that it has just made cannot be seen by comparing graphs."""
+        return self.mutations.changed | self.mutations.handed
+
     def _write_only(self, variable: Variable) -> Proof | None:
         allowed = _tallies_for(variable.seen())
         uses = self._survey.uses(variable, exactly=True) if allowed else None
@@ -129,7 +134,7 @@ class Prover:
             return None
         if any(fill.place in fill.reads for _, fill in fills):
             return None
-        if any(Reach(place, inside=True) in self.mutations.changed for _, _, place in uses):
+        if any(Reach(place, inside=True) in self._suspects for _, _, place in uses):
             return None
         return self._filled(variable, Kind.MEMO, fills)
 
@@ -140,7 +145,7 @@ class Prover:
         uses = self._survey.uses(variable, exactly=False)
         if uses is None and not is_property:
             return None
-        if uses and variable.place in {reach.place for reach in self.mutations.changed}:
+        if uses and variable.place in {reach.place for reach in self._suspects}:
             return None
         if is_property:
             return self._property(variable, uses or [])
