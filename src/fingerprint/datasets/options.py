@@ -100,6 +100,7 @@ class Recipe:
         parts["unit"] = {
             "batched": bool(self.options["batched"]),
             "rowwise": self.rowwise,
+            "strict": self.strict,
             "input_columns": self.columns("input_columns"),
             "remove_columns": sorted(self.columns("remove_columns")),
             "features": self.features.to_dict(),
