@@ -134,6 +134,82 @@ def test_a_hit_fills_a_list_and_advances_a_count(events):
     assert events()[-2:] == ["hit", "hit"]
 
 
+def test_a_step_that_seeds_leaves_the_generator_as_its_run_would():
+    def seeded(row):
+        random.seed(row["n"])
+        return draw(row)
+
+    def program():
+        numbers().map(seeded)
+        numbers().map(seeded)  # this one leaves the generator as it found it
+        random.seed(0)
+        return numbers().map(seeded)[:], random.random()
+
+    assert_as_unpatched(program)
+
+
+def test_a_hit_leaves_a_memo_and_a_lazy_load_filled():
+    def program():
+        squares, lexicon = {}, None
+
+        def remembering(row):
+            n = row["n"]
+            if n not in squares:
+                squares[n] = n * n
+            return {"square": squares[n]}
+
+        def loading(row):
+            nonlocal lexicon
+            if lexicon is None:
+                lexicon = {1: "one"}
+            return {"word": lexicon.get(row["n"], "")}
+
+        return numbers().map(remembering).map(loading)[:], squares, lexicon
+
+    assert_as_unpatched(program)
+
+
+def test_a_step_that_sets_a_variable_or_writes_a_file_does_so_again(monkeypatch):
+    monkeypatch.setenv("LAST_ROW", "")
+
+    def setting(row):
+        os.environ["LAST_ROW"] = str(row["n"])
+        return row
+
+    def writing(row):
+        with open("last.txt", "w") as file:
+            file.write(str(row["n"]))
+        return row
+
+    def program():
+        numbers().map(setting).map(writing)
+        written = Path("last.txt").read_text()
+        os.remove("last.txt")
+        return os.environ.pop("LAST_ROW"), written
+
+    assert_as_unpatched(program)
+
+
+@pytest.mark.filterwarnings("ignore::fingerprint.CacheWarning")
+def test_what_was_stored_on_looser_terms_is_not_served():
+    def program(run):
+        seen = []
+
+        def noting(row):
+            seen.append(row["n"])
+            return row
+
+        return run(numbers(), noting)[:], seen, run(numbers(), draw)[:]
+
+    random.seed(1)
+    program(fp.datasets.map)
+    random.seed(2)
+    expected = program(Dataset.map)
+    random.seed(2)
+    with fp.datasets.patch():
+        assert program(Dataset.map) == expected
+
+
 def test_a_step_with_no_key_goes_to_the_library_with_one_warning(events):
     db = sqlite3.connect(":memory:")
 
