@@ -30,6 +30,10 @@ def texts(words):
     return Dataset.from_dict({"text": list(words)})
 
 
+def segment_entries(store):
+    return [entry for entry in store.rglob("*.entry") if b'"segment": {' in entry.read_bytes()]
+
+
 def assert_alike(ours, theirs):
     """The same rows in the same order, with the same features and format."""
     # As text, which tells 1 from 1.0 and takes NaN for itself.

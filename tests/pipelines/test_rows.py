@@ -1,10 +1,12 @@
 """A step computes only the rows that it has not seen, and gives the library's result."""
 
 import asyncio
+import email.utils
 import itertools
 import logging
 import os
 import random
+import shutil
 import threading
 import time
 import warnings
@@ -15,7 +17,7 @@ import datasets
 import numpy as np
 import pytest
 from datasets import Dataset
-from probes import Probe, assert_alike, texts
+from probes import Probe, assert_alike, segment_entries, texts
 
 import fingerprint as fp
 import fingerprint.datasets
@@ -262,28 +264,22 @@ def test_rows_that_draw_from_a_global_generator_are_not_reused():
     assert_alike(draw(fp.datasets.map, "xabc"), draw(Dataset.map, "xabc"))
 
 
-class Retrying(Probe):
-    """As a library's client, which draws the time to wait before it tries again."""
-
-    def __call__(self, text):
-        super().__call__(text)
-        time.sleep(0.002)
-        return random.random() if text == "w3" else 0.0
-
-
 @pytest.mark.parametrize("workers", [0, 1])
-def test_a_librarys_draw_costs_only_its_own_row(workers, tmp_path):
-    client = Retrying(tmp_path / "probe")
+def test_a_librarys_draw_costs_only_its_own_row(workers, probe):
+    def send(row):
+        probe(row["text"])
+        time.sleep(0.002)
+        drawn = email.utils.make_msgid(domain="here") if row["text"] == "w3" else ""
+        return {"drawn": drawn.rpartition(".")[2]}
+
     with ThreadPoolExecutor(1) as pool:
         for seed, words in enumerate([WORDS, WORDS[1:]]):
             random.seed(seed)
-            before, options = client.count, {"executor": pool} if workers else {}
+            before = probe.count
             with warnings.catch_warnings(action="ignore" if workers else "error"):
-                result = fp.datasets.map(
-                    texts(words), lambda r: {"n": client(r["text"])}, **options
-                )
-            assert max(result["n"][:]) == random.Random(seed).random()
-    assert client.count - before == 1 + workers
+                result = fp.datasets.map(texts(words), send, executor=pool if workers else None)
+            assert max(result["drawn"][:]) == f"{random.Random(seed).getrandbits(64)}@here>"
+    assert probe.count - before == 1 + workers
 
 
 def test_a_counter_of_calls_does_not_stop_reuse():
@@ -366,13 +362,10 @@ def test_a_growing_corpus_is_stored_once(probe, store):
 def test_a_result_whose_rows_were_pruned_is_put_together_again(probe, store):
     lines = corpus(200)
     run("map", texts(lines), probe)
-    first = [
-        *store.glob("fingerprint-v1/fn-*/*.entry"),
-        *store.glob("fingerprint-v1/fn-*/*/*.arrow"),
-    ]
+    (first,) = {*store.rglob("*.entry")} - {*segment_entries(store)}
     assert run("map", texts([*lines, "x"]), probe) == 1
-    for path in first:
-        path.unlink()
+    first.unlink()
+    shutil.rmtree(first.with_suffix(".data"))
     assert run("map", texts([*lines, "x"]), probe) == 0
 
 
@@ -397,7 +390,7 @@ def test_a_filter_serves_an_equal_dataset_that_is_laid_out_otherwise(probe):
 
 def test_a_damaged_segment_is_computed_again_and_the_commands_cover_it(probe, store):
     run("map", texts(WORDS), probe)
-    (file,) = store.glob("fingerprint-v2/fn-*/*/*/*.arrow")
+    (file,) = segment_entries(store)[0].with_suffix(".data").glob("*.arrow")
     file.write_bytes(file.read_bytes().replace(b"W5", b"W6"))
     assert cli("cache", "verify").returncode == 1
     with pytest.warns(fp.CacheWarning, match="does not match its checksum"):
@@ -422,7 +415,7 @@ def test_a_refresh_computes_all_rows_and_replaces_their_segments(store, monkeypa
     new = sample("abc", load_from_cache_file=False)
     assert not set(old) & set(new)
     assert sample("cb") == new[:0:-1]
-    assert len(list(store.glob("fingerprint-v2/fn-*/*/*.entry"))) == 1
+    assert len(segment_entries(store)) == 1
 
 
 def test_threads_get_only_the_missing_rows(probe):

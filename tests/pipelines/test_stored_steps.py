@@ -13,7 +13,7 @@ import fingerprint.datasets
 from fingerprint.rules import index
 from fingerprint.rules.data import arrow_values
 from frozen import steps
-from probes import Probe, assert_alike, texts
+from probes import Probe, assert_alike, segment_entries, texts
 from support import FROZEN
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
@@ -34,9 +34,8 @@ def test_released_segments_serve_other_datasets(released):
 def test_released_whole_results_open(released, store):
     # A map's key holds the library's options, and its older versions have fewer.
     if int(datasets.__version__.partition(".")[0]) >= 5:
-        for entry in store.glob("fingerprint-v2/*/*/*.entry"):
-            if b'"segment"' in entry.read_bytes():
-                entry.unlink()
+        for entry in segment_entries(store):
+            entry.unlink()
     assert steps.odd(range(4))["n"][:] == [1, 3]
     assert steps.label(range(6))["size"][:] == [4000 + n for n in range(6)]
 

@@ -23,6 +23,17 @@ from .stand_in import Rounds, StandIn
 class Portable(StandIn):
     """If the library sends it to other processes, each gets a `_Pooled` that maps its arrays."""
 
+    @property
+    def function(self) -> Any:
+        function = super().function
+        return (
+            self._any_row if function == self._row and self.recipe.options["num_proc"] else function
+        )
+
+    def _any_row(self, *arguments: Any) -> Any:
+        """dill sends a method as its function, which would pass over that of `_Pooled`."""
+        return self._row(*arguments)
+
     def __reduce__(self) -> Any:
         stored = copy.copy(self.stored)
         if stored:
