@@ -69,7 +69,7 @@ class Attempt:
     def run(self, compute: Callable[[], Any]) -> Any:
         if found := self._look():
             return self._serve(found)
-        turn = Turn(self.store.local, self._lookup.address, self.call.name)
+        turn = self._new_turn()
         for delay in turn.waits():
             time.sleep(delay)
         with turn:
@@ -84,7 +84,7 @@ class Attempt:
         aside = _at_once if self.call.writes_state else _in_a_thread
         if found := await aside(self._look):
             return self._serve(found)
-        turn = Turn(self.store.local, self._lookup.address, self.call.name)
+        turn = self._new_turn()
         for delay in turn.waits():
             await asyncio.sleep(delay)
         with turn:
@@ -114,6 +114,9 @@ class Attempt:
         if log.isEnabledFor(logging.INFO):
             remark = self.remark and f" {self.remark}"
             log.info("%s %s %s%s", outcome, self.call.name, self.call.key, remark)
+
+    def _new_turn(self) -> Turn:
+        return Turn(self.store.local, self._lookup.address, self.call.name, inputs.locks_above())
 
     def _look(self) -> Found | None:
         if self.refresh:
@@ -208,7 +211,8 @@ async def _at_once(work: Callable[..., Any], *args: Any) -> Any:
 
 async def _in_a_thread(work: Callable[..., Any], *args: Any) -> Any:
     """A cancelled caller waits for the thread, since that needs the lock and the folder."""
-    future = asyncio.ensure_future(asyncio.to_thread(work, *args))
+    with inputs.settings_here():  # the task copies the context now
+        future = asyncio.ensure_future(asyncio.to_thread(work, *args))
     try:
         return await asyncio.shield(future)
     except asyncio.CancelledError:

@@ -37,7 +37,7 @@ class Costs:
         parts = call.part_digests()
         earlier = self._steady if self._in_a_row > 1 else parts
         self._steady = {label: part for label, part in parts.items() if earlier.get(label) == part}
-        variable = self._in_a_row == _IN_A_ROW and _costliest(call, self._steady, key_seconds)
+        variable = self._in_a_row == _IN_A_ROW and _costliest(call, self._steady)
         if not variable:
             return None
         return (
@@ -47,7 +47,7 @@ class Costs:
         )
 
 
-def _costliest(call: Call, steady: dict[str, str], key_seconds: float) -> str | None:
+def _costliest(call: Call, steady: dict[str, str]) -> str | None:
     """The variable or argument that takes most of a key's time, if there is one."""
     slots = {slot.label: slot.value for slot in call.slots if slot.label in steady}
     graph = build(labelled(kinds.CALL, slots), lenient=True, editor=lambda node, subject: None)
@@ -55,13 +55,18 @@ def _costliest(call: Call, steady: dict[str, str], key_seconds: float) -> str | 
     for name, value in itertools.islice(_variables(graph), _MOST_TIMED):
         seconds[name] = min(_time_to_read(value) for _ in range(2))
     costliest = max(seconds, key=seconds.__getitem__, default=None)
-    return costliest if costliest and seconds[costliest] > max(key_seconds / 3, _SLOW_KEY) else None
+    return (
+        costliest
+        if costliest and seconds[costliest] > max(sum(seconds.values()) / 3, _SLOW_KEY)
+        else None
+    )
 
 
 def _time_to_read(value: Any) -> float:
-    start = time.thread_time()
+    """A busy machine stretches one of these clocks, and a busy thread the other."""
+    clock, processor = time.perf_counter(), time.process_time()
     build([value], ordered=True, lenient=True)
-    return time.thread_time() - start
+    return min(time.perf_counter() - clock, time.process_time() - processor)
 
 
 def _variables(graph: Graph) -> Iterator[tuple[str, Any]]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime
 import functools
 import inspect
-import time
 import types
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, ParamSpec, TypeVar, cast, overload
@@ -13,10 +12,9 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar, cast, overload
 from ..hashing.registry import rule
 from ..hashing.walk import Scope
 from ..origins.libraries import exported
-from ..store import quantities
-from ..store.entry import Header
 from ..store.stores import Location, absolute
 from .engine import Engine
+from .expiry import expiring
 from .keys import Keyer
 from .lookup import Fresh
 from .protocols import Cached, Keyed
@@ -24,7 +22,7 @@ from .protocols import Cached, Keyed
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_TAKE_ARGUMENTS = ("key", "why", "refresh")
+_TAKE_ARGUMENTS = ("key", "why", "refresh", "call", "check_call_in_cache")
 
 
 @overload
@@ -78,7 +76,7 @@ def cached(
     """
     if keep is not None and not callable(keep):
         raise TypeError(f"keep= takes a function of the result, not {keep!r}")
-    fresh = None if expires is None else functools.partial(_is_younger, _seconds(expires))
+    fresh = None if expires is None else expiring(expires)
     decorate = functools.partial(
         cache, options=Options(absolute(store), ignore, depends, version, fresh, keep)
     )
@@ -104,23 +102,6 @@ def cache(target: Any, options: Options) -> Any:
     if inspect.isfunction(wrapper) and _cannot_take_its_name(target):
         return _Renamed.around(wrapper, functools.partial(cache, target, options))
     return wrapper
-
-
-def _seconds(expires: Any) -> float:
-    if isinstance(expires, str):
-        try:
-            return quantities.age(expires)
-        except ValueError as error:
-            raise ValueError(f"expires=: {error}") from None
-    if not isinstance(expires, datetime.timedelta):
-        raise TypeError(f"expires= takes an age such as '7d', or a timedelta, not {expires!r}")
-    if expires < datetime.timedelta(0):
-        raise ValueError(f"expires= takes no negative age, such as {expires!r}")
-    return expires.total_seconds()
-
-
-def _is_younger(seconds: float, header: Header) -> bool:
-    return bool(time.time() - header["created"] < seconds)
 
 
 def _cannot_take_its_name(target: Any) -> bool:

@@ -21,6 +21,7 @@ from .costs import Costs
 from .ignoring import innermost
 from .keys import Keyer
 from .lookup import Fresh, Lookup
+from .plain import Shortcut
 
 # A call that others keep overtaking stops looking, and runs.
 _MOST_LOOKS = 3
@@ -49,7 +50,7 @@ class Engine:
         self.keyer, self.location = keyer, location
         code = getattr(innermost(keyer.function), "__code__", None)
         self._policy = Policy(fresh, keep, code and (code.co_filename, code.co_firstlineno))
-        self._costs = Costs()
+        self._calls, self._costs = Shortcut(keyer), Costs()
 
     def is_off(self) -> bool:
         return disabled()
@@ -85,11 +86,11 @@ class Engine:
     def _attempt(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], refresh: bool
     ) -> tuple[Attempt, float]:
-        """With the processor time of its key, which a busy machine does not stretch."""
+        """With the seconds that its key took."""
         store = open_store(self.location)
-        start = time.thread_time()
-        call = self.keyer.call(args, kwargs)
-        key_seconds = time.thread_time() - start
+        start = time.perf_counter()
+        call = self._calls.call(args, kwargs)
+        key_seconds = time.perf_counter() - start
         return Attempt(store, call, self.keyer.full_name, refresh, self._policy), key_seconds
 
     def _weigh(self, attempt: Attempt, key_seconds: float) -> None:

@@ -68,6 +68,10 @@ class Address(NamedTuple):
         return Address(self.group, self.key, digest)
 
 
+# No entry has it. Its lock is for work on the whole store.
+UPKEEP = Address("fn-_", "0" * 32)
+
+
 def parse(name: str) -> tuple[Address, str] | None:
     """The entry that a name in a store belongs to, and what follows its stem and a dot."""
     match = _NAME.fullmatch(name)

@@ -22,11 +22,12 @@ from .layout import (
     KEY,
     ROWS_FILE,
     SIZE_TALLY,
+    UPKEEP,
     VARIANTS_FOLDER,
     Address,
     recent_of,
 )
-from .locks import KeyLock
+from .locks import KeyLock, close_idle
 
 if TYPE_CHECKING:
     from .local import LocalStore
@@ -47,13 +48,10 @@ class Workshop:
 
     @functools.cached_property
     def _locks(self) -> str:
-        return os.path.join(os.path.realpath(self._folder), "locks")
+        return os.path.realpath(self._store.path(f"{VARIANTS_FOLDER}/locks"))
 
     def lock(self, address: Address) -> KeyLock:
-        if not os.access(self._folder, os.F_OK):
-            with contextlib.suppress(OSError):  # `claim` raises it, if anything is to be stored
-                self._prepare()
-        return KeyLock(self._locks, address.stem)
+        return KeyLock(self._locks, address.stem, self._store.prepare)
 
     def _prepare(self) -> None:
         self._store.prepare()
@@ -191,6 +189,7 @@ class Workshop:
                 self._sweep_notes(folder, alive.get(folder.name, set()))
             if not alive and group is None:
                 self._sweep_empty_store()
+        close_idle()
 
     def _sweep_beside(self, address: Address) -> None:
         lock = self.lock(address)
@@ -222,6 +221,10 @@ class Workshop:
 
     def _sweep_empty_store(self) -> None:
         folders.discard(self._store.path(SIZE_TALLY))
+        if os.path.exists(self._locks):  # of a killed process. Once it is open, it goes if idle
+            lock = self.lock(UPKEEP)
+            lock.try_acquire()
+            lock.release()
         for item in folders.listing(self._store.path(DIGESTS), "[0-9a-f]{2}"):
             folders.discard(item.path)
         for top in map(self._store.path, (FOLDER, VARIANTS_FOLDER)):

@@ -11,7 +11,7 @@ from collections.abc import Collection
 
 from ..report import log
 from . import tallies
-from .layout import SIZE_TALLY, Address
+from .layout import SIZE_TALLY, UPKEEP, Address
 from .local import LocalStore
 
 _PRUNE_TO = 0.9
@@ -23,7 +23,7 @@ def enforce(local: LocalStore, most: int, spare: Collection[Address]) -> None:
     with contextlib.suppress(OSError):
         if 0 <= tallies.total(tally)[1] <= most:
             return
-    lock = local.lock(Address("fn-_", "0" * 32))
+    lock = local.lock(UPKEEP)
     if not lock.try_acquire():  # someone else is at it
         return
     try:

@@ -6,12 +6,14 @@ The system grants such locks to a process, so a table keeps its threads and task
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import contextvars
 import errno
 import os
 import sys
 import threading
+from collections.abc import Callable
 
 from xxhash import xxh3_64_intdigest
 
@@ -59,16 +61,10 @@ class _File:
         except OSError:
             return False
 
-    def leave(self, tidy: bool) -> None:
-        self.users -= 1
-        if self.users:
-            return
-        if tidy:
-            with contextlib.suppress(OSError):
-                _remove_if_idle(self.descriptor, self.path)
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            _remove_if_idle(self.descriptor, self.path)
         os.close(self.descriptor)
-        if _table.files.get(self.path) is self:
-            del _table.files[self.path]
 
 
 class _Table:
@@ -81,15 +77,30 @@ class _Table:
         self.files: dict[str, _File] = {}
         self.holders: dict[str, KeyLock] = {}
 
+    def file_at(self, path: str) -> _File:
+        """It stays open for the next miss, until another store's is needed."""
+        if path not in self.files:
+            self.close_idle()
+            self.files[path] = _File(path)
+        return self.files[path]
+
+    def close_idle(self) -> None:
+        with self.guard:
+            for file in [file for file in self.files.values() if not file.users]:
+                self.files.pop(file.path).close()
+
 
 _table = _Table()
+close_idle = _table.close_idle
+atexit.register(close_idle)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_table.reset)
 
 
 class KeyLock:
-    def __init__(self, path: str, key: str) -> None:
-        """`path` is that of the shared file, without links."""
+    def __init__(self, path: str, key: str, prepare: Callable[[], None]) -> None:
+        """`path` is that of the shared file, without links. `prepare` makes its folder."""
+        self._prepare = prepare
         self.name = f"{path}:{key}"
         self._path, self._byte = path, xxh3_64_intdigest(key.encode()) >> 2
         self._file: _File | None = None
@@ -103,30 +114,35 @@ class KeyLock:
         with _table.guard:
             if self.name in _table.holders:
                 return False
-            with contextlib.suppress(OSError):  # then it only keeps this process's calls apart
+            try:
                 if not self._lock_byte():
                     return False
+            except OSError:  # then it only keeps this process's calls apart
+                pass
             _table.holders[self.name] = self
             return True
 
     def _lock_byte(self) -> bool:
         while True:
-            file = _table.files.get(self._path) or _File(self._path)
-            _table.files[self._path] = file
-            file.users += 1
+            try:
+                file = _table.file_at(self._path)
+            except FileNotFoundError:
+                self._prepare()
+                file = _table.file_at(self._path)
             try:
                 _set(file.descriptor, self._byte, True)
             except OSError as error:
-                busy = error.errno in (errno.EACCES, errno.EAGAIN)
-                file.leave(tidy=False)
-                if busy:
+                if error.errno in (errno.EACCES, errno.EAGAIN):
                     return False
                 raise
             if file.is_current():
+                file.users += 1
                 self._file = file
                 return True
+            _set(file.descriptor, self._byte, False)
             del _table.files[self._path]  # it was removed, and others will lock a new one
-            file.leave(tidy=False)
+            if not file.users:
+                file.close()
 
     def release(self) -> None:
         with _table.guard:
@@ -134,7 +150,10 @@ class KeyLock:
                 return
             del _table.holders[self.name]
             file, self._file = self._file, None
-            if file:
-                with contextlib.suppress(OSError):
-                    _set(file.descriptor, self._byte, False)
-                file.leave(tidy=True)
+            if file is None:
+                return
+            with contextlib.suppress(OSError):
+                _set(file.descriptor, self._byte, False)
+            file.users -= 1
+            if not file.users and _table.files.get(self._path) is not file:
+                file.close()

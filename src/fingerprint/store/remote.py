@@ -17,7 +17,7 @@ from xxhash import xxh3_64_hexdigest
 
 from .client import Client
 from .entry import files_in_use
-from .layout import FOLDER, GROUP, KEY, VARIANTS_FOLDER, Address, Listed, parse, recent_of
+from .layout import FOLDER, GROUP, KEY, UPKEEP, VARIANTS_FOLDER, Address, Listed, parse, recent_of
 
 # An object appears in these whole or not at all.
 _ATOMIC = frozenset({"s3", "s3a", "gs", "gcs", "az", "abfs"})
@@ -128,7 +128,7 @@ class RemoteStore:
         return found
 
     def _everything(self, group: str | None) -> list[_Object]:
-        self.has(Address("fn-_", "0" * 32))
+        self.has(UPKEEP)
         below = f"/{group}" if group else ""
         return self._objects(FOLDER + below) + self._objects(VARIANTS_FOLDER + below)
 

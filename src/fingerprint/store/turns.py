@@ -20,10 +20,13 @@ _reported: Recent[str, float] = Recent(1024)
 
 
 class Turn:
-    def __init__(self, local: LocalStore, address: Address, name: str) -> None:
+    def __init__(
+        self, local: LocalStore, address: Address, name: str, above: frozenset[str]
+    ) -> None:
+        """`above` are the locks of calls in other threads and processes that this is part of."""
         self._local, self._address, self._name = local, address, name
         self._lock = local.lock(address)
-        self._nested = self._lock.name in ancestors.get()
+        self._nested = self._lock.name in ancestors.get() | above
         self.waited = False
         self.trouble: OSError | None = None  # if the store cannot be written
         self.file = ""  # for the unfinished entry
