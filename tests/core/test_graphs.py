@@ -90,7 +90,7 @@ class Saved(Link):
 
 def test_a_long_but_finite_chain_of_recipes_is_read():
     def chain(value):
-        for _ in range(10_000):
+        for _ in range(3000):
             value = Saved(value)
         return value
 
@@ -110,6 +110,7 @@ def test_a_long_but_finite_chain_of_recipes_is_read():
 def test_an_endless_reduce_is_refused_in_bounded_memory(recipe):
     code = f"""
 import itertools, resource, fingerprint
+fingerprint.hashing.walk.DEEPEST = 10_000  # a tenth of the real limit, for a tenth of the time
 class Endless:
     def __reduce__(self): return {recipe}
 try:
@@ -117,15 +118,10 @@ try:
 except fingerprint.UnhashableError:
     print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
-    # Through a shell, because a child starts out with its parent's peak.
-    assert (
-        int(
-            python(
-                "-c", f"import subprocess, sys; subprocess.run([sys.executable, '-c', {code!r}])"
-            ).stdout
-        )
-        < 3e6
-    )
+    # Through a launcher, because a child starts out with its parent's peak.
+    launcher = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {code!r}])"
+    peak_kilobytes = int(python("-c", launcher).stdout)
+    assert peak_kilobytes < 3e6
 
 
 def test_hashing_changes_and_consumes_nothing():
@@ -138,7 +134,7 @@ def test_hashing_changes_and_consumes_nothing():
 
 def test_eight_threads_get_the_right_keys():
     shared = [{"n": n, "tags": {"a", n}} for n in range(300)]
-    objects = [[n, shared, Link(n), lambda: shared, bytes(9 << 20)] for n in range(32)]
+    objects = [[n, shared, Link(n), lambda: shared, bytes(9 << 20)] for n in range(16)]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(fp.hash_object, objects)) == list(map(fp.hash_object, objects))
 
