@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import fingerprint as fp
 from fingerprint.calls.keys import Keyer
 from fingerprint.calls.plain import PlainCall, Shortcut
+from fingerprint.explain.snapshot import dumps, from_graph
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.binary()
 
@@ -26,6 +27,8 @@ def test_both_ways_agree(args, ignore):
     short, full = shortcut.call(tuple(args), {}), keyer.call(tuple(args), {})
     assert ignore or type(short) is PlainCall
     assert (short.key, short.part_digests()) == (full.key, full.part_digests())
+    if not ignore:
+        assert dumps(short.snapshot(), True) == dumps(from_graph(full.graph), True)
 
 
 def other(first, second=2):
@@ -73,3 +76,21 @@ def test_a_function_that_only_assigns_a_global_takes_the_long_way():
     for n in (1, 2, 1):
         job(n)
         assert n == NOTED
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b, /: 0,
+        lambda a, *rest: 0,
+        lambda a, b, *, c=1: 0,
+        lambda a, b, **more: 0,
+        lambda self, b: 0,
+    ],
+)
+@pytest.mark.parametrize("ignore", [(), ["a"]])
+def test_both_ways_agree_for_any_signature(function, ignore):
+    keyer = Keyer(function, set(ignore) & set(function.__code__.co_varnames), (), None)
+    shortcut = Shortcut(keyer)
+    for args in [(1, 2), (3, 4)]:
+        assert shortcut.call(args, {}).key == keyer.call(args, {}).key

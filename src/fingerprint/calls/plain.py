@@ -7,12 +7,15 @@ one of these is learned from a full call, and checked by its rule on each later 
 from __future__ import annotations
 
 import contextlib
+import inspect
 import operator
 from typing import Any, NamedTuple
 
+from ..explain.flat import FlatNode, Leaf, leaf_of
+from ..explain.snapshot import Snapshot, from_graph
 from ..hasher import RECORD, announce
 from ..hashing import kinds
-from ..hashing.graph import Graph
+from ..hashing.graph import Graph, key_of
 from ..hashing.node import Node
 from ..hashing.pickler import KeyPickler
 from ..hashing.pins import pins
@@ -29,10 +32,28 @@ class PlainCall(Call):
     strict = writes_state = changed_state = False
     key_without_files = None
 
-    def __init__(self, slots: list[Slot], graph: Graph, waivers: Any) -> None:
-        self.name, self.slots, self.waivers = graph.name, slots, waivers
-        self.graph, self.key = graph, graph.key
-        self.paths = {}
+    def __init__(self, known: _Known, labels: list[str], values: list[Any]) -> None:
+        root = Node(kinds.CALL, [known.node, *values], labels=labels)
+        KeyPickler.digest_node(root)
+        root.digest = combine(root, [known.node.digest])
+        self._known, self._labels, self._values = known, labels, values
+        self.name, self.waivers, self.paths = known.graph.name, known.waivers, {}
+        self.graph, self.key = Graph(root, *known.graph[1:]), key_of(root.digest)
+
+    @property
+    def slots(self) -> list[Slot]:  # type: ignore[override]
+        return list(map(Slot, self._labels, [self._known.function, *self._values]))
+
+    def snapshot(self) -> Snapshot:
+        """As `from_graph` would make it. Only the root differs from call to call."""
+        first = self._known.snapshot
+        parts: list[int | Leaf] = [1, *(leaf_of(value, False) for value in self._values)]
+        root = FlatNode(kinds.CALL, self.graph.root.digest.hex(), parts=parts)
+        root.labels = list(self._labels)
+        return Snapshot(first.name, first._python, [root, *first._nodes[1:]])
+
+    def was_stored(self, withdraw: Any) -> None:
+        """Nothing can show later that it should not have been."""
 
     @property
     def carriers(self) -> list[Any]:
@@ -55,11 +76,14 @@ class PlainCall(Call):
 
 
 class _Known(NamedTuple):
-    graph: Graph
-    slot: Slot
-    node: Node  # the function's
+    function: Any
     code: Any
+    node: Node  # the function's
+    graph: Graph  # without the arguments
+    snapshot: Snapshot
+    waivers: Any
     scope: Scope
+    positional: list[str]  # the labels of a call that gives each parameter by position
 
 
 class Shortcut:
@@ -97,10 +121,16 @@ class Shortcut:
         scope = Scope(Walk(call.name, frozenset()), True, frozenset())
         subjects = {node: keyer.function}
         bare = Graph(node, call.name, node.mentions, subjects=subjects)  # without the arguments
-        return _Known(bare, call.slots[0], node, code, scope)
+        alone = Node(kinds.CALL, [node], labels=[""], children=[0], digest=node.digest)
+        snapshot = from_graph(Graph(alone, call.name))
+        labels = ["", *code.co_varnames[: code.co_argcount]]
+        simple = [slot.label for slot in call.slots] == labels and not code.co_kwonlyargcount
+        if not simple or code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+            labels = []
+        return _Known(keyer.function, code, node, bare, snapshot, call.waivers, scope, labels)
 
     def _still_holds(self, known: _Known) -> bool:
-        function, before = known.slot.value, known.node
+        function, before = known.function, known.node
         if function.__code__ is not known.code or id(function) in pins:
             return False
         now = functions.function(function, known.scope)
@@ -112,18 +142,17 @@ class Shortcut:
         )
 
     def _plain(self, known: _Known, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
-        arguments = self._keyer._arguments(args, kwargs)
-        values = [slot.value for slot in arguments]
-        if not _are_inline(values):
-            return None
-        slots = [known.slot, *arguments]
-        root = Node(kinds.CALL, [known.node, *values], labels=[slot.label for slot in slots])
-        KeyPickler.digest_node(root)
-        root.digest = combine(root, [known.node.digest])
-        graph = Graph(root, *known.graph[1:])
+        if not kwargs and len(args) + 1 == len(known.positional):
+            call = PlainCall(known, known.positional, list(args))
+        else:
+            arguments = self._keyer._arguments(args, kwargs)
+            values = [slot.value for slot in arguments]
+            if not _are_inline(values):
+                return None
+            call = PlainCall(known, ["", *(slot.label for slot in arguments)], values)
         if setting(RECORD):
-            announce(graph)
-        return PlainCall(slots, graph, self._keyer.ignores.waivers)
+            announce(call.graph)
+        return call
 
 
 def _are_inline(values: Any) -> bool:

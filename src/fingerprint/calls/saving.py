@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..store.settings import switched_on
 from ..store.turns import Turn
 from . import inputs, why
 from .lookup import Found, Lookup
+from .plain import PlainCall
 
 _MOST_CAUSES = 20
 
@@ -26,7 +28,8 @@ class Saving:
         self._store, self._call = lookup.store, lookup.call
         self._subject = lookup.function, subject
         self.used_old = False
-        snapshot = from_graph(self._call.graph)
+        call = self._call
+        snapshot = call.snapshot() if isinstance(call, PlainCall) else from_graph(call.graph)
         self._snapshot = dumps(snapshot)
         self._values = dumps(snapshot, values=True) if switched_on("FINGERPRINT_VALUES") else None
         self._fields = why.facts(lookup) | {"watched": True}
@@ -79,6 +82,7 @@ class Saving:
             plain = f"cannot store the result of {call.name}: it cannot be pickled ({error})"
             self._warn("unstorable", (packed and packed.culprit()) or plain)
         else:
+            call.was_stored(functools.partial(self._store.withdraw, address))
             self._store.share(address, replace=True)
             for replaced in self._replaced - {address}:
                 self._store.withdraw(replaced)
@@ -94,6 +98,7 @@ class Saving:
         header = contents.save(
             local, address, work, packed.value, fields, self._snapshot, (), packed.reference
         )
+        work.published = True
         if self._values:
             with contextlib.suppress(OSError):
                 local.keep_values(address, self._values, work.folder)

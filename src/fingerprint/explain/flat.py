@@ -115,15 +115,15 @@ class _Flattener:
             while type(value) is Node and value.kind == kinds.TOP:
                 value = value.values[0]
             if type(value) is not Node:
-                flat.parts.append(_leaf(value, shown))
+                flat.parts.append(leaf_of(value, shown))
             elif value.kind in (kinds.STR, kinds.BYTES):
-                leaf = _leaf(value.bulk[:LONGEST_INLINE], shown)
+                leaf = leaf_of(value.bulk[:LONGEST_INLINE], shown)
                 flat.parts.append(leaf._replace(digest=value.digest[:8].hex()))
             else:
                 flat.parts.append(self._number(value, shown, not plain))
         if labels is not None and node.keyed:
             flat.labels = [
-                _leaf(k, public or k in node.public or is_setting_name(k)) for k in labels
+                leaf_of(k, public or k in node.public or is_setting_name(k)) for k in labels
             ]
         elif labels is not None:
             flat.labels = list(labels)
@@ -153,7 +153,7 @@ def _cost(node: Node, public: bool, held: bool) -> int:
     return cost
 
 
-def _leaf(value: Any, public: bool) -> Leaf:
+def leaf_of(value: Any, public: bool) -> Leaf:
     cls = type(value)
     huge = cls is int and value.bit_length() > 128
     text = None if huge else value if cls is str else repr(value)

@@ -7,7 +7,7 @@ import os
 import re
 import secrets
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..hashing.graph import Graph, build, key_of
@@ -101,17 +101,26 @@ def dumps(saved: Snapshot, values: bool = False, **extra: Any) -> bytes:
 
 
 def _write_record(flat: FlatNode, values: bool) -> dict[str, Any]:
-    def write(item: Any) -> Any:
-        if type(item) is not Leaf:
-            return item
-        if item.text is None or (item.private and not values):
-            return item[:2]
-        return item if item.private else item[:3]
+    fields = {name: value for name, value in vars(flat).items() if value}
+    if flat.parts:
+        fields["parts"] = _write_items(flat.parts, values)
+    if flat.labels and Leaf in map(type, flat.labels):
+        fields["labels"] = _write_items(flat.labels, values)
+    if not values:
+        fields.pop("operands", None)
+    return fields
 
-    fields = vars(flat) | {"parts": [write(part) for part in flat.parts]}
-    fields["labels"] = flat.labels and [write(label) for label in flat.labels]
-    fields["operands"] = flat.operands if values else None
-    return {name: value for name, value in fields.items() if value}
+
+def _write_items(items: Iterable[Any], values: bool) -> list[Any]:
+    written = []
+    for item in items:
+        if type(item) is Leaf:
+            if item.text is None or (item.private and not values):
+                item = item[:2]
+            elif not item.private:
+                item = item[:3]
+        written.append(item)
+    return written
 
 
 def loads(content: bytes, source: str) -> Snapshot:

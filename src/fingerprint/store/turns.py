@@ -30,6 +30,7 @@ class Turn:
         self.waited = False
         self.trouble: OSError | None = None  # if the store cannot be written
         self.file = ""  # for the unfinished entry
+        self.published = False  # whether that file has become an entry
         self._folder: str | None = None
 
     @property
@@ -89,7 +90,7 @@ class Turn:
             if self.file and self._process == os.getpid():
                 if self._folder:
                     shutil.rmtree(self._folder, ignore_errors=True)
-                if os.access(self.file, os.F_OK):
+                if not self.published:
                     with contextlib.suppress(OSError):
                         os.remove(self.file)
         finally:
