@@ -159,6 +159,78 @@ REPLAYED = {
         def look_up(key): return table[key]
         show(size(), look_up(1))
     """,
+    "children of a generator": """
+        import numpy as np
+        rng, child = np.random.default_rng(0), fp.cached(lambda rng: rng.spawn(1)[0].random())
+        show(child(rng), child(rng), rng.spawn(1)[0].random())
+    """,
+    "words counted in a plain dict": """
+        counts = {}
+        @fp.cached
+        def count(text):
+            for word in text: counts[word] = counts.get(word, 0) + 1
+        show(count("aab"), counts)
+    """,
+    "sums that another method uses": """
+        class Centre:
+            def __init__(self): self.n, self.total = 0, 0.0
+            @fp.cached
+            def fit(self, rows):
+                for row in rows:
+                    self.n += 1
+                    self.total += row
+            def apply(self, row): return row - self.total / self.n
+        centre = Centre()
+        show(centre.fit([1, 3]), centre.apply(4))
+    """,
+    "a log that another cached function reads": """
+        errors = []
+        note, report = fp.cached(lambda n: errors.append(n)), fp.cached(lambda: list(errors))
+        show(note(1), note(1), report())
+    """,
+    "a sum that becomes an array": """
+        import numpy as np
+        total = 0
+        @fp.cached
+        def add(rows):
+            global total
+            total += rows
+        show(add(np.ones(2)), total)
+    """,
+    "an argument's attributes": """
+        import dataclasses
+        @dataclasses.dataclass
+        class Doc:
+            tokens: list
+            score: float = 1.0
+            language: str | None = None
+        @fp.cached
+        def prepare(doc):
+            doc.tokens.append("a")
+            doc.score += 0.5
+            if doc.language is None: doc.language = "en"
+        show(prepare(doc := Doc([])), doc)
+    """,
+    "a constructor": """
+        class Vocab:
+            @fp.cached
+            def __init__(self, text): self.words, self.size = sorted(text), 0
+        show(vars(Vocab("ba")))
+    """,
+    "a singleton": """
+        class Ids:
+            instance = None
+            def __new__(cls):
+                if cls.instance is None:
+                    cls.instance = object.__new__(cls)
+                    cls.instance.known = {}
+                return cls.instance
+        @fp.cached
+        def number(word):
+            known = Ids().known
+            return known.setdefault(word, len(known))
+        show(number("a"), number("b"))
+    """,
     "a nested call": """
         ids = {}
         inner = fp.cached(lambda word: ids.setdefault(word, len(ids)))
@@ -262,6 +334,69 @@ RIGHT = {
             return vocab.add(word)
         show([add(word) for word in <<"aab" ~ "ba">>])
     """,
+    "a loaded object that a library's method fills": """
+        import io
+        text = None
+        @fp.cached
+        def add(word):
+            global text
+            if text is None: text = io.StringIO()
+            text.write(word)
+            return text.getvalue()
+        show([add(word) for word in <<"aab" ~ "ab">>])
+    """,
+    "a loaded object that changes unseen": """
+        import array
+        numbers = None
+        @fp.cached
+        def add(n):
+            global numbers
+            if numbers is None: numbers = array.array("i")
+            return numbers.fromlist([n]), len(numbers)
+        show(add(1), add(2))
+    """,
+    "a log that the call around reads": """
+        def make():
+            errors = []
+            parse = fp.cached(lambda n: errors.append(n))
+            return parse, fp.cached(lambda rows: (list(map(parse, rows)), list(errors)))
+        make()[0](1)
+        show(make()[1](<<[1, 1] ~ [1, 2]>>))
+    """,
+    "an lru_cache that hands out ids": """
+        import functools
+        words = []
+        number = functools.cache(lambda word: words.append(word) or len(words))
+        encode = fp.cached(lambda text: list(map(number, text)))
+        show(encode("ab"), encode(<<"bc" ~ "bd">>), words)
+    """,
+    "a load from what the call has just set": """
+        class Centre:
+            mean = None
+            def get(self):
+                if self.mean is None: self.mean = sum(self.rows)
+                return self.mean
+        @fp.cached
+        def centred(centre, rows):
+            centre.rows = rows
+            return centre.get()
+        centre = Centre()
+        show(centred(centre, [1]), centred(centre, [<<5 ~ 6>>]))
+    """,
+    "two ways to load one variable": """
+        model = None
+        @fp.cached
+        def first():
+            global model
+            if model is None: model = "first"
+            return model
+        @fp.cached
+        def second(n):
+            global model
+            if model is None: model = "second"
+            return model
+        show(first(), second(<<1 ~ 2>>))
+    """,
     "an lru_cache whose value was changed": """
         import functools, types
         settings = functools.lru_cache(lambda: types.SimpleNamespace(limit=9))
@@ -306,6 +441,14 @@ REFUSED = {
         show(train(1), train(1), weights)
         """,
         'ignore=["weights"]',
+    ),
+    "an array on an argument": (
+        """
+        import numpy as np, types
+        add = fp.cached(lambda job: job.totals.sums.__iadd__(1).sum())
+        show(add(types.SimpleNamespace(totals=types.SimpleNamespace(sums=np.zeros(1)))))
+        """,
+        'ignore=["job.totals.sums"]',
     ),
     "an iterator": (
         """

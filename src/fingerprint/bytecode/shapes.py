@@ -18,7 +18,7 @@ from .places import Place, callee_name, loaded, method_call, spelling, stored
 from .summary import parameters
 from .tallies import Tally, tallies
 
-_CONSTRUCTORS = ("__init__", "__post_init__")
+CONSTRUCTORS = ("__init__", "__post_init__")
 _LOOKING = frozenset("get keys values items copy index count".split())
 _STORES = frozenset(dis.opmap[f"STORE_{where}"] for where in ("GLOBAL", "DEREF", "ATTR", "SUBSCR"))
 _DELETES = frozenset(dis.opmap[f"DELETE_{where}"] for where in ("GLOBAL", "DEREF", "ATTR"))
@@ -201,7 +201,7 @@ def _outermost(fills: list[Fill]) -> list[Fill]:
 
 def _sets_up_self(operation: Operation, code: CodeType) -> bool:
     """A constructor gives attributes to a new object, which is in no key."""
-    if code.co_name not in _CONSTRUCTORS or operation.name != "set attr":
+    if code.co_name not in CONSTRUCTORS or operation.name != "set attr":
         return False
     owner = operation.inputs[-1]
     return owner.name == "local" and owner.arg in code.co_varnames[:1]

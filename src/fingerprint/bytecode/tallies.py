@@ -12,6 +12,7 @@ _SUMS = (0, 13)  # + and +=
 
 
 class Tally(enum.Enum):
+    COUNT = "v += 1"
     SUM = "v += x"
     APPEND = "v.append(x) or v.extend(x)"
     NAMED_ITEM = "v['name'] += x"
@@ -33,12 +34,16 @@ def _sum(total: Operation) -> Iterator[tuple[Operation, Tally]]:
     if len(old.users) != 1 or store.inputs[0] is not total:
         return
     if stored(store) and stored(store) == loaded(old) and _same_owner(old, store):
-        yield from ((old, Tally.SUM), (store, Tally.SUM))
+        is_one = (total.inputs[1].name, total.inputs[1].arg) == ("const", 1)
+        shape = Tally.COUNT if is_one else Tally.SUM
+        yield from ((old, shape), (store, shape))
     elif only_user(total, "set item") and len(store.inputs) == 3:
         _, target, key = store.inputs
         call = method_call(old)
-        source = call[0] if call and call[1] == "get" else None
-        if old.name == "item":
+        source = None
+        if call and call[1] == "get" and key.name == "const":  # by a computed key, it counts words
+            source = call[0]
+        elif old.name == "item":
             source = old.inputs[0]
         if source and loaded(source) and loaded(source) == loaded(target):
             allowed = {old, store, old.inputs[0]}

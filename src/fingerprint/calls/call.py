@@ -107,6 +107,14 @@ class Call:
         """After `running`: whether the key or a global generator has moved."""
         return self._outcome is not None and self._outcome.changed_state
 
+    @property
+    def changed_own_state(self) -> bool:
+        """As `changed_state`, but for a library's own draws from `random`, as between retries."""
+        outcome = self._outcome
+        if outcome is None or self.strict or not outcome.moved:
+            return self.changed_state
+        return outcome.wrote or any(draws.judge(outcome.moved, self._keyed.survey))
+
     def moved(self) -> bool:
         """Inside `running`: what `changed_state` would say now."""
         assert self._outcome
@@ -155,7 +163,7 @@ class Call:
         if self.strict and ("draws" in record or "copied" in record):
             return False
         if not record and not self._keyed.caches:
-            return not self._keyed.replays_more
+            return not self._keyed.repeated
         return not any(self._replay.objections(record))
 
     def why_not(self, record: Record | None) -> list[Change]:
@@ -205,9 +213,7 @@ class Call:
         message = f"not storing the result of {self.name}: {cause}"
         if not name:
             return message
-        owners = [v for _, _, v in self._keyed.survey.held if v.name == name] + self._blind()
-        path = self._keyed.survey.spelled(next((v for v in owners if v.name == name), None)) or name
-        return f'{message}. If neither results nor later code depend on it, add ignore=["{path}"]'
+        return f'{message}. If neither results nor later code depend on it, add ignore=["{name}"]'
 
     def _give_warnings(self, record: Record) -> None:
         messages = [

@@ -16,18 +16,26 @@ class Handle(NamedTuple):
     set: Callable[[Any, Any], Any]
 
 
-def _set_state_attribute(generator: Any, state: Any) -> None:
-    generator.state = state
+def _get_bits(bits: Any) -> Any:
+    return bits.state, getattr(bits._seed_seq, "n_children_spawned", 0)
+
+
+def _set_bits(bits: Any, state: Any) -> None:
+    """`spawn` leaves the stream as it is, and counts its children."""
+    bits.state, children = state
+    if missing := children - _get_bits(bits)[1]:
+        bits._seed_seq.spawn(missing)
 
 
 _RANDOM = Handle(lambda rng: rng.getstate(), lambda rng, state: rng.setstate(state))
-_BITS = Handle(lambda bits: bits.state, _set_state_attribute)
+_BITS = Handle(_get_bits, _set_bits)
 _HANDLES = {
     "random.Random": _RANDOM,
     "random.SystemRandom": None,
     "numpy.BitGenerator": _BITS,
     "numpy.Generator": Handle(
-        lambda rng: rng.bit_generator.state, lambda rng, state: _BITS.set(rng.bit_generator, state)
+        lambda rng: _get_bits(rng.bit_generator),
+        lambda rng, state: _set_bits(rng.bit_generator, state),
     ),
     "numpy.RandomState": Handle(
         lambda rng: rng.get_state(legacy=False), lambda rng, state: rng.set_state(state)

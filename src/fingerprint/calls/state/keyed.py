@@ -13,6 +13,8 @@ from ...rules.files import CONTENT
 from ...rules.generators import moves_when_used
 from ...tables import once
 from . import lru
+from .basis import same_basis
+from .overlap import ordinary_around
 from .overlooked import Overlooked, Substitution, table
 from .proofs import Proof, Prover
 from .survey import Ident, Survey
@@ -29,7 +31,8 @@ class Keyed:
         substitution = Substitution()
         self.caches: list[tuple[Any, lru.Held, Node]] = []
         self.graph = self._build(root, substitution, _WITH_FILES, lenient=bool(table.by_id))
-        self.replays_more = False  # than the same call would, were it not strict
+        # The variables that the same key may overlook elsewhere, and that a hit here must write.
+        self.repeated: list[str] = []
         self.is_stateless = _is_stateless(self.graph)
         if not self.is_stateless:
             proofs = self._proofs()
@@ -58,8 +61,14 @@ class Keyed:
 
     def _proofs(self) -> dict[Ident, Proof]:
         found = {proof.variable.ident: proof for proof in self.prover.proofs()}
-        self.replays_more = self._strict and bool(found)
-        return {} if self._strict else found
+        if not found:
+            return found
+        needed = (
+            found.keys() if self._strict else {i for i, proof in found.items() if proof.is_needed}
+        )
+        needed |= found.keys() & ordinary_around()
+        self.repeated = sorted(name for _, name in needed)
+        return {ident: proof for ident, proof in found.items() if ident not in needed}
 
     def _settle(self, proofs: dict[Ident, Proof], substitution: Substitution) -> None:
         """Build again until exactly the proved variables are overlooked. Once is usually enough."""
@@ -110,6 +119,11 @@ class Keyed:
             for proof in Prover(Survey(graph, self.survey.entry)).proofs()
         }
 
+    @once
+    def ordinary(self) -> set[Ident]:
+        """The variables that count as they are."""
+        return {variable.ident for _, _, variable in self.survey.held} - self.overlooked.keys()
+
     def closed_ways(self) -> set[tuple[Node, int]]:
         if not self.overlooked:
             return set()
@@ -157,7 +171,3 @@ def _rests_on(overlooked: Overlooked, proof: Proof) -> bool:
     if not overlooked.size() and not overlooked.running:
         return True
     return same_basis(overlooked.basis, proof.basis)
-
-
-def same_basis(first: dict[Any, Any], second: dict[Any, Any]) -> bool:
-    return all(first[name] == second[name] for name in first.keys() & second.keys())

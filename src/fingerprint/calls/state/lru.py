@@ -46,6 +46,7 @@ class Held:
         self.code = frozenset({code})
         self.inputs: Any = None  # what was read to fill it
         self.running = 0
+        self.has_state = False  # its function was seen to change some
         self._ours: set[int] = set()  # the ids of the values that calls put in
         self._mutable: dict[int, bytes] = {}  # and the checksums of those that could change
         self._others: set[int] = set()
@@ -57,6 +58,8 @@ class Held:
 
     def look(self, cache: Any, node: Node) -> str:
         """A digest of the values that a result may owe something to, or "" if there are none."""
+        if self.has_state:  # which value belongs to which arguments is then state too
+            return xxh3_64_hexdigest(digest_now(_entries(cache)))
         may_read = _may_read(node)
         if self._holds_only_fixed(cache) and not may_read:
             return ""
@@ -116,6 +119,13 @@ def _newest_first(cache: Any) -> Iterator[Any]:
         entries: dict[Any, Any] = next(part for part in parts if type(part) is dict)
         return reversed(entries.values())
     return reversed(parts[2 : 1 + 3 * info.currsize : 3])  # key, value and type for each
+
+
+def _entries(cache: Any) -> list[Any]:
+    parts = gc.get_referents(cache)
+    if cache.cache_info().maxsize is None:
+        return list(next(part for part in parts if type(part) is dict).items())
+    return [parts[n : n + 2] for n in range(1, 1 + 3 * cache.cache_info().currsize, 3)]
 
 
 def _values(cache: Any) -> dict[int, Any]:

@@ -20,6 +20,7 @@ from ...hashing.scalars import SCALARS
 from ...origins.libraries import library_of_class
 from ...rules.code.attributes import project_function
 from ...rules.generators import LEARNING, moves_when_used
+from ...rules.reading import class_attribute
 from .survey import Survey
 from .variables import captured
 
@@ -33,7 +34,6 @@ _TAKE_OUT = frozenset("get setdefault pop popleft next getattr max min".split())
 _COPY = frozenset(
     "copy values items list tuple dict set sorted reversed enumerate zip iter".split()
 )
-_CONSTRUCTORS = ("__init__", "__post_init__")
 _DEEPEST = 3
 
 
@@ -199,7 +199,8 @@ class Flow:
         callees = self._callees(function, op)
         for callee in callees:
             bound = method and callee.__code__.co_varnames[:1] in (("self",), ("cls",))
-            self._bind(callee, [receiver] * bool(bound) + inputs[1:], op.arg)
+            first = [inputs[0]] if callee.__name__ == "__new__" else [receiver] if bound else []
+            self._bind(callee, first + inputs[1:], op.arg)
             found |= self._returns[callee]
         if not method and callees and (place := loaded(op.inputs[0])) in self._types:
             if any(hasattr(cls, "cache_info") for cls in self._types[place]):
@@ -227,6 +228,8 @@ class Flow:
         place = loaded(callee)
         if place and self._is_state(function, place):
             value = captured(function, place.name).get()
+            if issubclass(type(value), type):  # it may hand out one instance again and again
+                value = getattr(class_attribute(value, "__new__"), "__func__", None)
             found = []
             for _ in range(_DEEPEST):  # under decorators
                 if type(value) is MethodType:

@@ -6,13 +6,18 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from ...bytecode.places import Place
+from ...bytecode.shapes import CONSTRUCTORS
+from ...hashing.graph import Graph
+from ...hashing.node import Node
 from ...origins.libraries import library_of_namespace
 from ...tables import once
+from .basis import same_basis
 from .draws import Draws
-from .keyed import Keyed, same_basis
+from .keyed import Keyed
+from .lru import Held
 from .overlap import Run
 from .overlooked import table
-from .proofs import Kind
+from .proofs import Kind, cached_properties
 from .survey import Survey
 from .variables import Variable
 from .writes import Edit, Writes
@@ -37,9 +42,14 @@ class Outcome:
         if self._keyed.is_stateless:
             return
         self._in_caches = self._keyed.found_in_caches
-        self._run = Run(self.writes.watched).__enter__()
+        self._cache_sizes = {
+            held: cache.cache_info().misses for cache, held, _ in self._keyed.caches
+        }
+        self._run = Run(self.writes.watched, lambda: self._keyed.ordinary).__enter__()
         with table.lock:
-            self._unfilled = {i for i, (_, found) in self._overlooked.items() if not found.size()}
+            self._unfilled = {
+                i for i, (v, found) in self._overlooked.items() if found.is_as_first(v)
+            }
             for _, overlooked in self._overlooked.values():
                 overlooked.running += 1
                 overlooked.started += 1
@@ -64,9 +74,12 @@ class Outcome:
         self._run.__exit__()
 
     @property
+    def wrote(self) -> bool:
+        return bool(self.refusal) or (not self._keyed.is_stateless and self.writes.any())
+
+    @property
     def changed_state(self) -> bool:
-        found = not self._keyed.is_stateless and self.writes.any()
-        return bool(found or self.moved or self.refusal)
+        return self.wrote or bool(self.moved)
 
     def look(self) -> None:
         """Judge what has happened so far."""
@@ -78,13 +91,13 @@ class Outcome:
         if keyed.overlooked and not self._take_in_fills(after):
             after = keyed.again()
         for cache, held, node in keyed.caches:
-            self._take_in_cache(cache, held, node)
+            self._take_in_cache(cache, held, node, after)
         writes.compare(after, set(keyed.overlooked), keyed.again)
         if writes.any():
             Run.writes_so_far += 1
             self.refusal = self.refusal or self._from_outside() or self._overlap()
 
-    def _take_in_fills(self, after: Any) -> bool:
+    def _take_in_fills(self, after: Graph) -> bool:
         """False if a variable has turned out to be ordinary state."""
         keyed, held = self._keyed, True
         withdrawals = []
@@ -101,13 +114,20 @@ class Outcome:
                     del keyed.overlooked[ident]
                     withdrawals += overlooked.withdrawals
                     if overlooked.kind is Kind.MEMO or ident not in self._unfilled:
-                        self.refusal = f"it changes what {variable.name} holds", variable.name
+                        self.refusal = (
+                            f"it changes what {variable.name} holds",
+                            keyed.survey.spelled(variable),
+                        )
         for withdraw in withdrawals:
             withdraw()
         return held
 
-    def _take_in_cache(self, cache: Any, held: Any, node: Any) -> None:
-        name = cache.__name__
+    def _take_in_cache(self, cache: Any, held: Held, node: Node, after: Graph) -> None:
+        name, size = cache.__name__, self._cache_sizes[held]
+        if cache.cache_info().misses != size and node.digest not in {
+            n.digest for n in after.subjects
+        }:
+            held.has_state = True  # its values depend on when they were asked for
         steady = held.take_in(cache, node) and held.look(cache, node) == self._in_caches.get(
             name, ""
         )
@@ -117,22 +137,24 @@ class Outcome:
 
     def _from_outside(self) -> tuple[str, str] | None:
         survey = self._keyed.survey
-        names = [
-            v.name for v, _, _ in self.writes.assignments.values() if not _may_assign(v, survey)
-        ]
-        names += [name for edit in self.writes.edits.values() if (name := _only_read(edit, survey))]
-        return (f"{names[0]} changed while it ran", names[0]) if names else None
+        assigned = (found.variable for found in self.writes.assignments.values() if found.node)
+        foreign = [variable for variable in assigned if not _may_assign(variable, survey)]
+        foreign += filter(None, (_only_read(edit, survey) for edit in self.writes.edits.values()))
+        if not foreign:
+            return None
+        return f"{foreign[0].name} changed while it ran", survey.spelled(foreign[0])
 
     def _overlap(self) -> tuple[str, str] | None:
-        writes = self.writes
+        writes, survey = self.writes, self._keyed.survey
         written: set[Hashable] = {*writes.assignments, *writes.edits}
         rival: Any = self._run.rival_for(written)
         if rival is None:
             return None
-        name = (
-            rival[1] if type(rival) is tuple else name_of(writes.edits[rival], self._keyed.survey)
-        )
-        return f"it changes {name} while other calls that use it are running", name
+        if rival in writes.edits:
+            name, spelled = name_of(writes.edits[rival], survey)
+        else:
+            name, spelled = rival[1], survey.spelled(writes.assignments[rival].variable)
+        return f"it changes {name} while other calls that use it are running", spelled
 
 
 def _variables_holding(edit: Edit, survey: Survey) -> list[Variable | None]:
@@ -140,23 +162,27 @@ def _variables_holding(edit: Edit, survey: Survey) -> list[Variable | None]:
     return [held.get(way) for way in survey.parents.get(edit.node, ())]
 
 
-def name_of(edit: Edit, survey: Survey) -> str:
-    """The nearest variable or argument above an object."""
+def name_of(edit: Edit, survey: Survey) -> tuple[str, str]:
+    """The nearest variable or argument above an object, also as `ignore=` takes it."""
     held = {(node, position): variable for node, position, variable in survey.held}
     node, passed = edit.node, set()
     while node not in passed and survey.parents.get(node):
         passed.add(node)
         way = survey.parents[node][0]
         if way in held:
-            return held[way].name
+            return held[way].name, survey.spelled(held[way])
         if way[0] is survey.graph.root:
-            return way[0].label(way[1])
+            return way[0].label(way[1]), way[0].label(way[1])
         node = way[0]
-    return "its state"
+    return "its state", ""
 
 
 def _may_assign(variable: Variable, survey: Survey) -> bool:
     if variable.where == "global" and library_of_namespace(variable.holder):
+        return True
+    if variable.name in cached_properties(type(variable.holder)):
+        return True
+    if variable.where == "attr" and getattr(survey.entry, "__name__", "") in CONSTRUCTORS:
         return True
     uses = survey.uses(variable, exactly=True)
     if uses is None or (variable.where == "free" and not uses):  # a library's closure
@@ -167,8 +193,8 @@ def _may_assign(variable: Variable, survey: Survey) -> bool:
     )
 
 
-def _only_read(edit: Edit, survey: Survey) -> str | None:
-    """The name of a container that the code can only have looked at."""
+def _only_read(edit: Edit, survey: Survey) -> Variable | None:
+    """The variable of a container that the code can only have looked at."""
     holders = _variables_holding(edit, survey)
     if type(edit.target) not in (list, dict, set) or edit.target is not survey.subjects[edit.node]:
         return None
@@ -176,4 +202,4 @@ def _only_read(edit: Edit, survey: Survey) -> str | None:
         uses = variable and survey.uses(variable, exactly=True)
         if not uses or not all(place in shapes.looked_at for _, shapes, place in uses):
             return None
-    return holders[0].name if holders and holders[0] else None
+    return holders[0] if holders else None

@@ -6,6 +6,7 @@ import contextvars
 import itertools
 import os
 from collections.abc import Callable, Hashable, Iterable
+from typing import Any
 
 _clock = itertools.count(1)
 _around: contextvars.ContextVar[tuple[Run, ...]] = contextvars.ContextVar("calls", default=())
@@ -19,8 +20,10 @@ class Run:
 
     writes_so_far = 0  # in this process, so that a call can tell whether its key may be out of date
 
-    def __init__(self, watched: Callable[[], Iterable[Hashable]]) -> None:
-        self._watched = watched
+    def __init__(
+        self, watched: Callable[[], Iterable[Hashable]], ordinary: Callable[[], set[Any]] = set
+    ) -> None:
+        self._watched, self._ordinary = watched, ordinary
         self._around = _around.get()
         self._start, self._end = next(_clock), 0
 
@@ -37,7 +40,7 @@ class Run:
             _last.clear()
         elif len(_running) > len(self._around):
             _last.update(dict.fromkeys(self._watched(), self))
-        self._watched = tuple
+        self._watched, self._ordinary = tuple, set
 
     def rival_for(self, written: set[Hashable]) -> Hashable | None:
         """One of these things that an unrelated call has had in its key meanwhile."""
@@ -50,6 +53,11 @@ class Run:
                 for thing in written.intersection(other._watched()):
                     return thing
         return None
+
+
+def ordinary_around() -> set[Any]:
+    """The variables that the calls around this one depend on, such as a log that one returns."""
+    return {ident for run in _around.get() for ident in run._ordinary()}
 
 
 if hasattr(os, "register_at_fork"):

@@ -20,7 +20,7 @@ from ...hashing.scalars import SCALARS, encode
 from ...rules.generators import moves_when_used
 from ...rules.reading import ABSENT, state_of
 from ...tables import ById
-from .proofs import Kind, Proof, is_empty
+from .proofs import Kind, Proof, is_empty, tallies_for
 from .survey import Ident
 from .variables import HOLDERS, Variable, variables
 
@@ -69,6 +69,11 @@ class Overlooked:
     def size(self) -> int:
         return len(self._keys) - self._known if self.kind is Kind.MEMO else int(bool(self._digest))
 
+    def is_as_first(self, variable: Variable) -> bool:
+        if self.kind is Kind.WRITE_ONLY:
+            return variable.seen() is self.first
+        return not self.size()
+
     def is_untouched(self, variable: Variable) -> bool:
         """Whether it is as calls have left it, or is being filled right now."""
         if self.kind is Kind.WRITE_ONLY:
@@ -99,7 +104,7 @@ class Overlooked:
         """Note what a call has added. False if it did more than add."""
         value = variable.seen()
         if self.kind is Kind.WRITE_ONLY:
-            return True
+            return bool(tallies_for(value))  # `total += array` makes no count
         if not self._holds(value, True):
             return False
         if self.kind is Kind.LAZY:

@@ -14,16 +14,14 @@ from ...bytecode.places import Place
 from ...bytecode.shapes import shapes_of
 from ...bytecode.tallies import Tally
 from ...hashing import kinds
-from ...hashing.node import Node
-from ...hashing.scalars import encode
-from ...rules.code.attributes import project_function
 from ...rules.reading import ABSENT, class_attribute
 from ...tables import ById, Recent, once
+from .basis import Basis, of_attributes, of_fills
 from .mutation import Flow, Mutations, Reach
+from .neighbours import count_on, own_functions
 from .survey import Ident, Survey, Use
-from .variables import Variable, variables
+from .variables import Variable
 
-_NUMBERS = frozenset({int, float})
 _mutations: Recent[Hashable, Mutations] = Recent(512)
 _cached_properties: ById[tuple[str, ...]] = ById()
 
@@ -37,8 +35,9 @@ class Kind(enum.Enum):
 class Proof(NamedTuple):
     variable: Variable
     kind: Kind
-    basis: dict[Any, Any]  # all else that fills it, as digests by name
+    basis: Basis
     code: frozenset[CodeType] = frozenset()  # that fills it
+    is_needed: bool = False  # by code outside the key
 
 
 def cached_properties(cls: type) -> tuple[str, ...]:
@@ -112,13 +111,15 @@ class Prover:
         return self.mutations.changed | self.mutations.handed
 
     def _write_only(self, variable: Variable) -> Proof | None:
-        allowed = _tallies_for(variable.seen())
+        allowed = tallies_for(variable.seen())
         uses = self._survey.uses(variable, exactly=True) if allowed else None
-        if not uses:
+        if not uses or self._is_changed_for_the_caller(variable, uses):
             return None
         found = [shapes.tallied.get(place) for _, shapes, place in uses]
         if all(shapes and shapes <= allowed for shapes in found):
-            return Proof(variable, Kind.WRITE_ONLY, {})
+            return Proof(
+                variable, Kind.WRITE_ONLY, {}, is_needed=count_on(variable, set(), self._survey)
+            )
         return None
 
     def _memo(self, variable: Variable) -> Proof | None:
@@ -150,7 +151,7 @@ class Prover:
         if is_property:
             return self._property(variable, uses or [])
         fills = self._loads_of(variable, uses or [])
-        if not fills or _is_needed_elsewhere(variable, self._survey):
+        if not fills or self._is_changed_for_the_caller(variable, uses or []):
             return None
         return self._filled(variable, Kind.LAZY, fills)
 
@@ -219,89 +220,48 @@ class Prover:
         if by_owner and not is_instance:
             if any(function.__code__.co_varnames[:1] != ("cls",) for function, _ in fills):
                 return None  # each instance would fill the one variable in its own way
-        basis: dict[Any, Any] = {}
-        for function, fill in fills:
-            basis[fill.key if fill.fixed_key else None] = fill.text
-            node = self._survey.functions[function]
-            for position, found in variables(node, self._survey.subjects[node]):
-                if found.place in fill.reads or node.kind == kinds.CAPTURED_DATA:
-                    basis[found.place] = _token(node.values[position])
-            if by_owner:
-                basis |= self._attributes(variable, {place.name for place in fill.reads})
-        return Proof(variable, kind, basis, frozenset(fill.code for _, fill in fills))
+        code, texts = {fill.code for _, fill in fills}, {fill.text for _, fill in fills}
+        is_needed = count_on(variable, texts, self._survey)
+        return Proof(
+            variable, kind, of_fills(variable, fills, self._survey), frozenset(code), is_needed
+        )
 
     def _property(self, variable: Variable, uses: list[Use]) -> Proof | None:
         if any(place in shapes.assigned for _, shapes, place in uses):
             return None
         getter = class_attribute(type(variable.holder), variable.name).func
         code = frozenset({getter.__code__} if type(getter) is FunctionType else ())
-        return Proof(variable, Kind.LAZY, self._attributes(variable, {getter.__name__}), code)
+        basis = of_attributes(variable, {getter.__name__}, self._survey)
+        return Proof(variable, Kind.LAZY, basis, code)
 
-    def _attributes(self, variable: Variable, names: set[str]) -> dict[Any, Any]:
-        """The attributes of a variable's object that a fill can read, through methods too."""
-        survey, found = self._survey, dict[Any, Any]()
-        while True:
-            methods = [function for function in survey.functions if function.__name__ in names]
-            read = {p.name for f in methods for p in survey.shapes[f].touched if p.where == "attr"}
-            if read <= names:
-                break
-            names = names | read
-        for node in survey.nodes_of.get(id(variable.holder), ()):
-            for label, part in zip(node.labels or (), node.values, strict=False):
-                if node.kind != kinds.VIEW or label[1:] in names:
-                    found[node.kind, label] = _token(part)
-        return found
+    def _is_changed_for_the_caller(self, variable: Variable, uses: list[Use]) -> bool:
+        """`doc.tokens.append(word)` on an argument is the function's work. A count is not."""
+        survey = self._survey
+        direct = [shapes.tallied.get(place) for f, shapes, place in uses if f is survey.entry]
+        if variable.where != "attr" or all(shapes == {Tally.COUNT} for shapes in direct):
+            return False
+        arguments = (value for name, value in survey.arguments() if name not in ("self", "cls"))
+        return any(value is variable.holder for value in arguments)
 
 
-def _token(part: Any) -> bytes:
-    return part.digest if type(part) is Node else encode(part)
-
-
-def _tallies_for(value: Any) -> set[Tally]:
+def tallies_for(value: Any) -> set[Tally]:
+    """The ways of adding to a value that leave it a count or a log."""
     cls = type(value)
-    if cls in _NUMBERS:
-        return {Tally.SUM}
+    if issubclass(cls, (int, float)) and cls is not bool:
+        return {Tally.COUNT, Tally.SUM}
     if cls is list:
         return {Tally.SUM, Tally.APPEND}
     counts = cls is collections.Counter or (
         cls is collections.defaultdict and value.default_factory in (int, float)
     )
-    if (cls is dict or counts) and _NUMBERS.issuperset(map(type, value.values())):
+    if (cls is dict or counts) and all(
+        issubclass(c, (int, float)) for c in set(map(type, value.values()))
+    ):
         # Counting by a computed key is what these two are for, and the counts are then data.
         return {Tally.NAMED_ITEM} if counts else {Tally.NAMED_ITEM, Tally.ITEM}
     return set()
 
 
-def _own_functions(holder: Any) -> Iterator[FunctionType]:
-    """The functions of a module's globals, or the methods of an object."""
-    members: list[Any]
-    if type(holder) is FunctionType:
-        members = [holder]
-    elif type(holder) is dict:
-        members = list(holder.values())
-    else:
-        members = [member for base in type(holder).__mro__[:-1] for member in vars(base).values()]
-    for member in members:
-        if function := project_function(member.fget if type(member) is property else member):
-            yield function
-
-
 def _set_by_own_methods(obj: Any) -> set[str]:
-    stores = (place for f in _own_functions(obj) for place in shapes_of(f.__code__).assigned)
+    stores = (place for f, _ in own_functions(obj) for place in shapes_of(f.__code__).assigned)
     return {place.name for place in stores if place.where == "attr"}
-
-
-def _is_needed_elsewhere(variable: Variable, survey: Survey) -> bool:
-    """Whether code beside the key's counts on the load, and so needs it replayed."""
-    if variable.where not in ("global", "attr"):
-        return False
-    for function in _own_functions(variable.holder):
-        if function not in survey.functions and variable.name in function.__code__.co_names:
-            shapes = shapes_of(function.__code__)
-            reads = shapes.reads(variable.place)
-            unguarded = all(read.needs_value and not read.tested for read in reads)
-            called = {name for read in reads for name in read.called}
-            loads = any(f.__name__ in called for f, s in survey.shapes.items() if s.lazy)
-            if reads and unguarded and not loads and variable.place not in shapes.assigned:
-                return True
-    return False

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ...hashing import kinds
 from ...hashing.node import Node
 from ...rules.generators import handle_of
-from ...rules.reading import ABSENT
+from ...rules.reading import ABSENT, instance_dict
 from . import containers, draws
 from .anchors import Anchors, Path, found_in
 from .keyed import Keyed
@@ -20,7 +20,9 @@ from .outcome import Outcome, name_of
 from .overlooked import digest_now
 from .survey import nodes_below
 from .variables import HOLDERS, Variable, attribute, variables
+from .writes import Assignment
 
+_MOST_NAMED = 100
 Record = dict[str, Any]
 
 
@@ -46,24 +48,24 @@ class Replay:
         wanted = self._anchors.candidates(writes.nested())
         if writes.uncovered:
             record["copied"] = self._copied_arguments(result, outcome, wanted)
-        steps, names, anchored = list[tuple[Any, ...]](), list[str](), list[Node]()
-        for variable, node, value in writes.assignments.values():
+        steps, names, anchored = list[tuple[Any, ...]](), list[tuple[str, str]](), list[Node]()
+        for variable, node, value in sorted(writes.assignments.values(), key=_as_assigned):
             where = self._locate(variable, node)
             steps.append(("delete", where, None) if value is ABSENT else ("assign", where, value))
-            names.append(variable.name)
+            names.append((variable.name, self._survey.spelled(variable)))
             anchored += [node] if node and node.kind in HOLDERS else []
         for edit in writes.edits.values():
             wanted.setdefault(id(edit.target), (edit.node, -1))
             steps.append((edit.action, edit.target, edit.value))
-            names.append(name_of(edit, self._survey) if len(names) < 100 else names[-1])
+            names.append(name_of(edit, self._survey) if len(names) < _MOST_NAMED else names[-1])
         if outcome.moved:
             states, unseeded = draws.judge(outcome.moved, self._survey)
             steps += [("seed", None, states)] if states else []
             record |= {"draws": unseeded} if unseeded else {}
         if unsure := set(outcome.draws.maybe_seeded_again(self._survey)) - set(outcome.moved):
             record["generators"] = {name: draws.digest_of(name) for name in sorted(unsure)}
-        if self._keyed.replays_more:
-            record["strict"] = True
+        if self._keyed.repeated:
+            record["repeats"] = self._keyed.repeated
         value = (result, steps) if steps else result
         references = self._references(found_in(value, wanted) if wanted else set(), wanted, steps)
         anchored += [wanted[ident][0] for ident in references]
@@ -84,9 +86,9 @@ class Replay:
             return references.get(id(obj))
 
         def culprit() -> str | None:
-            for name, step in zip(names, steps, strict=False):
+            for (name, spelled), step in zip(names, steps, strict=False):
                 if error := _pickling_error(step, reference):
-                    return word(f"what it leaves in {name} cannot be pickled ({error})", name)
+                    return word(f"what it leaves in {name} cannot be pickled ({error})", spelled)
             return None
 
         return Packed(value, record, reference if references else None, culprit)
@@ -166,8 +168,10 @@ class Replay:
                 record.get("caches", {}).keys() | self._keyed.found_in_caches.keys()
             ):
                 yield name, "its lru_cache holds other values"
-        if record.get("strict", False) != self._keyed.replays_more:
-            yield "", "only one of the two ran under patch(), which overlooks no variable"
+        if record.get("repeats", []) != self._keyed.repeated:
+            for name in sorted({*record.get("repeats", ()), *self._keyed.repeated}):
+                yield name, "other code relies on it in only one of the two calls"
+            return
         for name, digest in record.get("generators", {}).items():
             if draws.digest_of(name) != digest:
                 yield "", f"it may seed the global generator of {name}, which is in another state"
@@ -175,7 +179,7 @@ class Replay:
             found = self._named(name)[number : number + 1]
             if not found or _digest(found[0]) != digest:
                 yield name, "the call may assign it, and it holds another value"
-        if "objects" in record and record.get("strict", False) == self._keyed.replays_more:
+        if "objects" in record:
             nodes = list(map(self._anchors.node_at, record["objects"]))
             known = all(node in self._survey.subjects for node in nodes)
             if not known or self._anchors.sharing(nodes) != record["sharing"]:
@@ -198,6 +202,13 @@ class Replay:
                 handle.set(target, value)
             else:
                 containers.apply(target, action, value)
+
+
+def _as_assigned(assignment: Assignment) -> int:
+    """New attributes are set in the order in which the call set them."""
+    variable = assignment.variable
+    names = list(instance_dict(variable.holder)) if variable.where == "attr" else []
+    return names.index(variable.name) if variable.name in names else -1
 
 
 def _digest(variable: Variable) -> str:

@@ -21,6 +21,7 @@ from .variables import HOLDERS, Variable, attribute, captured, variables
 Ident = tuple[int, str]
 Use = tuple[FunctionType, Shapes, Place]
 
+_LONGEST_NAME = 8
 # Ways to read an attribute without naming it.
 _REFLECTION = frozenset("vars __dict__ asdict astuple model_dump attrgetter setattr".split())
 
@@ -125,19 +126,25 @@ class Survey:
             if type(value) is dict and not self._is_parameter(root.label(position)):
                 yield from ((name, part) for name, part in value.items() if type(name) is str)
 
-    def spelled(self, variable: Variable | None) -> str | None:
-        """A variable as `ignore=` takes it, such as "self.last_call"."""
-        if variable is None or variable.where != "attr":
-            return variable.name if variable else None
+    def spelled(self, variable: Variable) -> str:
+        """A variable as `ignore=` takes it, such as "self.last_call", or "" if it cannot."""
         held = {(node, position): found for node, position, found in self.held}
-        for node in self.nodes_of.get(id(variable.holder), ()):
-            for way in self.parents.get(node, ()):
-                if way[0] is self.graph.root or way[0].kind == kinds.METHOD:
-                    return f"{way[0].label(way[1])}.{variable.name}"
-                if way in held and held[way].holder is not variable.holder:
-                    if held[way].where != "attr":
-                        return f"{held[way].name}.{variable.name}"
-        return None
+        names = [variable.name]
+        while variable.where == "attr" and len(names) < _LONGEST_NAME:
+            ways = [
+                way
+                for n in self.nodes_of.get(id(variable.holder), ())
+                for way in self.parents.get(n, ())
+            ]
+            for parent, position in ways:
+                if parent.kind in (kinds.CALL, kinds.METHOD) and parent.label(position):
+                    return ".".join([parent.label(position), *names])
+            above = [held[way] for way in ways if way in held]
+            if not above:
+                return ""
+            variable = above[0]
+            names.insert(0, variable.name)
+        return "" if variable.where == "attr" else ".".join(names)
 
     def _is_parameter(self, name: str) -> bool:
         return type(self.entry) is FunctionType and name in parameters(self.entry.__code__)

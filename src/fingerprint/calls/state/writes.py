@@ -10,6 +10,7 @@ from ...hashing import kinds
 from ...hashing.graph import Graph
 from ...hashing.node import Node, join
 from ...hashing.scalars import SCALARS, encode
+from ...origins.libraries import library_of_class
 from ...rules.files import CONTENT
 from ...rules.generators import handle_of
 from ...rules.reading import ABSENT, state_of
@@ -40,6 +41,7 @@ class Uncovered(NamedTuple):
     path: str
     name: str  # what `ignore=` would call it
     slot: int
+    is_open: bool = True  # the name may still get an attribute
 
 
 class Writes:
@@ -245,12 +247,22 @@ def _step(where: Uncovered, node: Node, position: int, held: dict[int, Variable]
     label = node.label(position)
     if node.kind == kinds.CALL:
         return Uncovered(label, label, position)
-    name = where.name
-    if position in held and held[position].where != "attr":
-        name = held[position].name
-    elif position in held and node.kind == kinds.VIEW:
-        name = f"{name or 'self'}.{held[position].name}"
+    name, variable = where.name, held.get(position)
+    if variable and variable.where != "attr":
+        name = variable.name
+    elif node.kind == kinds.METHOD or label in ("class", "base"):
+        name = "self" if label == "self" else ""
+    elif variable and name and where.is_open and _is_the_projects(variable.holder):
+        name = f"{name}.{variable.name}"
+    else:  # inside a library's object or a container, which can only be ignored whole
+        is_open = where.is_open and not label
+        return Uncovered(join(where.path, label), name, where.slot, is_open)
     return Uncovered(join(where.path, label), name, where.slot)
+
+
+def _is_the_projects(obj: Any) -> bool:
+    library = library_of_class(obj if issubclass(type(obj), type) else type(obj))
+    return library is None or library.standard
 
 
 def _same(old: Any, new: Any) -> bool:
