@@ -37,6 +37,7 @@ NOTICED = {
     "os.open": job("return os.read(os.open(at('a'), os.O_RDONLY), 9)", EDITED),
     "opened to update": job("return open(at('a'), 'r+').read()", EDITED),
     "a+ and seek": job("f = open(at('a'), 'a+')\nf.seek(0)\nreturn f.read()", EDITED),
+    "linecache": job("return linecache.getline(at('a'), 1)", EDITED, "import linecache\nlinecache.clearcache()"),
     "bytes path": job("return open(at('a').encode()).read()", EDITED),
     "beside the script": job("return (Path(__file__).parent / at('a')).read_text()", EDITED),
     "package data": job("import pkgutil\nreturn pkgutil.get_data('data', 'a' + '.txt')", EDITED + "## data/__init__.py\n"),

@@ -48,7 +48,7 @@ NOTICED = {
     "sentencepiece": job("return spm.SentencePieceProcessor(model_file=at('model')).encode('bc')", PIECES),
     "load_dataset": job("return load_dataset('json', data_dir='a')['train'][0]", DATASETS, LINES),
     "load_from_disk": job("return load_from_disk('rows')[0]", DATASETS + "Dataset.from_dict({'n': [<<1~2>>]}).save_to_disk('rows')"),
-    "joblib": job("return Parallel(2)(delayed(Path(at('txt')).read_text)() for _ in range(9))", "from joblib import Parallel, delayed", "## data.txt\n<<a~b>>"),
+    "joblib": job("return Parallel(2)(delayed(Path(__file__).with_name(at('txt')).read_text)() for _ in range(9))", "from joblib import Parallel, delayed", "## data.txt\n<<a~b>>"),
     "pydantic-settings": job("return Options().limit", "from pydantic_settings import BaseSettings\nclass Options(BaseSettings):\n    limit: int = 1\n<<pass~os.environ['LIMIT'] = '2'>>"),
     "omegaconf": job("return OmegaConf.create({'a': '${oc.env:LIMIT}'}).a", "from omegaconf import OmegaConf\nos.environ['LIMIT'] = '<<1~2>>'"),
     "jinja2": job("return env.get_template(at('j2')).render()", "import jinja2\nenv = jinja2.Environment(loader=jinja2.FileSystemLoader('.'))", "## data.j2\n<<a~b>>"),

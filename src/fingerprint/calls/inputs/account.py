@@ -14,7 +14,7 @@ from . import events as words
 from . import places
 from .context import status_of
 from .events import DATABASE, FILE, GLOB, LISTING, PATH_KINDS, PRESENCE, TREE, Event, Record
-from .measures import A_FOLDER, SPECIAL, measure, presence_of
+from .measures import A_FILE, A_FOLDER, SPECIAL, measure, presence_of
 
 
 class Unsure(Exception):
@@ -91,6 +91,7 @@ class Account:
             if self._counts(event) and not in_key(event):
                 self._keep(event)
         self._add_hints()
+        self._drop_implied()
         record: Record = {"read": self.read, "left": self.left}
         if any(places.is_below(path, self.cwd) for path in self._absolute_paths()):
             record["cwd"] = self.cwd
@@ -169,6 +170,16 @@ class Account:
                 raise Unsure(f"it both reads and changes {name}", name)
             raise Unsure(changed(name), name)
         return now
+
+    def _drop_implied(self) -> None:
+        """A file's content says that it is there, so a check need not ask twice."""
+        for side in (self.read, self.left):
+            presences = side.get(PRESENCE, {})
+            for name in presences.keys() & side.get(FILE, {}).keys():
+                if presences[name] == A_FILE and side[FILE][name] is not None:
+                    del presences[name]
+            if not presences:
+                side.pop(PRESENCE, None)
 
     def _absolute_paths(self) -> Iterator[str]:
         for side in (self.read, self.left):

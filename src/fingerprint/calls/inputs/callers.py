@@ -17,14 +17,16 @@ from .events import Site
 # What these do, and what they have others do, is never about the user's data.
 _QUIET_MODULES = frozenset(
     """
-    inspect linecache traceback warnings _py_warnings mimetypes platform sysconfig ssl uuid netrc
+    inspect traceback warnings _py_warnings mimetypes platform sysconfig ssl uuid netrc
     zoneinfo._tzpath zoneinfo._common ctypes.util importlib.metadata importlib_metadata pdb bdb
     filelock._api multiprocessing.queues multiprocessing.connection multiprocessing.spawn
     multiprocessing.util multiprocess.queues multiprocess.connection multiprocess.spawn
     multiprocess.util joblib.externals.loky.backend.spawn coverage.control
     """.split()
 )
-_QUIET_FUNCTIONS = frozenset({("tempfile", "gettempdir"), ("tempfile", "_gettempdir")})
+_QUIET_FUNCTIONS = frozenset(
+    {("tempfile", "_gettempdir"), ("shutil", "which"), ("gettext", "find")}
+)
 _OUR_KEYS = tuple(f"fingerprint.{name}" for name in "hashing rules origins explain store".split())
 _IMPORT_SYSTEM = ("importlib._bootstrap", "_frozen_importlib", "zipimport")
 
@@ -100,6 +102,8 @@ def caller_of(frame: FrameType | None, imports: bool = False) -> Caller | None:
             function = module, frame.f_code.co_name
             if module in _QUIET_MODULES or function in _QUIET_FUNCTIONS or function in opaque:
                 return None
+            if module != "linecache" and frames and frames[-1].f_globals["__name__"] == "linecache":
+                return None  # a library shows lines of code; the project may read lines of data
             if function[1] == "<module>" and module != "runpy":
                 return None
             by_library = by_library or library is not STANDARD

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .callers import site_of
-from .events import CARRIED, HINTED, MENTIONED, Event, Site
+from .context import status_of
+from .events import CARRIED, GLOB, HINTED, MENTIONED, PATH_KINDS, Event, Site
 
 
 class Charges:
@@ -39,8 +40,13 @@ class Charges:
         """Charge the carriers with what has gone into them so far, and return that."""
         pending, self._pending, charged = self._pending, [], []
         for carrier, event, size in pending:
-            if size is None or size != self._size(carrier):
+            if (size is None or size != self._size(carrier)) and not _was_temporary(event):
                 charged.append(event._replace(how=CARRIED))
                 carrier.inputs = carrier.inputs or {}
                 carrier.inputs[charged[-1]] = None
         return charged
+
+
+def _was_temporary(event: Event) -> bool:
+    is_path = event.kind in PATH_KINDS and event.kind != GLOB
+    return is_path and event.value is not None and status_of(event.place) is None

@@ -24,12 +24,10 @@ def _started(reporter: Reporter, program: Any, arguments: Any, cwd: Any, environ
         arguments = [arguments]
     words, folder = list(map(os.fsdecode, arguments)), os.fsdecode(cwd or "")
     # The program is no more the project's than a library is, wherever it lies.
-    for_library = Reporter(reporter.listeners, Caller(reporter.caller.frames, None, True))
+    for_library = Reporter(reporter.listeners, Caller([], None, by_library=True))
     program = os.fsdecode(program or words[0])
     if os.sep in program:
         for_library.name(os.path.join(folder, program))
-    if not reporter.caller.is_project:
-        reporter = for_library
     if os.path.basename(program) in _SHELLS and len(words) > 2 and re.fullmatch(r"-\w*c", words[1]):
         _script(reporter, words.pop(2), folder)
     for word in words[1:]:

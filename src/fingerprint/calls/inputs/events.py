@@ -41,6 +41,8 @@ APPENDED = "appended"
 EXPECTED = "expected"  # it is absent, and is an output if it appears
 SCRATCH = "scratch"  # a library's temporary file or folder
 
+LOST = "lost"  # something could not be followed, and the name says why
+
 WRITES = frozenset({MADE, UPDATED, TOUCHED, REMOVED, APPENDED, EXPECTED, SCRATCH})
 
 # A function, in a form that means the same in another process: its file and first line.

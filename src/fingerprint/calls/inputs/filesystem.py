@@ -12,7 +12,7 @@ from typing import Any
 from ...rules import files
 from . import places
 from .callers import Caller
-from .context import current, live, unwatched
+from .context import live
 from .events import (
     APPENDED,
     DATABASE,
@@ -37,7 +37,7 @@ from .events import (
     Event,
 )
 from .guards import only_guards_mkdir
-from .reporting import Reporter, observed
+from .reporting import Reporter, notice, observed
 from .taps import Arguments, tap
 
 _EXISTENCE = frozenset("exists lexists isfile isdir is_file is_dir stat lstat _stat".split())
@@ -213,7 +213,7 @@ def _asked_status(reporter: Reporter, arguments: Arguments) -> None:
         reporter.read(path, SIZE, READ if caller.is_project else PROBED)
     elif functions & {"getmtime", "getctime"} and caller.is_project:
         reporter.read(path, TIME)
-    elif "getmtime" in functions or "filecmp" in caller.modules():
+    elif "getmtime" in functions or caller.modules() & {"filecmp", "linecache"}:
         reporter.read(path, FILE, PROBED)  # it may hold the content, and ask if that is current
     elif not caller.is_project or not functions <= _EXISTENCE:
         reporter.read(path, PRESENCE, PROBED)
@@ -254,18 +254,20 @@ def _asked_directory(reporter: Reporter, arguments: Arguments) -> None:
 _PATH_MODULES = frozenset("posixpath ntpath pathlib pathlib._local pathlib._abc".split())
 
 
-def _used(path: str, cls: type) -> None:
+def _announced(path: str, cls: type) -> None:
     """A `File` was made or used, or a nested call put the content of a `Path` in its key."""
-    if live and (listeners := current()):
-        with unwatched():
-            reporter = Reporter(listeners, Caller([], sys._getframe(), by_library=False))
-            if cls is not files.File:
-                if os.path.isfile(path):
-                    reporter.read(path, FILE, NAMED)
-                else:
-                    reporter.read(path, PRESENCE, PROBED)
-            elif reporter.first_time(path):
-                reporter.read_all(path)
+    if live:
+        notice(_used, sys._getframe(), path, cls, find=lambda frame: Caller([], frame, False))
+
+
+def _used(reporter: Reporter, path: str, cls: type) -> None:
+    if cls is files.File:
+        if reporter.first_time(path):
+            reporter.read_all(path)
+    elif os.path.isfile(path):
+        reporter.read(path, FILE, NAMED)
+    else:
+        reporter.read(path, PRESENCE, PROBED)
 
 
 def install() -> None:
@@ -273,4 +275,4 @@ def install() -> None:
     tap(os, "access", _asked_access)
     tap(os, "readlink", _asked_link)
     tap(os, "getcwd", _asked_directory)
-    files.listeners.append(_used)
+    files.listeners.append(_announced)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.machinery
 import importlib.util
@@ -12,11 +13,14 @@ from types import FrameType
 from typing import Any
 
 from ...origins.libraries import library_of_module, locate
+from .callers import caller_of
 from .context import live
 from .entries import on_entry
 from .events import CODE, HINTED, READ, SETTING, SOURCE, Event
 from .reporting import Reporter, notice, observed
 from .taps import Arguments, tap
+
+_importer = functools.partial(caller_of, imports=True)
 
 
 def reached(reporter: Reporter, name: str) -> None:
@@ -57,7 +61,7 @@ def resolved(reporter: Reporter, arguments: Arguments) -> None:
 
 def _loading(frame: FrameType) -> None:
     if live:
-        notice(_loaded, frame, frame, imports=True)
+        notice(_loaded, frame, frame, find=_importer)
 
 
 def _loaded(reporter: Reporter, frame: FrameType) -> None:
@@ -68,7 +72,7 @@ def _loaded(reporter: Reporter, frame: FrameType) -> None:
 def _asked_for_data(frame: FrameType) -> None:
     if live and frame.f_back and frame.f_back.f_code.co_name != "get_code":
         path = frame.f_locals["path"]
-        notice(lambda reporter: reporter.read(path), frame, imports=True)
+        notice(lambda reporter: reporter.read(path), frame, find=_importer)
 
 
 def _unpickled(reporter: Reporter, module: Any, name: Any) -> None:

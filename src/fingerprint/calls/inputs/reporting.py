@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import itertools
 import os
@@ -20,6 +21,7 @@ from .events import (
     FILE,
     GLOB,
     LISTING,
+    LOST,
     MADE,
     NAMED,
     PRESENCE,
@@ -42,16 +44,22 @@ sites_above: contextvars.ContextVar[frozenset[Site]] = contextvars.ContextVar(
 
 
 def notice(
-    look: Callable[..., object], frame: FrameType | None, *args: Any, imports: bool = False
+    look: Callable[..., object],
+    frame: FrameType | None,
+    *args: Any,
+    find: Callable[[FrameType | None], Caller | None] = caller_of,
 ) -> None:
     """Call `look(reporter, *args)` if `frame` is part of a watched call. Never raises."""
     if listeners := current():
         token = chosen.set(())
         try:
-            if caller := caller_of(frame, imports):
+            if caller := find(frame):
                 look(Reporter(listeners, caller), *args)
         except (OSError, TypeError, ValueError):  # a bad argument, which the program will hear of
             log.debug("could not follow %r", look, exc_info=True)
+        except Exception as error:
+            with contextlib.suppress(RecursionError):
+                send(listeners, Event(LOST, "", repr(error)))
         finally:
             chosen.reset(token)
 
@@ -158,7 +166,7 @@ class Reporter:
                 return None
         if relative:
             return name, cwd
-        if caller.is_project:
+        if caller.is_project and not caller.frames:
             return name, ""
         folder = places.library_folder(place)
         if folder is None or places.is_below(cwd, folder):

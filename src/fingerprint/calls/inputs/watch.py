@@ -18,7 +18,7 @@ from .carriers import Charges
 from .context import Listener, chosen, current, live, unwatched, working_directory
 from .events import FILE, SETTING, Event, Record, Site
 from .keyed import KeyedFiles
-from .measures import setting_value
+from .measures import digest, setting_value
 from .records import add_to, merged, shown
 from .reporting import observed
 from .spools import Spool
@@ -26,8 +26,6 @@ from .survey import Survey
 
 _RECHECK_SECONDS = 0.1
 _NO_SITES: frozenset[Site] = frozenset()
-# What is loaded once and then kept, so that every later part of the call may depend on it.
-_LASTING = (words.SOURCE, words.CODE)
 
 _writers: dict[str, Watch] = {}  # the running call that last wrote each place
 _spooling = threading.Lock()
@@ -74,8 +72,10 @@ class Watch(Listener):
         self._keyed = KeyedFiles(survey, getattr(self._call, "paths", ()), self.cwd)
         self._files = {(text,) for text in (*survey.contents, *survey.folders)}
         self.once |= self._files
+        self._mentions: dict[str, Event] = {}
         if survey.strings or self._charges:
-            for event in (*survey.mentions(self.cwd), *self._charges.carried()):
+            self._mentions = {event.place: event for event in survey.mentions(self.cwd)}
+            for event in (*self._mentions.values(), *self._charges.carried()):
                 self.take(event, _NO_SITES)
             self._lasting, self._events = self._lasting | self._events, {}
 
@@ -118,23 +118,47 @@ class Watch(Listener):
     def take(self, event: Event, sites: frozenset[Site], remote: bool = False) -> None:
         if self._spool and not remote:
             self._drain(self._spool)  # a worker may have made the file that is now read
+        if event.how in words.WRITES:
+            kept = self._take_write(event)
+        else:
+            kept = self._take_reading(event, sites, remote)
+        for parent in self.parents if kept else ():
+            parent.take(event, sites, remote)
+
+    def _take_reading(self, event: Event, sites: frozenset[Site], remote: bool) -> bool:
+        """False if it is waived, which it then is for the calls around too."""
+        if event.how == words.LOST:
+            self._doubt = self._refusal(f"what it read could not be followed ({event.name})")
+            return True
+        if self._charges:
+            self._charges.note(event, sites, remote)
+        if self.waivers and self._is_waived(event.kind, event.place, event.name):
+            return False
+        # An inner call found these as this one had made them, from what this one had found.
+        if event.kind == SETTING and event.how != words.HINTED:
+            event = event._replace(value=setting_value(self._settings[event.name]))
+        elif event.kind == words.DIRECTORY:
+            event = event._replace(value=digest(self.cwd))
+        self._events[event] = None
+        if event.kind in (words.SOURCE, words.CODE):  # loaded once, and then kept
+            self._lasting[event] = None
+        return True
+
+    def _take_write(self, event: Event) -> bool:
         place = event.place
-        if event.how in words.WRITES and event.how != words.EXPECTED and place in self._keyed.paths:
+        if event.how != words.EXPECTED and place in self._keyed.paths:
             self._keyed.wrote(place)
         if self.waivers and self._is_waived(event.kind, place, event.name):
-            return
-        if event.how == words.MADE and event.kind in words.PATH_KINDS:
+            return False
+        self._events[event] = None
+        if event.how in (words.APPENDED, words.SCRATCH):
+            self._lasting[event] = None
+        elif event.how == words.MADE and event.kind in words.PATH_KINDS:
             self._claim(place, event.name)
+            self._lasting.pop(self._mentions.get(place, event), None)
         elif event.how == words.MADE and getattr(self._call, "strict", False):
             self._doubt = self._refusal(f"it changes {shown(event.kind, event.name)}")
-        self._events[event] = None
-        if event.how not in words.WRITES:
-            if self._charges:
-                self._charges.note(event, sites, remote)
-            if event.kind in _LASTING:
-                self._lasting[event] = None
-        for parent in self.parents:
-            parent.take(event, sites, remote)
+        return True
 
     def _is_waived(self, kind: str, place: str, name: str) -> bool:
         name = place if kind in words.PATH_KINDS else name

@@ -1,0 +1,149 @@
+"""The watch itself: its record, its cuts, and that a program cannot tell that it is there."""
+
+import json
+import os
+import shutil
+import types
+from pathlib import Path
+
+import pytest
+
+import fingerprint as fp
+from fingerprint.calls import inputs
+from fingerprint.calls.inputs.entries import on_entry
+from fingerprint.report import Unstorable
+from support import FROZEN, python, write
+
+CALL = types.SimpleNamespace(name="work", graph=None)
+
+
+def record_of(work):
+    with inputs.watching(CALL) as watch:
+        work()
+    return watch.record()
+
+
+def test_a_call_that_reads_nothing_has_no_record():
+    assert record_of(lambda: __import__("wave")) == {}
+
+
+def test_a_record_is_listed_and_each_change_is_named(here, monkeypatch):
+    monkeypatch.setenv("SECRET", "hunter2")
+    Path("a.txt").write_text("one")
+
+    def work():
+        Path("out").write_text(Path("a.txt").read_text() + os.environ["SECRET"])
+        os.path.exists("b.txt")
+
+    record = record_of(work)
+    assert "hunter2" not in json.dumps(record)
+    assert inputs.listing(record) == [
+        "read $SECRET",
+        "read a.txt",
+        "read b.txt (absent)",
+        "wrote out",
+    ]
+    assert inputs.changes(record) == []
+    monkeypatch.delenv("SECRET")
+    write("## a.txt\ntwo\n## b.txt\n")
+    os.remove("out")
+    assert {(change.path, change.message) for change in inputs.changes(record)} == {
+        ("a.txt", "content changed"),
+        ("b.txt", "now exists"),
+        ("$SECRET", "no longer set"),
+        ("out", "is gone (an output)"),
+    }
+
+
+@pytest.mark.parametrize("edited", [None, "old", "new"])
+def test_an_absolute_path_must_hold_in_both_places(here, edited):
+    write("## old/a.txt\none\n## new/a.txt\none\n")
+    os.chdir("old")
+    record = record_of((here / "old/a.txt").read_text)
+    os.chdir(here / "new")
+    if edited:
+        (here / edited / "a.txt").write_text("two")
+    assert bool(inputs.changes(record)) == bool(edited)
+
+
+def test_cuts_part_the_record_and_merging_joins_it(here):
+    write("## a\none\n## b\ntwo\n")
+    with inputs.watching(CALL) as watch:
+        cuts = []
+        for name in ("a", "", "b", "a"):
+            if name:
+                Path(name).read_text()
+            cuts.append(watch.cut())
+    assert [inputs.listing(cut) for cut in cuts] == [["read a"], [], ["read b"], ["read a"]]
+    assert inputs.merged(cuts, "work") == watch.record()
+    Path("a").write_text("changed")
+    with pytest.raises(Unstorable, match="a changed while it ran"):
+        inputs.merged([cuts[0], record_of(Path("a").read_text)], "work")
+
+
+def test_a_lazy_load_is_not_charged_with_what_is_read_after_it(here, tally):
+    stop = None
+
+    @fp.cached
+    def clean(name):
+        nonlocal stop
+        tally()
+        if stop is None:
+            stop = Path("stop").read_text()
+        return Path(name + ".txt").read_text() + stop
+
+    write("## stop\n## a.txt\none\n## b.txt\ntwo\n")
+    clean("a")
+    clean("b")
+    Path("a.txt").write_text("changed")
+    assert (clean("b"), tally.count) == ("two\n", 2)
+
+
+def test_the_frozen_record_still_holds(here, monkeypatch):
+    shutil.copytree(FROZEN / "inputs-v2", here, dirs_exist_ok=True)
+    monkeypatch.setenv("FROZEN_LIMIT", "3")
+    record = json.loads(Path("record.json").read_text())
+    assert inputs.changes(record) == []
+    assert inputs.changes({"read": {"a later kind": {"x": None}}})
+
+
+def test_a_hook_at_the_entry_leaves_a_function_as_it_was():
+    def outer(cell):
+        def divide(n):
+            try:
+                return cell / n
+            except ZeroDivisionError as error:
+                return error.__traceback__.tb_lineno - divide.__code__.co_firstlineno
+
+        return divide
+
+    divide, seen = outer(6), []
+    on_entry(divide, lambda frame: seen.append(frame.f_locals["n"]))
+    assert (divide(2), divide(0), seen) == (3, 2, [2, 0])
+
+
+def test_a_program_cannot_tell_that_it_was_watched(here):
+    write("""
+        import copy, importlib, inspect, os, pickle, queue, threading
+        from concurrent.futures import ThreadPoolExecutor
+        from os import stat as bound
+        import fingerprint as fp
+
+        def facts():
+            class Holder:
+                stat = os.stat
+            hooked = [os.stat, os.getcwd, bound, ThreadPoolExecutor.submit, type(os.environ).__getitem__]
+            hooked += [importlib.import_module, threading.Thread.start, queue.Queue._put]
+            return (
+                [fp.hash_object(function) for function in [*hooked, lambda: (bound(), os.lstat())]],
+                [repr(pickle.loads(pickle.dumps(function))).split(" at ")[0] for function in hooked],
+                [(function.__name__, function.__doc__, str(inspect.signature(function))) for function in hooked],
+                os.stat in os.supports_fd, bound is os.stat, inspect.isbuiltin(os.stat),
+                Holder().stat(".").st_ino, copy.deepcopy(os.stat) == os.stat, type(os.environ),
+            )
+
+        before = facts()
+        assert fp.cached(facts, version=1)() == before == facts()
+        assert type(os.stat).__name__ == "StandIn"
+    """)
+    python("main.py")
