@@ -63,6 +63,7 @@ REUSED = {
     "moved parquet": job("return pd.read_parquet(at('parquet')).n.sum()", FRAMES + "<<os.mkdir('a')~os.rename('a', 'b')>>" + MOVED + "\npd.DataFrame({'n': [1]}).to_parquet(at('parquet'))"),
     "moved dataset": job("return load_dataset('json', data_files=at('jsonl'))['train'][0]", DATASETS + MOVED, "## <<a~b>>/data.jsonl\n{\"n\": 1}\n"),
     "dataset mapped by the library": job("return load_from_disk('rows').map(lambda row: {'m': 1})[0]", DATASETS + "<<Dataset.from_dict({'n': [1]}).save_to_disk('rows')~pass>>"),
+    "pyarrow's own variable": job("return len(pa.array([1]))", FRAMES + "<<pass~os.environ['PYARROW_IGNORE_TIMEZONE'] = '1'>>"),
     "torch unused": job("return 1", "import torch").replace("result =", "with torch.autocast('cpu', enabled=<<True~False>>):\n    result ="),
 }  # fmt: skip
 

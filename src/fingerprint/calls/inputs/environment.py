@@ -17,6 +17,8 @@ from .taps import wrap
 
 # These pass on what their caller asks for.
 _MESSENGERS = frozenset({"os", "collections.abc", "_collections_abc", "copy"})
+# Compiled code has no frame, so what it asks for seems to be asked for by its caller.
+_READ_BY_CYTHON = frozenset({"PYARROW_IGNORE_TIMEZONE"})
 
 
 class _Scan(threading.local):
@@ -38,6 +40,8 @@ def _is_for_project(caller: Caller, key: Any, name: str) -> bool:
     """A library that reads a variable on its own account has the name in its code."""
     if name.startswith("FINGERPRINT_"):
         return False
+    if name in _READ_BY_CYTHON:
+        return caller.project is not None and name in _spelled(caller.project.f_code)
     if _is_direct(caller):
         return True
     if _scan.names.get(key) is key:
