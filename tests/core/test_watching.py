@@ -67,6 +67,18 @@ def test_an_absolute_path_must_hold_in_both_places(here, edited):
     assert bool(inputs.changes(record)) == bool(edited)
 
 
+def test_one_change_among_many_files_is_found(here):
+    paths = [Path(f"{n}.txt") for n in range(20)]
+    for path in paths:
+        path.write_text("one")
+    record = record_of(lambda: [path.read_text() for path in paths])
+    assert inputs.changes(record) == inputs.changes(record) == []
+    paths[7].write_text("two")
+    assert [change.path for change in inputs.changes(record)] == ["7.txt"]
+    paths[7].unlink()
+    assert [change.message for change in inputs.changes(record)] == ["is gone"]
+
+
 def test_cuts_part_the_record_and_merging_joins_it(here):
     write("## a\none\n## b\ntwo\n")
     with inputs.watching(CALL) as watch:

@@ -75,12 +75,13 @@ def file(given: File, scope: Scope) -> Node:
 
 def _read(path: str, remember: bool) -> Node:
     if os.path.isdir(path):
-        root, found = path, list(files_below(path))
+        start = len(os.path.join(path, ""))
+        names = {name[start:].replace(os.sep, "/"): name for name in files_below(path)}
     elif os.path.exists(path):
         return _content(path, remember)
     else:
         root, found = _matches(path)
-    names = {pathlib.PurePath(os.path.relpath(name, root)).as_posix(): name for name in found}
+        names = {pathlib.PurePath(os.path.relpath(name, root)).as_posix(): name for name in found}
     parts = {name: _content(names[name], remember) for name in sorted(names)}
     return labelled(kinds.FOLDER, parts, keyed=True, public=frozenset(parts), file=path)
 

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import marshal
+import operator
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
@@ -20,9 +22,11 @@ _LARGEST_SHARD = 1 << 20  # bytes, so the index holds about two million digests
 _SHORT_TICK = 0.02
 
 
-def file_signature(status: os.stat_result) -> Signature:
-    """Changes with every write: programs can set the modification time, but not `st_ctime`."""
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+# Changes with every write: programs can set the modification time, but not `st_ctime`.
+file_signature: Callable[[os.stat_result], Signature] = operator.attrgetter(
+    "st_dev", "st_ino", "st_size", "st_mtime_ns", "st_ctime_ns"
+)
+_stat = os.stat  # the real one, since the stand-in that a watch installs is slower
 
 
 def settled(status: os.stat_result, wait: bool = True) -> bool:
@@ -102,7 +106,7 @@ def keep_in(folder: str | None, prepare: Callable[[], object] | None = None) -> 
         _index.prepare = prepare
 
 
-def recall(tag: str, files: Sequence[os.stat_result]) -> bytes | None:
+def recall(tag: str, files: Iterable[os.stat_result]) -> bytes | None:
     """What was kept under `tag` for exactly these files."""
     return _index.get(_key(tag, files))
 
@@ -112,19 +116,20 @@ def keep(tag: str, files: Sequence[os.stat_result], value: bytes) -> None:
     _index.set(_key(tag, files), value)
 
 
-def _key(tag: str, files: Sequence[os.stat_result]) -> str:
-    return xxh3_128_hexdigest(repr((tag, *map(file_signature, files))).encode())
+def _key(tag: str, files: Iterable[os.stat_result]) -> str:
+    # Version 2 is the last whose bytes do not depend on which objects are shared.
+    return xxh3_128_hexdigest(marshal.dumps((tag, *map(file_signature, files)), 2))
 
 
 def remembered(tag: str, paths: Sequence[str], compute: Callable[[], bytes]) -> bytes:
     """`compute()`, which must depend only on `tag` and on the content of these files."""
-    before = [os.stat(path) for path in paths]
-    value = recall(tag, before)
+    value = recall(tag, map(_stat, paths))
     if value is None:
+        before = list(map(_stat, paths))
         lasting = all(map(settled, before))
         value = compute()
         with contextlib.suppress(OSError):  # removed meanwhile
-            after = [file_signature(os.stat(path)) for path in paths]
+            after = [file_signature(_stat(path)) for path in paths]
             if lasting and after == list(map(file_signature, before)):
                 keep(tag, before, value)
     return value

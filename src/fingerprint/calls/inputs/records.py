@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
 from ...explain.result import Change
 from ...report import Unstorable
+from ...rules import index
 from . import events, places
 from .account import changed
 from .context import current, live, unwatched, working_directory
@@ -17,6 +20,7 @@ from .events import FILE, PATH_KINDS, Event, Record
 from .measures import A_FILE, MEASURES, measure
 from .reporting import send
 
+_MANY_FILES = 16
 _CHANGED = {
     events.FILE: "content changed",
     events.DATABASE: "content changed",
@@ -59,6 +63,8 @@ def _changes(record: Record, waivers: tuple[str, ...]) -> Iterator[Change]:
             yield Change(waiver, "removed", "no longer in ignore=")
     cwd = working_directory()
     old_cwd = record.get("cwd", cwd)
+    if old_cwd == cwd:
+        record = {side: _less_unchanged_files(record.get(side, {})) for side in ("read", "left")}
     for side, kind, name, value in _items(record):
         if kind not in MEASURES:
             yield Change(name, "added", "only a later release can check it")
@@ -71,6 +77,25 @@ def _changes(record: Record, waivers: tuple[str, ...]) -> Iterator[Change]:
                 break
             if (now := measure(kind, name)) != value:
                 yield _change(side, kind, name, value, now)
+
+
+def _less_unchanged_files(side: dict[str, Any]) -> dict[str, Any]:
+    """Many files are checked at once, with a `stat` for each and one look in the index."""
+    files = side.get(FILE, {})
+    if len(files) < _MANY_FILES:
+        return side
+    absent = {}
+    if None in files.values():
+        absent = {name: None for name, value in files.items() if value is None}
+        files = {name: value for name, value in files.items() if value is not None}
+
+    def compare() -> bytes:
+        return bytes([all(measure(FILE, name) == value for name, value in files.items())])
+
+    with contextlib.suppress(OSError):  # one has gone
+        if index.remembered(" ".join(files.values()), list(files), compare) == bytes([True]):
+            return side | {FILE: absent}
+    return side
 
 
 def _change(side: str, kind: str, name: str, old: str | None, new: str | None) -> Change:
