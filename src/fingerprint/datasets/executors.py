@@ -13,7 +13,7 @@ from datasets.utils import tqdm
 
 from ..calls import inputs
 from ..rules.data.arrow_selections import take
-from . import tasks
+from . import dask, tasks
 from .observing import Observer
 from .segments import Draft, Segments, Stored
 from .stand_in import state_found_late
@@ -78,15 +78,10 @@ class Dispatch:
         if isinstance(executor, futures.ThreadPoolExecutor):
             return executor, workers, None
         pickled = tasks.pickled(self._recipe)
-        if not hasattr(executor, "get_executor"):
-            return executor, workers, pickled
-        # As a task, the recipe goes to each worker once, and outlives any of them.
-        workers = sum(executor.nthreads().values()) or _UNKNOWN_WORKERS
-        return (
-            executor.get_executor(pure=False),
-            workers,
-            executor.submit(bytes, pickled, pure=False),
-        )
+        if dask.is_client(executor):
+            executor, threads, pickled = dask.connect(executor, pickled)
+            workers = threads or workers  # a cluster may still be starting
+        return executor, workers, pickled
 
     def _feed(self, submit: Any, work: Iterator[tasks.Task], workers: int, bar: Any) -> None:
         running: set[futures.Future[tasks.Outcome]] = set()

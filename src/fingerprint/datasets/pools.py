@@ -12,12 +12,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import datasets
 import numpy as np
 from multiprocess.util import Finalize  # type: ignore[import-untyped, unused-ignore]
 
 from ..calls import inputs
 from .observing import Observer, Report
 from .stand_in import Rounds, StandIn
+
+
+def are_started(num_proc: int | None, rows: int) -> bool:
+    """From version 4.1, the library starts a process even for `num_proc=1`."""
+    version = tuple(map(int, datasets.__version__.split(".")[:2]))
+    return min(num_proc or 0, rows) >= (1 if version >= (4, 1) else 2)
 
 
 class Portable(StandIn):

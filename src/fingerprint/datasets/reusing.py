@@ -127,8 +127,10 @@ class _Step:
         stand_in = pools.Portable(self._recipe, self._units, self._shelf, self._digests, stored)
         changed = {"with_indices": True, "with_rank": True, "fn_kwargs": None, "desc": description}
         stand_in.start(observer)
+        # Processes watch for themselves, row by row, and must not be handed this watch.
+        pooled = pools.are_started(self._recipe.options["num_proc"], len(self._dataset))
         try:
-            with observer:
+            with observer, inputs.unwatched() if pooled else contextlib.nullcontext():
                 result = library(stand_in.function, changed)
         finally:
             stand_in.publish()

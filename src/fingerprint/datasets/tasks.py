@@ -18,6 +18,7 @@ from datasets import Dataset, DatasetInfo, Features, Value, arrow_dataset
 from datasets.table import InMemoryTable
 
 from ..tables import Recent
+from . import dask
 from .calling import Caller
 from .observing import Observer, Report
 from .options import Recipe
@@ -86,6 +87,7 @@ def packed(schema: Any, tables: Iterable[Any]) -> bytes:
 
 
 def run(job: Job, recipe_bytes: bytes, task: Task) -> Outcome:
+    dask.separate_draws()
     own = _own.get((os.getpid(), job.token))
     try:
         recipe = own or _received.get(job.token)

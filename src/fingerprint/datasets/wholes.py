@@ -18,6 +18,7 @@ from ..hasher import announce
 from ..report import Unstorable, warn
 from ..store import rows
 from ..store.stores import absolute, open_store
+from . import dask
 from .options import Settings, layout_of, whole_slots
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
@@ -87,6 +88,7 @@ def cached(
     miss itself.
     """
     store = open_store(absolute(settings.store))  # first, since it holds the digests of datasets
+    dask.separate_draws()
     attempt: Attempt
 
     def begin() -> Attempt:
