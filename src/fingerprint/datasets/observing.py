@@ -49,7 +49,7 @@ class Observer:
         self.span(0)
         self._stack.__exit__(*exception)
         self._ended = True
-        self.moved |= self.call.has_state
+        self.moved |= self.call.changed_own_state
 
     def mark(self) -> int:
         """Call it before a unit, for `span`. A unit that overlaps others shares their inputs."""
@@ -85,7 +85,7 @@ class Observer:
             start = time.monotonic()
             try:
                 with inputs.unwatched():
-                    self.moved = self.call.moved() and self.call.has_state
+                    self.moved = self.call.moved() and self.call.changed_own_state
             except UnhashableError:  # it now holds something that it did not
                 self.moved = True
             self.checking += time.monotonic() - start

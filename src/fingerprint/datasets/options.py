@@ -11,7 +11,6 @@ import pyarrow as pa
 from ..calls.call import Call, Slot
 from ..calls.ignoring import Ignores, names_from
 from ..calls.keys import identify
-from ..calls.state.draws import judge
 from ..hashing.node import Deferred
 from ..hashing.pins import pins
 from ..hashing.walk import Scope
@@ -40,18 +39,6 @@ class Settings(NamedTuple):
     on_unstored: Callable[[], None] | None = None
     rowwise: bool = False
     executor: Any = None
-
-
-class UnitCall(Call):
-    @property
-    def has_state(self) -> bool:
-        """Like `changed_state`, but for a library's own draws from `random`, as between retries."""
-        outcome = self._outcome
-        if not self.changed_state or self.strict or outcome is None:
-            return self.changed_state
-        writes = outcome.writes
-        changed = writes.assignments or writes.edits or writes.uncovered or outcome.refusal
-        return bool(changed or any(judge(outcome.moved, self._keyed.survey)))
 
 
 @dataclasses.dataclass
@@ -91,7 +78,7 @@ class Recipe:
     def columns(self, option: str) -> list[str]:
         return _names(self.options.get(option))
 
-    def call(self) -> UnitCall:
+    def call(self) -> Call:
         """The call without a dataset, whose key is that of the segments."""
         ignores = _ignores(self.function, self.options, self.ignore)
         parts = _parts(self.options, self.ignore, ignores)
@@ -108,7 +95,7 @@ class Recipe:
         slots = [Slot("", ignores.apply(self.function)), Slot("step", self.step)]
         slots.append(Slot("format", ignores.apply(self.format)))
         slots += [Slot(name, parts[name]) for name in sorted(parts)]
-        return UnitCall(identify(self.function)[0], slots, ignores, self.strict)
+        return Call(identify(self.function)[0], slots, ignores, self.strict)
 
 
 def whole_slots(
