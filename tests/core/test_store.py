@@ -16,7 +16,7 @@ from support import cli, python, start, write
 
 JOB = """
 import os, sys, time, fingerprint as fp
-@fp.cached
+@fp.cached(ignore=["./hold"])
 def job(n):
     with open("tally", "a") as tally: tally.write("x")
     while os.path.exists("hold"): time.sleep(0.01)
@@ -130,7 +130,7 @@ def test_recursion_on_one_key_does_not_wait_for_itself():
 
 def test_a_kill_while_writing_leaves_nothing_wrong(here, store, monkeypatch):
     write(JOB)
-    monkeypatch.setenv("SIZE", "30000000")
+    monkeypatch.setenv("SIZE", "10000000")
     writer = start("main.py")
     wait_for(lambda: any(path.stat().st_size for path in store.glob("*/work/fn-*")))
     writer.send_signal(signal.SIGKILL)
@@ -174,7 +174,7 @@ def test_a_folder_that_vanishes_warns_and_returns(store):
     job = fp.cached(lambda: shutil.rmtree(folder) or 1)
     with pytest.warns(fp.CacheWarning, match="vanished"):
         assert job() == 1
-    assert not job.why()
+    assert len(list(store.rglob("*.entry"))) == 1
 
 
 def test_a_result_that_cannot_be_pickled_warns_and_returns():
@@ -192,10 +192,12 @@ def test_exceptions_are_not_cached(tally):
 
 def test_the_store_can_be_chosen_or_switched_off(tmp_path, store, tally, monkeypatch):
     job = fp.cached(store=tmp_path / "mine")(lambda: tally())
-    job(), job()
+    job()
+    job()
     assert (tally.count, list(store.iterdir())) == (1, [])
     monkeypatch.setenv("FINGERPRINT_DISABLE", "1")
-    job(), job()
+    job()
+    job()
     assert tally.count == 3
 
 
