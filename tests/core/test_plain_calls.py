@@ -28,7 +28,7 @@ def test_both_ways_agree(args, ignore):
     assert ignore or type(short) is PlainCall
     assert (short.key, short.part_digests()) == (full.key, full.part_digests())
     if not ignore:
-        assert dumps(short.snapshot(), True) == dumps(from_graph(full.graph), True)
+        assert short.snapshot() == dumps(from_graph(full.graph))
 
 
 def other(first, second=2):

@@ -52,7 +52,7 @@ class Attempt:
         self.stored = False
         self.seconds: float | None = None  # that the function takes
         self._lookup = Lookup(store, call, function, policy.fresh)
-        self._verified_share, self._max_size = settings.verified_share(), settings.max_size()
+        self._verified_share = settings.verified_share()
         self._check: verifying.Check | None = None
         self._logged = False
         self._saved_seconds = 0.0
@@ -116,6 +116,7 @@ class Attempt:
             log.info("%s %s %s%s", outcome, self.call.name, self.call.key, remark)
 
     def _new_turn(self) -> Turn:
+        self._max_size = settings.max_size()  # a bad one is refused before anything is computed
         return Turn(self.store.local, self._lookup.address, self.call.name, inputs.locks_above())
 
     def _look(self) -> Found | None:

@@ -9,17 +9,20 @@ from __future__ import annotations
 import contextlib
 import inspect
 import operator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from xxhash import xxh3_128_digest
+
 from ..explain.flat import FlatNode, Leaf, leaf_of
-from ..explain.snapshot import Snapshot, from_graph
+from ..explain.snapshot import dumps_like, from_graph
 from ..hasher import RECORD, announce
 from ..hashing import kinds
 from ..hashing.graph import Graph, key_of
 from ..hashing.node import Node
 from ..hashing.pickler import KeyPickler
 from ..hashing.pins import pins
-from ..hashing.scalars import LONGEST_INLINE, NUMBERS, TEXT, combine
+from ..hashing.scalars import LONGEST_INLINE, NUMBERS, TEXT, combine, encode
 from ..hashing.walk import Scope, Walk
 from ..rules.code import functions
 from ..store.settings import setting
@@ -44,13 +47,18 @@ class PlainCall(Call):
     def slots(self) -> list[Slot]:  # type: ignore[override]
         return list(map(Slot, self._labels, [self._known.function, *self._values]))
 
-    def snapshot(self) -> Snapshot:
-        """As `from_graph` would make it. Only the root differs from call to call."""
-        first = self._known.snapshot
+    def snapshot(self) -> bytes:
+        """As it is saved without values. Only the root differs from call to call."""
         parts: list[int | Leaf] = [1, *(leaf_of(value, False) for value in self._values)]
         root = FlatNode(kinds.CALL, self.graph.root.digest.hex(), parts=parts)
         root.labels = list(self._labels)
-        return Snapshot(first.name, first._python, [root, *first._nodes[1:]])
+        return self._known.dumps(root)
+
+    def part_digests(self) -> dict[str, str]:
+        digests = [self._known.node.digest, *map(_digest_of_scalar, self._values)]
+        return {
+            label: digest[:8].hex() for label, digest in zip(self._labels, digests, strict=True)
+        }
 
     def was_stored(self, withdraw: Any) -> None:
         """Nothing can show later that it should not have been."""
@@ -80,7 +88,7 @@ class _Known(NamedTuple):
     code: Any
     node: Node  # the function's
     graph: Graph  # without the arguments
-    snapshot: Snapshot
+    dumps: Callable[[FlatNode], bytes]
     waivers: Any
     scope: Scope
     positional: list[str]  # the labels of a call that gives each parameter by position
@@ -122,12 +130,12 @@ class Shortcut:
         subjects = {node: keyer.function}
         bare = Graph(node, call.name, node.mentions, subjects=subjects)  # without the arguments
         alone = Node(kinds.CALL, [node], labels=[""], children=[0], digest=node.digest)
-        snapshot = from_graph(Graph(alone, call.name))
+        dumps = dumps_like(from_graph(Graph(alone, call.name)))
         labels = ["", *code.co_varnames[: code.co_argcount]]
         simple = [slot.label for slot in call.slots] == labels and not code.co_kwonlyargcount
         if not simple or code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
             labels = []
-        return _Known(keyer.function, code, node, bare, snapshot, call.waivers, scope, labels)
+        return _Known(keyer.function, code, node, bare, dumps, call.waivers, scope, labels)
 
     def _still_holds(self, known: _Known) -> bool:
         function, before = known.function, known.node
@@ -153,6 +161,13 @@ class Shortcut:
         if setting(RECORD):
             announce(call.graph)
         return call
+
+
+_ALONE = encode((kinds.TOP, None, [""], 1))
+
+
+def _digest_of_scalar(value: Any) -> bytes:
+    return xxh3_128_digest(_ALONE + encode([value]))
 
 
 def _are_inline(values: Any) -> bool:

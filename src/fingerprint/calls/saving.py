@@ -29,9 +29,13 @@ class Saving:
         self._subject = lookup.function, subject
         self.used_old = False
         call = self._call
-        snapshot = call.snapshot() if isinstance(call, PlainCall) else from_graph(call.graph)
-        self._snapshot = dumps(snapshot)
-        self._values = dumps(snapshot, values=True) if switched_on("FINGERPRINT_VALUES") else None
+        self._values = None
+        if switched_on("FINGERPRINT_VALUES"):
+            self._values = dumps(from_graph(call.graph), values=True)
+        if isinstance(call, PlainCall):
+            self._snapshot = call.snapshot()
+        else:
+            self._snapshot = dumps(from_graph(call.graph))
         self._fields = why.facts(lookup) | {"watched": True}
         self._replaced: set[Address] = set()
         if refresh:

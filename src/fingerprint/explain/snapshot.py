@@ -100,6 +100,20 @@ def dumps(saved: Snapshot, values: bool = False, **extra: Any) -> bytes:
     return _to_json(document).encode()
 
 
+def dumps_like(model: Snapshot) -> Callable[[FlatNode], bytes]:
+    """A quick `dumps` for snapshots that differ from `model` only in their root."""
+    root = _to_json(_write_record(model._nodes[0], False)).encode()
+    head, _, tail = dumps(model).partition(root)
+    before_key, _, after_key = head.partition(model.key.encode())
+
+    def write(flat: FlatNode) -> bytes:
+        key = key_of(bytes.fromhex(flat.digest)).encode()
+        own = _to_json(_write_record(flat, False)).encode()
+        return b"".join([before_key, key, after_key, own, tail])
+
+    return write
+
+
 def _write_record(flat: FlatNode, values: bool) -> dict[str, Any]:
     fields = {name: value for name, value in vars(flat).items() if value}
     if flat.parts:

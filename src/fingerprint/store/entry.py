@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import hmac
-import itertools
 import json
 import os
 import re
@@ -21,6 +20,7 @@ _TRAILER = struct.Struct("<Q16s32s")  # the header's length, checksum and signat
 _UNSIGNED = bytes(32)
 _LARGEST_HEADER = 64 << 20
 _NO_ARGUMENT = re.compile(r"|self|cls|class of \w+|function name|version=|depends=")
+_to_json = json.JSONEncoder(check_circular=False).encode
 _parse_json = json.JSONDecoder().raw_decode
 
 Header = dict[str, Any]
@@ -75,7 +75,8 @@ class Writer:
         self._file, self._address = file, address
         self._secret = secret()
         self._body = Checksums(bool(self._secret))
-        self._ends = [0]
+        self._sizes: list[int] = []
+        self._ended = 0
         file.write(_magic(address))
 
     def write(self, data: Any) -> None:
@@ -83,14 +84,15 @@ class Writer:
         self._file.write(data)
 
     def end_section(self) -> None:
-        self._ends.append(self._body.size)
+        self._sizes.append(self._body.size - self._ended)
+        self._ended = self._body.size
 
     def finish(self, fields: Header) -> Header:
-        sizes = [end - start for start, end in itertools.pairwise(self._ends)]
-        header = fields | {"key": self._address.key, "sections": sizes, "body": self._body.result()}
+        body = self._body.result()
+        header = fields | {"key": self._address.key, "sections": self._sizes, "body": body}
         if self._address.variant:
             header["variant"] = self._address.variant
-        text = json.dumps(header).encode()
+        text = _to_json(header).encode()
         if len(text) > _LARGEST_HEADER:
             raise OSError(f"the record of what it read is larger than {_LARGEST_HEADER >> 20} MiB")
         signature = sign(_magic(self._address) + text, self._secret)

@@ -39,7 +39,9 @@ class Address(NamedTuple):
 
     @property
     def entry(self) -> str:
-        return f"{self.stem}.entry"
+        if self.variant:
+            return f"{self.stem}.entry"
+        return f"{FOLDER}/{self.group}/{self.key}.entry"  # spelled out, since each hit asks twice
 
     @property
     def data(self) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..cache.results import stored_dataset
+from ..hashing.scalars import NUMBERS
 from .buffers import Buffers
 from .entry import Writer
 
@@ -20,6 +21,10 @@ def dump(
     persistent_id: Callable[[Any], Any] | None = None,
 ) -> None:
     """Write the pickle as one section, and each large buffer as another."""
+    if type(result) in NUMBERS:  # these need no pickler of our own
+        writer.write(pickle.dumps(result, 5))
+        writer.end_section()
+        return
     pickler = (_Referrer if persistent_id else _Pickler)(writer, save_dataset)
     pickler.refer = persistent_id
     pickler.dump(result)

@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import functools
 import os
-from typing import Any
 
 from . import quantities
+
+_IN_BYTES = os.supports_bytes_environ
 
 
 def setting(variable: str) -> str:
     """Empty if it is not set."""
     # `os.environ.get` raises twice inside for an unset variable, which adds up over a hit.
     table = getattr(os.environ, "_data", None)
-    if table is not None and _encoded(variable) not in table:
+    if table is not None and (variable.encode() if _IN_BYTES else variable) not in table:
         return ""
     return os.environ.get(variable, "")
-
-
-@functools.cache
-def _encoded(variable: str) -> Any:
-    return os.environ.encodekey(variable)
 
 
 def switched_on(variable: str) -> bool:
