@@ -28,7 +28,7 @@ class Costs:
 
     def complaint(self, call: Call, key_seconds: float, seconds: float | None) -> str | None:
         """Note a call. Returns a warning if it is the one that proves the point."""
-        if seconds is None or key_seconds < max(seconds, _SLOW_KEY):
+        if key_seconds < _SLOW_KEY or seconds is None or key_seconds < seconds:
             self._in_a_row = 0
             return None
         self._in_a_row += 1

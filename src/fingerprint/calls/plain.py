@@ -20,9 +20,8 @@ from ..hasher import RECORD, announce
 from ..hashing import kinds
 from ..hashing.graph import Graph, key_of
 from ..hashing.node import Node
-from ..hashing.pickler import KeyPickler
 from ..hashing.pins import pins
-from ..hashing.scalars import LONGEST_INLINE, NUMBERS, TEXT, combine, encode
+from ..hashing.scalars import CHILD, LONGEST_INLINE, NUMBERS, TEXT, encode
 from ..hashing.walk import Scope, Walk
 from ..rules.code import functions
 from ..store.settings import setting
@@ -36,12 +35,19 @@ class PlainCall(Call):
     key_without_files = None
 
     def __init__(self, known: _Known, labels: list[str], values: list[Any]) -> None:
-        root = Node(kinds.CALL, [known.node, *values], labels=labels)
-        KeyPickler.digest_node(root)
-        root.digest = combine(root, [known.node.digest])
         self._known, self._labels, self._values = known, labels, values
         self.name, self.waivers, self.paths = known.graph.name, known.waivers, {}
-        self.graph, self.key = Graph(root, *known.graph[1:]), key_of(root.digest)
+        # The digest of the root that `graph` makes, which a hit has no other use for.
+        head = encode((kinds.CALL, None, labels, len(labels)))
+        own = xxh3_128_digest(head + encode([CHILD, *values]))
+        self._digest = xxh3_128_digest(own + known.node.digest)
+        self.key = key_of(self._digest)
+
+    @property
+    def graph(self) -> Graph:  # type: ignore[override]
+        values = [self._known.node, *self._values]
+        root = Node(kinds.CALL, values, labels=self._labels, children=[0], digest=self._digest)
+        return Graph(root, *self._known.graph[1:])
 
     @property
     def slots(self) -> list[Slot]:  # type: ignore[override]
@@ -50,7 +56,7 @@ class PlainCall(Call):
     def snapshot(self) -> bytes:
         """As it is saved without values. Only the root differs from call to call."""
         parts: list[int | Leaf] = [1, *(leaf_of(value, False) for value in self._values)]
-        root = FlatNode(kinds.CALL, self.graph.root.digest.hex(), parts=parts)
+        root = FlatNode(kinds.CALL, self._digest.hex(), parts=parts)
         root.labels = list(self._labels)
         return self._known.dumps(root)
 

@@ -10,7 +10,7 @@ import re
 import struct
 from typing import Any, BinaryIO
 
-from xxhash import xxh3_64_hexdigest, xxh3_128, xxh3_128_digest
+from xxhash import xxh3_64_hexdigest, xxh3_128, xxh3_128_digest, xxh3_128_hexdigest
 
 from ..hashing.stream import WINDOW
 from .layout import ROWS_FILE, Address, Shelf, owner_of_rows
@@ -18,6 +18,7 @@ from .settings import secret
 
 _TRAILER = struct.Struct("<Q16s32s")  # the header's length, checksum and signature
 _UNSIGNED = bytes(32)
+_SMALL_PICKLE = 1 << 16
 _LARGEST_HEADER = 64 << 20
 _NO_ARGUMENT = re.compile(r"|self|cls|class of \w+|function name|version=|depends=")
 _to_json = json.JSONEncoder(check_circular=False).encode
@@ -144,6 +145,11 @@ def read_header(file: BinaryIO, address: Address, signed_with: bytes | None = No
 def read_sections(file: BinaryIO, header: Header, signed: bool) -> tuple[bytes, list[bytearray]]:
     """The pickle and its buffers, checked. Arrays will live in these very buffers."""
     snapshot_size, pickle_size, *buffer_sizes = header["sections"]
+    if not signed and not buffer_sizes and pickle_size < _SMALL_PICKLE:  # most hits
+        whole = file.read(snapshot_size + pickle_size)
+        if xxh3_128_hexdigest(whole) != header["body"].get("xxh3"):
+            raise DamagedError("its content does not match its checksum")
+        return whole[snapshot_size:], []
     body, buffers = Checksums(signed), []
     body.update(file.read(snapshot_size))
     body.update(pickled := file.read(pickle_size))
