@@ -118,7 +118,7 @@ def _newest_first(cache: Any) -> Iterator[Any]:
     if info.maxsize is None:
         entries: dict[Any, Any] = next(part for part in parts if type(part) is dict)
         return reversed(entries.values())
-    return reversed(parts[2 : 1 + 3 * info.currsize : 3])  # key, value and type for each
+    return iter(parts[2 : 1 + 3 * info.currsize : 3][::-1])  # key, value and type for each
 
 
 def _entries(cache: Any) -> list[Any]:
