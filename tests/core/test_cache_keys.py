@@ -16,7 +16,7 @@ import pytest
 
 import fingerprint as fp
 from fingerprint.rules import files
-from support import assert_differ, assert_same, python
+from support import assert_differ, assert_same, cases, python, running
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 
@@ -343,3 +343,31 @@ def test_a_cached_closure_travels_with_its_key():
 
     step(1)
     assert pickle.loads(cloudpickle.dumps(step)).key(1) == step.key(1)
+
+
+REACHED_UNDER_A_VERSION = {
+    "a helper's default": "def helper(limit=DATA): return limit\nuse = helper",
+    "a class's method": "class Cutter:\n def cut(self): return DATA\ndef use(): return Cutter().cut()",
+    "a class's attribute": "class Cutter:\n limit = DATA\ndef use(): return Cutter().limit",
+    "a field's factory": (
+        "import dataclasses as d\n@d.dataclass\nclass Row:\n n: int = d.field(default_factory=lambda: DATA)"
+        "\ndef use(): return Row()"
+    ),
+    "a library's function": "use = [min, max][DATA]",
+    "the project's function": "def a(): return 1\ndef b(): return 2\nuse = [a, b][DATA]",
+}
+
+
+@cases(REACHED_UNDER_A_VERSION)
+def test_version_keeps_all_the_data_that_code_reaches(program):
+    program = f"import fingerprint as fp\nDATA = DATUM\n{program}\n"
+    program += "@fp.cache_key(version=1)\ndef step(): return use(), CODE\nobj = step.key()"
+    assert_differ(program.replace("DATUM", "<<0 ~ 1>>").replace("CODE", "0"))
+    assert_same(program.replace("DATUM", "0").replace("CODE", "<<0 ~ 1>>"))
+
+
+def test_twin_modules_each_get_their_own_classes():
+    twin = "import dataclasses, fingerprint as fp\n@dataclasses.dataclass\nclass Token: text: str\n"
+    twin += "parse = fp.cached(lambda text: Token(text))\n"
+    with running(f"import a, b\nobj = a, b\n## a.py\n{twin}## b.py\n{twin}") as modules:
+        assert [type(module.parse("x")) for module in modules] == [m.Token for m in modules]

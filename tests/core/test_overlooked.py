@@ -1,5 +1,9 @@
 """Write-only counts, memos and lazy loads cost no miss, in any order and for any function."""
 
+import textwrap
+from unittest import mock
+
+from fingerprint.calls.call import Call
 from support import assert_as_uncached, cases, run_program
 
 # Each defines `first` and `second`, which take a word.
@@ -194,3 +198,29 @@ def test_a_count_is_overlooked_only_for_code_that_cannot_read_it():
         show(add(1), size(), add(2), size())
     """
     assert run_program(program).printed == ["(None, 1, None, 2)"]
+
+
+@cases(HARMLESS)
+def test_entries_from_before_records_are_still_served(program):
+    assert accepts_old_entries(program)
+
+
+def test_they_are_not_served_to_code_that_writes_other_state():
+    for body in ("ids.setdefault(word, len(ids))", "rng.random()", "filled[word]"):
+        assert not accepts_old_entries(f"""
+            import collections, random
+            ids, rng, filled = {{}}, random.Random(0), collections.defaultdict(list)
+            first = fp.cached(lambda word: {body})
+        """)
+
+
+def accepts_old_entries(program):
+    answers, enter = [], Call.running
+
+    def running(call):
+        answers.append(call.accepts(None))
+        return enter(call)
+
+    with mock.patch.object(Call, "running", running):
+        run_program(textwrap.dedent(program) + "\nfirst('a')")
+    return answers == [True]

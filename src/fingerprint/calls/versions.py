@@ -90,7 +90,9 @@ class _Finder:
             seen.add(node)
             subject = subjects.get(node)
             if node.kind not in _HOLDS_CODE:
-                if subject is not None and not _is_code(subject):  # a view of all of an object
+                if (
+                    subject is not None and not _is_code(subject) and not name.endswith("__")
+                ):  # a view of all of an object
                     found.append(_Piece(name, subject))
                 todo += ((name, part) for part in node.values if type(part) is Node)
                 continue
@@ -114,6 +116,8 @@ class _Finder:
             inner = value.__stands_for__()
             return Ignoring(inner, frozenset()) if type(inner) is Node else inner
         if value is instance_dict(subject).get("__wrapped__", ABSENT) or value is self._innermost:
+            return ABSENT
+        if node.kind == kinds.FUNCTION and _is_generated(subject):
             return ABSENT
         if label == "closure" and not name:
             return part  # what a factory was given is never its code
@@ -145,6 +149,11 @@ class _Finder:
 
 
 _NO_VARIABLE = ("", "import", "base", "metaclass", "class", "self", "cls", ".setter", ".deleter")
+
+
+def _is_generated(function: FunctionType) -> bool:
+    """Such as a dataclass's `__init__`, whose data is the class's."""
+    return function.__name__.startswith("__") and function.__code__.co_filename.startswith("<")
 
 
 def _choice(variable: str, value: Any) -> Any:

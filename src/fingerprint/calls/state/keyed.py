@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...bytecode.places import Place
 from ...bytecode.shapes import stores_anything
 from ...hashing import kinds
 from ...hashing.graph import Graph, build
@@ -139,14 +140,22 @@ class Keyed:
         if self.is_stateless:
             return False
         mutations = self.prover.mutations
-        # By name, so a name counts as harmless only if every variable that has it is.
-        names = {variable.name for variable, _ in self.overlooked.values()}
         known = [*(variable for _, _, variable in self.survey.held), *self.survey.blind]
-        names -= {v.name for v in known if v.ident not in self.overlooked}
-        in_key = {variable.name for variable in known}
-        assigned = {p.name for p in mutations.assigned if p.where == "attr" or p.name in in_key}
-        assigned -= {name for node in self.graph.subjects for name in omitted(node)}
-        return bool((assigned | {reach.place.name for reach in mutations.changed}) - names)
+        # A place goes by name, so it is harmless only if every variable there is. A class may give
+        # its instances' attribute a first value.
+        harmless = {variable.place for variable, _ in self.overlooked.values()}
+        classes = {id(c) for v, _ in self.overlooked.values() for c in type(v.holder).__mro__}
+        harmless -= {
+            v.place for v in known if v.ident not in self.overlooked and id(v.holder) not in classes
+        }
+        # A module's variable may also be set as its attribute.
+        harmless |= {Place("attr", p.name) for p in harmless if p.where == "global"} - {
+            v.place for v in known
+        }
+        harmless |= {Place("attr", name) for node in self.graph.subjects for name in omitted(node)}
+        in_key = {variable.place for variable in known}
+        assigned = {p for p in mutations.assigned if p.where == "attr" or p in in_key}
+        return bool((assigned | {reach.place for reach in mutations.changed}) - harmless)
 
     def holds_a_generator(self) -> bool:
         subjects = self.graph.subjects.items()

@@ -89,7 +89,7 @@ class Flow:
         )
 
     def _seed(self) -> None:
-        outside = {Reach(Place("local", "self"), inside=True)}
+        outside = {Reach(Place("local", "self"))}
         for function in self._survey.functions:
             for name in parameters(function.__code__):
                 if Place("local", name) in self._types:

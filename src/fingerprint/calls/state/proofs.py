@@ -80,7 +80,8 @@ class Prover:
                 self._candidates[variable.ident] = variable
         # An attribute that is not there yet is in no node.
         for node, subject in survey.subjects.items() if self._lazy_names else ():
-            if node.kind in (kinds.OBJECT, kinds.TOKENIZER, kinds.FUNCTION):
+            names_itself = node.kind == kinds.FUNCTION and node.name in (node.names or ())
+            if names_itself or node.kind in (kinds.OBJECT, kinds.TOKENIZER):
                 for name in self._lazy_names & _set_by_own_methods(subject):
                     self._candidates[id(subject), name] = Variable("attr", subject, name)
 
