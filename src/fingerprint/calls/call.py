@@ -11,12 +11,11 @@ from ..hashing import kinds
 from ..hashing.node import Deferred, Node, join
 from ..hashing.pickler import KeyPickler
 from ..hashing.walk import Scope
-from ..report import Unstorable, warn
-from ..rules.code.attributes import project_function
+from ..report import Unstorable
 from ..rules.files import CONTENT
-from ..tables import ById, once
+from ..tables import once
 from .ignoring import Ignores
-from .state import draws
+from .state import caveats, draws
 from .state.keyed import Keyed
 from .state.outcome import Outcome
 from .state.overlap import Run
@@ -26,7 +25,6 @@ from .state.survey import unwrapped
 from .state.variables import Variable
 
 _MOST_NOTED = 100
-_warned: ById[set[str]] = ById()  # by code
 
 
 class Slot(NamedTuple):
@@ -77,6 +75,14 @@ class Call:
         overlooked = [found for _, found in self._keyed.overlooked.values()]
         filled = [found for found in overlooked if found.kind is not Kind.WRITE_ONLY]
         return [*filled, *(held for _, held, _ in self._keyed.caches)]
+
+    def size_of(self, carrier: Any) -> int | None:
+        """Changes at once when a memo or a lazy load is filled. None for an `lru_cache`."""
+        for variable, found in self._keyed.overlooked.values():
+            if found is carrier:
+                value = variable.seen()
+                return len(value) if found.kind is Kind.MEMO and type(value) is dict else id(value)
+        return None
 
     @once
     def paths(self) -> dict[str, bytes | None]:
@@ -139,7 +145,7 @@ class Call:
             packed = self._replay.pack(result, outcome, self._refusal)
         except Refusal as refusal:
             raise Unstorable(self._refusal(*refusal.args)) from None
-        self._give_warnings(packed.record)
+        caveats.give(self.name, self._function, packed.record)
         return packed
 
     def _refuse_what_stays_undone(self, outcome: Outcome) -> None:
@@ -192,7 +198,7 @@ class Call:
             with Run(lambda: [*survey.nodes_of, *(variable.ident for variable in held)]):
                 self._replay.apply(value[1])
                 Run.writes_so_far += 1
-        self._give_warnings(record)
+        caveats.give(self.name, self._function, record)
         return self.result_of(value, record)
 
     @once
@@ -214,25 +220,6 @@ class Call:
         if not name:
             return message
         return f'{message}. If neither results nor later code depend on it, add ignore=["{name}"]'
-
-    def _give_warnings(self, record: Record) -> None:
-        messages = [
-            f"{self.name} changes its argument {name} in place and returns it. A hit returns a "
-            "copy, and leaves the argument as it was: use the result, or begin the function with "
-            f"{name} = copy.deepcopy({name})"
-            for name in record.get("copied", ())
-        ]
-        messages += [
-            f"{self.name} draws from the global generator of {library} without seeding it. A hit "
-            "repeats the first result, whatever the seed: pass the function a generator or a seed"
-            for library in record.get("draws", ())
-        ]
-        code = getattr(project_function(self._function), "__code__", type(self._function))
-        for message in messages:
-            given = _warned.get(code) or _warned.set(code, set())
-            if message not in given:
-                given.add(message)
-                warn(message)
 
 
 def _call(slots: list[Slot], detail: None, scope: Scope) -> Node:

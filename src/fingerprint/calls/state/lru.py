@@ -53,9 +53,6 @@ class Held:
         self._misses = 0
         self._all_fixed = True
 
-    def size(self) -> int:
-        return self._misses
-
     def look(self, cache: Any, node: Node) -> str:
         """A digest of the values that a result may owe something to, or "" if there are none."""
         if self.has_state:  # which value belongs to which arguments is then state too
