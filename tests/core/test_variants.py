@@ -66,21 +66,3 @@ def test_borrowed_rows_are_not_copied_and_their_loss_is_a_plain_miss(store):
     opened.local.remove(lender)
     with pytest.raises(FileNotFoundError):
         contents.load(opened.local, borrower)
-
-
-def test_lenders_travel_with_the_entry_that_borrows(tmp_path, monkeypatch):
-    pytest.importorskip("fsspec")
-    url = (tmp_path / "shared").as_uri()
-    first = open_store(url)
-    lender, rows = put(first, "lender", 1, [b"rows"])
-    borrower, _ = put(first, "borrower", 2, rows)
-    first.share(borrower)
-
-    monkeypatch.setenv("FINGERPRINT_STORE", str(tmp_path / "second"))
-    second = open_store(url)
-    assert set(second.headers(second.variants(KEY))) == {lender, borrower}
-    assert second.peek(lender) == 1
-    assert not second.local.variants(KEY)
-    assert second.fetch(borrower, str(tmp_path))
-    assert contents.load(second.local, borrower)[1] == 2
-    assert set(second.local.variants(KEY)) == {lender, borrower}

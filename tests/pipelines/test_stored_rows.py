@@ -6,9 +6,11 @@ import random
 from pathlib import Path
 
 import pytest
+from core.test_variants import KEY, put
 from datasets import Dataset
 
 import fingerprint as fp
+from fingerprint.store import contents
 from fingerprint.store.stores import open_store
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
@@ -60,3 +62,37 @@ def test_another_users_hit_can_be_shuffled(store, monkeypatch):
             os.seteuid(0)
         for folder in folders:
             folder.chmod(0o755)
+
+
+def test_lenders_travel_with_the_entry_that_borrows(tmp_path, monkeypatch):
+    url = (tmp_path / "shared").as_uri()
+    first = open_store(url)
+    lender, rows = put(first, "lender", 1, [b"rows"])
+    borrower, _ = put(first, "borrower", 2, rows)
+    first.share(borrower)
+
+    monkeypatch.setenv("FINGERPRINT_STORE", str(tmp_path / "second"))
+    second = open_store(url)
+    assert set(second.headers(second.variants(KEY))) == {lender, borrower}
+    assert second.peek(lender) == 1
+    assert not second.local.variants(KEY)
+    assert second.fetch(borrower, str(tmp_path))
+    assert contents.load(second.local, borrower)[1] == 2
+    assert set(second.local.variants(KEY)) == {lender, borrower}
+
+
+def test_verify_computes_a_step_again_and_keeps_the_new_rows(monkeypatch):
+    rows, server = Dataset.from_dict({"n": [1, 2]}), {"label": "old"}
+
+    def label():
+        labelled = fp.datasets.map(rows, lambda row: {"label": server["label"]}, ignore=["server"])
+        return labelled[:]["label"]
+
+    label()
+    server["label"] = "new"
+    assert label() == ["old", "old"]
+    monkeypatch.setenv("FINGERPRINT_VERIFY", "1")
+    with pytest.warns(fp.CacheWarning, match="differs from what it returns now"):
+        assert label() == ["new", "new"]
+    monkeypatch.delenv("FINGERPRINT_VERIFY")
+    assert label() == ["new", "new"]
