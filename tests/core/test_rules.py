@@ -211,3 +211,14 @@ def test_files_and_sockets_are_refused():
             with pytest.raises(fp.UnhashableError):
                 fp.hash_object([handle])
         assert file.tell() == 0
+
+
+@pytest.mark.parametrize("kind", ["ThreadPoolExecutor", "ProcessPoolExecutor"])
+def test_a_pool_counts_by_how_it_sets_its_workers_up(kind):
+    def key(size, argument):
+        with getattr(concurrent.futures, kind)(
+            size, initializer=print, initargs=[argument]
+        ) as pool:
+            return fp.hash_object(pool)
+
+    assert key(1, "small") == key(2, "small") != key(1, "large")

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from ...hashing import kinds
 from ...hashing.errors import UnhashableError
-from ...hashing.node import Node, labelled
+from ...hashing.node import IfReadable, Node, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ...origins.libraries import library_of_class
@@ -22,13 +22,15 @@ from ..instances import described, with_attributes
 from ..reading import instance_dict, state_of
 
 
+def _kind_only(kind: str, obj: Any) -> Node:
+    node = Node(kinds.INERT, data=kind, name=kind)
+    if library_of_class(type(obj)) is None:  # the project's subclass may do more
+        node.add("class", type(obj))
+    return node
+
+
 def _inert(kind: str, *classes: type | str) -> None:
-    @rule(*classes)
-    def describe(obj: Any, scope: Scope) -> Node:
-        node = Node(kinds.INERT, data=kind, name=kind)
-        if library_of_class(type(obj)) is None:  # the project's subclass may do more
-            node.add("class", type(obj))
-        return node
+    rule(*classes)(lambda obj, scope: _kind_only(kind, obj))
 
 
 _inert("logger", logging.Logger, logging.LoggerAdapter, logging.Handler, "loguru.Logger")
@@ -47,14 +49,26 @@ _inert(
     "multiprocess.SemLock",
 )
 _inert("progress bar", "rich.Progress", "rich.Console", "click.ProgressBar")
-_inert(
-    "worker pool",
+
+
+@rule(
     "concurrent.Executor",
     "distributed.Client",
     "joblib.Parallel",
     "multiprocess.Pool",
     "multiprocessing.Pool",
 )
+def worker_pool(pool: Any, scope: Scope) -> Node:
+    """Its size and its queue are inert. What it sets its workers up with is not."""
+    node, state = _kind_only("worker pool", pool), instance_dict(pool)
+    initializer, arguments = state.get("_initializer"), state.get("_initargs")
+    if "_create_worker_context" in state:  # a pool of threads, since 3.14
+        context = instance_dict(state["_create_worker_context"]())
+        initializer, arguments = context.get("initializer"), context.get("initargs")
+    if initializer is not None:
+        node.add("initializer", IfReadable(initializer))
+        node.add("initargs", IfReadable(tuple(arguments or ())))
+    return node
 
 
 @rule("tqdm.tqdm")
