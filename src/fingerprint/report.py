@@ -17,7 +17,10 @@ _NOT_THE_CALLER = (
 
 
 class CacheWarning(UserWarning):
-    """The store could not do its part. The call still returns the right result."""
+    """The cache could not do its part. The call still returns its result.
+
+    docs/messages.md gives the cause and the fix of each message.
+    """
 
 
 class Unstorable(Exception):

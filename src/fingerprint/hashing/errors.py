@@ -9,7 +9,7 @@ class UnhashableError(TypeError):
     """An object's state cannot be read, so no key would be safe.
 
     `path` leads from the hashed object to the unreadable one, `type` names its class, and `fix`
-    is code to paste.
+    is code to paste. docs/messages.md explains each reason.
     """
 
     def __init__(self, reason: str, path: str = "", type: str = "", fix: str = "") -> None:
