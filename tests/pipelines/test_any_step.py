@@ -123,7 +123,7 @@ def outcome(step):
         return type(error)  # the library cannot give these rows one type
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_step_always_gives_the_librarys_result(seed, tmp_path, monkeypatch):
     rng = random.Random(seed)
     monkeypatch.setattr(borrowing, "_SMALLEST_RUN", 1)

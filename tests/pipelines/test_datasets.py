@@ -12,7 +12,7 @@ import fingerprint as fp
 import fingerprint.datasets
 from fingerprint.rules.data import arrow_values
 from fingerprint.store import entry
-from support import cli, python, write
+from support import cli
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 
@@ -239,21 +239,3 @@ def test_patch_routes_map_and_filter_until_undone(events):
     patch.undo()
     train()
     assert (events(), Dataset.map) == (["hit", "hit"], original)
-
-
-def test_spawned_workers_and_progress_bars(here):
-    write(
-        """
-        import datasets, multiprocess, fingerprint.datasets, fingerprint as fp
-        def double(row): return {"n": row["n"] * 2}
-        if __name__ == "__main__":
-            multiprocess.set_start_method("spawn")
-            rows = datasets.Dataset.from_dict({"n": [1, 2]})
-            for _ in range(2):
-                rows = fp.datasets.map(rows, double, num_proc=2, desc="Doubling")
-            print(rows["n"][:])
-        """
-    )
-    done = python("main.py")
-    assert done.stdout == "[4, 8]\n"
-    assert "Doubling" in done.stderr

@@ -7,13 +7,13 @@ import sys
 import datasets
 import pytest
 from datasets import Dataset, DatasetInfo, Features, Value
+from probes import Probe, assert_alike, segment_entries, texts
 
 import fingerprint as fp
 import fingerprint.datasets
 from fingerprint.rules import index
 from fingerprint.rules.data import arrow_values
 from frozen import steps
-from probes import Probe, assert_alike, segment_entries, texts
 from support import FROZEN
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")

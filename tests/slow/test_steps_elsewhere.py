@@ -166,3 +166,21 @@ def test_the_example_fails_resumes_and_grows():
         "Tuesday: 20 requests answered; 200 rows, 50 of them praise",
         "Wednesday: 10 requests answered; 210 rows, 53 of them praise",
     ]
+
+
+def test_spawned_workers_and_progress_bars(here):
+    write(
+        """
+        import datasets, multiprocess, fingerprint.datasets, fingerprint as fp
+        def double(row): return {"n": row["n"] * 2}
+        if __name__ == "__main__":
+            multiprocess.set_start_method("spawn")
+            rows = datasets.Dataset.from_dict({"n": [1, 2]})
+            for _ in range(2):
+                rows = fp.datasets.map(rows, double, num_proc=2, desc="Doubling")
+            print(rows["n"][:])
+        """
+    )
+    done = python("main.py")
+    assert done.stdout == "[4, 8]\n"
+    assert "Doubling" in done.stderr

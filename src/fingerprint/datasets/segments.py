@@ -6,7 +6,6 @@ their outputs, and is fetched and opened only if a unit is wanted.
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 import time
@@ -176,8 +175,7 @@ class Segments:
         for address, header in self.listed.items():
             value = store.peek(address) if now.get(address) == header else None
             if value and (finder.find(np.frombuffer(value["units"], DIGEST)) >= 0).all():
-                with contextlib.suppress(OSError):
-                    store.local.remove(address)
+                store.withdraw(address)
 
 
 def open_outputs(path: str) -> Any:
