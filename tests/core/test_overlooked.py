@@ -71,6 +71,19 @@ HARMLESS = {
         stemmer = Stemmer()
         first, second = stemmer.once, stemmer.twice
     """,
+    "a memo by a field": """
+        memo = {}
+        def size(row):
+            if row["text"] not in memo: memo[row["text"]] = len(row["text"])
+            return memo[row["text"]]
+        first = second = fp.cached(lambda word: size({"text": word}))
+    """,
+    "a load onto the function itself": """
+        def score(word):
+            if not hasattr(score, "table"): score.table = {"a": 1}
+            return score.table.get(word)
+        first, second = fp.cached(score), fp.cached(lambda word: [score(word)])
+    """,
     "a memo in a default": """
         def size(word, memo={}): return memo.setdefault(word, len(word))
         first, second = fp.cached(size), fp.cached(size)

@@ -305,6 +305,11 @@ RIGHT = {
         first = fp.cached(lambda word: memo.setdefault(word.lower(), word))
         show(<<first("A"), ~>> first("a"))
     """,
+    "a memo by one field, of another": """
+        memo = {}
+        first = fp.cached(lambda row: memo.setdefault(row["text"], row["id"]))
+        show(<<first({"text": "a", "id": 1}), ~>> first({"text": "a", "id": 2}))
+    """,
     "a memo that instances share": """
         class Scaler:
             memo = {}

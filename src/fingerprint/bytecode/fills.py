@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
+from .guards import alternatives, emptiness, refills, return_alike, stores_to
 from .operations import Operation, Program
-from .places import Place, callee_name, loaded, method_call, only_user, spelling, stored
+from .places import Place, below, callee_name, loaded, method_call, only_user, spelling, stored
 from .summary import parameters, summarise
 
 _NEAR = 16  # instructions
@@ -57,12 +58,12 @@ class Fills:
     def _default(self, call: Operation, memo: Operation) -> Fill | None:
         _, key, _ = call.inputs
         body = frozenset(range(key.at + 1, call.at))
-        value = _below(call.inputs[2])  # its first load may share an instruction with the key's
+        value = below(call.inputs[2])  # its first load may share an instruction with the key's
         steps = [op for op in self._program.operations if op.at in body or op in value]
         return self._fill(memo, key, call.at, {memo}, body, steps)
 
     def _guarded(self, branch: Operation) -> Fill | None:
-        test, jumps_if_empty = _emptiness(branch)
+        test, jumps_if_empty = emptiness(branch)
         key = None
         if test.name == "in":
             jumps_if_empty ^= bool(test.arg)
@@ -79,7 +80,7 @@ class Fills:
         if_empty = program.reachable(empty, branch.at)
         body = frozenset(if_empty - program.reachable(filled, branch.at))
         steps = [op for op in program.operations if op.at in body]
-        own = {test, *_sets(steps, place, key), *_refills(program, place, body)}
+        own = {test, *stores_to(steps, place, key), *refills(program, place, body)}
         values = [
             user.inputs[0] for op in own for user in (op, *op.users) if user.name[:3] == "set"
         ]
@@ -89,12 +90,14 @@ class Fills:
             resumed = []
         elif any(stored(op) and op.at not in body for op in own):
             resumed = []  # `v = load() if v is None else v`
-            own |= {op for store in own if stored(store) for op in _alternatives(store.inputs[0])}
+            own |= {op for store in own if stored(store) for op in alternatives(store.inputs[0])}
         elif not returns:
             return None  # something runs only if it is filled
         if resumed or returns:
             returned = self._first_return(program.landing(filled))
-            if not returned or not all(_alike(op, returned, place, key, values) for op in returns):
+            if not returned or not all(
+                return_alike(op, returned, place, key, values) for op in returns
+            ):
                 return None
             own |= _loads_in(returned, place)
         if key and len(own) < 2:
@@ -133,22 +136,23 @@ class Fills:
         steps: Sequence[Operation],
     ) -> Fill | None:
         place = loaded(test)
-        given = self._key_locals(key) if key else set[str]()
-        if place is None or given is None:
+        if place is None:
             return None
-        accounted = {part for op in own for part in _below(op) if part.name != "either"}
+        accounted = {part for op in own for part in below(op) if part.name != "either"}
         accounted = {part for part in accounted if _only_addresses(part, own)}
+        key_parts = self._parts_of(key) if key else set()
+        from_key = [op for op in steps if key_parts and spelling(op) in key_parts]
+        accounted |= {part for op in from_key for part in below(op)}
         loads = [op for op in steps if op.name == "local" and op not in accounted]
         owner = _owner(test)
-        if not all(self._is_clean(op.arg, given | {owner}, body) for op in loads):
+        if not all(op.arg == owner or self._is_clean(op.arg, body) for op in loads):
             return None
         if any(op.name == "set local" and not self._stays_in(op.arg, body) for op in steps):
             return None
         if key:
             own |= {op for op in steps if loaded(op) == place and _is_look_up(op, key)}
             # A value that the key does not decide, such as `[]` or a new id, is no memo's.
-            uses_key = any(op.arg in given and not _is_key_of(op, own) for op in loads)
-            if given and not uses_key:
+            if key_parts and all(_is_key_of(op, own) for op in from_key):
                 return None
         reads = {found for op in steps if op not in own and (found := loaded(op))}
         for nested in (op.arg for op in steps if type(op.arg) is CodeType):
@@ -157,7 +161,7 @@ class Fills:
             reads |= {Place("free", name) for name in inner.free if name in self._program.free}
             reads |= {Place("attr", name) for name in inner.names}
         if key:
-            reads |= {found for op in _below(key) if (found := loaded(op))}
+            reads |= {found for op in below(key) if (found := loaded(op))}
         return Fill(
             place=place,
             key=key and spelling(key),
@@ -167,28 +171,27 @@ class Fills:
             body=body,
             sets=frozenset(p for op in [*steps, *own] if (p := stored(op)) and p.where != "local"),
             reads=frozenset(read for read in reads if read.where != "local"),
-            uses_owner=any(op.arg == owner and op.arg not in given for op in loads),
+            uses_owner=any(op.arg == owner for op in loads),
             returns=any(
-                op.name == "return" and place in map(loaded, _below(op))
+                op.name == "return" and place in map(loaded, below(op))
                 for op in self._program.operations
             ),
-            text=_text([*(_below(key) if key else ()), *steps]),
+            text=_text([*(below(key) if key else ()), *steps]),
             code=self._code,
         )
 
-    def _key_locals(self, key: Operation) -> set[str] | None:
-        """The locals that a key holds whole. `text.lower()` holds none, so it is no memo's key."""
+    def _parts_of(self, key: Operation) -> set[Any]:
+        """The expressions on locals that a key holds whole. `text.lower()` does not hold `text`."""
         if key.name == "tuple":
-            parts = [self._key_locals(part) for part in key.inputs]
-            return None if None in parts else {name for part in parts for name in part or ()}
-        if key.name != "local":
-            return None if any(op.name == "local" for op in _below(key)) else set()
-        stores = self._stores(key.arg)
-        names = {key.arg}
-        if key.arg not in self._parameters and len(stores) == 1 and stores[0].inputs:
-            if stores[0].inputs[0].name == "tuple":  # key = (a, b)
-                names |= {part.arg for part in stores[0].inputs[0].inputs if part.name == "local"}
-        return names
+            return {spelled for part in key.inputs for spelled in self._parts_of(part)}
+        if not any(op.name == "local" for op in below(key)):
+            return set()
+        parts = {spelling(key)}
+        if key.name == "local" and key.arg not in self._parameters:
+            stores = self._stores(key.arg)
+            if len(stores) == 1 and [value.name for value in stores[0].inputs] == ["tuple"]:
+                parts |= set(map(spelling, stores[0].inputs[0].inputs))  # key = (a, b)
+        return parts
 
     def _stores(self, name: str) -> list[Operation]:
         return [op for op in self._program.operations if (op.name, op.arg) == ("set local", name)]
@@ -199,78 +202,16 @@ class Fills:
         inside = all(op.at in body for op in uses if op.arg == name)
         return inside and name not in self._parameters
 
-    def _is_clean(self, name: str, given: set[str], body: frozenset[int]) -> bool:
-        if name in given or self._stays_in(name, body):
+    def _is_clean(self, name: str, body: frozenset[int]) -> bool:
+        if self._stays_in(name, body):
             return True
         stores = self._stores(name)
         imported = len(stores) == 1 and [op.name for op in stores[0].inputs] == ["import"]
         return imported and name not in self._parameters
 
 
-def _emptiness(branch: Operation) -> tuple[Operation, bool]:
-    """What a branch tests, and whether it jumps when that is None, false or absent."""
-    test, jumps_if_empty = branch.inputs[0], branch.arg in ("NONE", "FALSE")
-    while test.name == "not":
-        test, jumps_if_empty = test.inputs[0], not jumps_if_empty
-    if test.name == "is" and (test.inputs[-1].name, test.inputs[-1].arg) == ("const", None):
-        test, jumps_if_empty = test.inputs[0], jumps_if_empty == bool(test.arg)
-    return test, jumps_if_empty
-
-
-def _sets(steps: Sequence[Operation], place: Place, key: Operation | None) -> Iterator[Operation]:
-    """The stores to a variable, or the loads of a memo that take a value under the key."""
-    for operation in steps:
-        if key is None and stored(operation) == place and operation.inputs:
-            yield operation
-        elif key and operation.name == "set item" and len(operation.inputs) == 3:
-            _, memo, written_key = operation.inputs
-            if loaded(memo) == place and spelling(written_key) == spelling(key):
-                if len(memo.users) == 1:
-                    yield memo
-
-
-def _refills(program: Program, place: Place, body: frozenset[int]) -> Iterator[Operation]:
-    """The store of `v = v or load()`, which runs either way."""
-    for operation in program.operations:
-        if stored(operation) == place and operation.inputs:
-            choices = _alternatives(operation.inputs[0])
-            outside = [choice for choice in choices if choice.at not in body]
-            if len(choices) > 1 and len(outside) == 1 and loaded(outside[0]) == place:
-                yield operation
-
-
-def _alternatives(value: Operation) -> list[Operation]:
-    if value.name != "either":
-        return [value]
-    return [choice for operand in value.inputs for choice in _alternatives(operand)]
-
-
-def _alike(
-    first: Operation,
-    second: Operation,
-    place: Place,
-    key: Operation | None,
-    values: list[Operation],
-) -> bool:
-    """Whether the return after a fill gives what the return without one gives."""
-    if first.name != "return" or not first.inputs or not second.inputs:
-        return False
-    one, other = first.inputs[0], second.inputs[0]
-    if spelling(one) == spelling(other):
-        return True
-    holds_it = loaded(other.inputs[0] if key and other.name == "item" else other) == place
-    return holds_it and any(
-        one is value or (one.name == "local" and spelling(one) == spelling(value))
-        for value in values
-    )
-
-
-def _below(operation: Operation) -> list[Operation]:
-    return [operation, *(part for operand in operation.inputs for part in _below(operand))]
-
-
 def _loads_in(operation: Operation, place: Place) -> set[Operation]:
-    return {part for part in _below(operation) if loaded(part) == place}
+    return {part for part in below(operation) if loaded(part) == place}
 
 
 def _only_addresses(part: Operation, own: set[Operation]) -> bool:

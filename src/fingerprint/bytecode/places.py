@@ -50,6 +50,10 @@ def spelling(operation: Operation) -> Any:
     return operation.name, repr(operation.arg), *map(spelling, operation.inputs)
 
 
+def below(operation: Operation) -> list[Operation]:
+    return [operation, *(part for operand in operation.inputs for part in below(operand))]
+
+
 def only_user(operation: Operation, name: str) -> Operation | None:
     users = operation.users
     return users[0] if len(users) == 1 and users[0].name == name else None

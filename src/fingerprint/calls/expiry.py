@@ -32,5 +32,3 @@ def _seconds(expires: Any) -> float:
 
 def _is_younger(seconds: float, header: Header) -> bool:
     return bool(time.time() - header["created"] < seconds)
-
-

@@ -16,8 +16,8 @@ _WIDEST_COLUMN = 56
 class Change:
     """One root cause.
 
-    `kind` is "value", "code", "type", "added", "removed", "order", "content", "library" or
-    "python". `old` and `new` are short texts, or None where there is nothing to show.
+    `kind` is "value", "code", "type", "added", "removed", "order", "content", "library", "python"
+    or "expired". `old` and `new` are short texts, or None where there is nothing to show.
     """
 
     path: str

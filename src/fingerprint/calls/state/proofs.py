@@ -241,7 +241,7 @@ class Prover:
         direct = [shapes.tallied.get(place) for f, shapes, place in uses if f is survey.entry]
         if variable.where != "attr" or all(shapes == {Tally.COUNT} for shapes in direct):
             return False
-        arguments = (value for name, value in survey.arguments() if name not in ("self", "cls"))
+        arguments = (value for name, value in survey.arguments() if name not in ("", "self", "cls"))
         return any(value is variable.holder for value in arguments)
 
 
