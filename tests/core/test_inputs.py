@@ -38,6 +38,12 @@ NOTICED = {
     "opened to update": job("return open(at('a'), 'r+').read()", EDITED),
     "a+ and seek": job("f = open(at('a'), 'a+')\nf.seek(0)\nreturn f.read()", EDITED),
     "linecache": job("return linecache.getline(at('a'), 1)", EDITED, "import linecache\nlinecache.clearcache()"),
+    "through a temporary link": job("with tempfile.TemporaryDirectory() as d:\n    os.symlink(x, d + '/in')\n    return open(d + '/in/a.txt').read()", EDITED, arguments="os.path.abspath('data')"),
+    "subprocess in a folder": job("return subprocess.check_output(['ls'], cwd='data')", ADDED),
+    "tool on the PATH": job("return subprocess.check_output(['tool'])", "## bin/tool\n#!/bin/sh\necho <<1~2>>\n", "os.chmod('bin/tool', 0o755)\nos.environ['PATH'] += ':' + os.path.abspath('bin')"),
+    "failed write": job("try:\n    return Path('data/c').write_text('x')\nexcept OSError:\n    pass", before="<<pass~os.mkdir('data')>>"),
+    "command line": job("import argparse\nreturn argparse.ArgumentParser().parse_known_args()[1]", before="saved = sys.argv[1:]\nsys.argv[1:] = ['<<1~2>>']") + "sys.argv[1:] = saved",
+    "pinned database with a WAL": job("return db.execute('select count(*) from t').fetchone()", before=DATABASE % "wal" + "fp.pin(db, fp.File('rows.db'))"),
     "bytes path": job("return open(at('a').encode()).read()", EDITED),
     "beside the script": job("return (Path(__file__).parent / at('a')).read_text()", EDITED),
     "package data": job("import pkgutil\nreturn pkgutil.get_data('data', 'a' + '.txt')", EDITED + "## data/__init__.py\n"),
@@ -143,6 +149,8 @@ UNREPEATABLE = {
     "exclusive": job("try:\n    open('lock', 'x').close()\nexcept FileExistsError:\n    return 1"),
     "counter": job("p = Path('n')\np.write_text(p.read_text() + 'x' if p.exists() else '')\nreturn p.read_text()"),
     "appended and read": job("print(file=open('log', 'a'))\nreturn open('log').read()"),
+    "appended and measured": job("Path('log').open('a').write('x')\nreturn os.path.getsize('log')"),
+    "data appended": job("import gzip\nwith gzip.open('o.gz', 'at') as f:\n    f.write('x')", before="Path('o.gz').unlink(True)") + "result = os.path.exists('o.gz')",
     "rows inserted": job("db = sqlite3.connect('a.db')\ndb.executescript('create table if not exists t(x); insert into t values (1)')\nreturn db.execute('select count(*) from t').fetchone()"),
     "edited by a subprocess": job("subprocess.run(['sed', '-i', 's/o/oo/', at('a')])", EDITED).replace("work()\n#", "work(), work(), open(at('a')).read()\n#"),
     "removed": job("os.remove(at('a'))", EDITED).replace("work()\n#", "work(), os.path.exists(at('a'))\n#"),
@@ -168,3 +176,16 @@ def test_a_file_that_changes_meanwhile_is_not_recorded(argument, restored):
     first, _ = compare(job(body + "return text", OTHER_EDITED, before, argument), (0, 0))
     assert len(first.warnings) == 1
     assert "data/a.txt changed while it ran" in first.warnings[0]
+
+
+def test_a_call_that_sets_a_variable_says_why_it_is_not_stored():
+    first, _ = compare(job("os.environ['MODE'] = 'x'"), (0, 0))
+    (warning,) = first.warnings
+    assert "it sets $MODE" in warning and "ignore=['$MODE']" in warning
+
+
+def test_a_pipe_from_the_shell_is_not_stored():
+    before = "source, sink = os.pipe()\nos.write(sink, b'<<1~2>>')\nos.close(sink)"
+    program = job("return open(x).read()", before=before, arguments="f'/dev/fd/{source}'")
+    first, _ = compare(program + "os.close(source)", (0, 1))
+    assert "not a regular file" in first.warnings[0]

@@ -10,7 +10,6 @@ import pytest
 
 import fingerprint as fp
 from fingerprint.calls import inputs
-from fingerprint.calls.call import Call
 from fingerprint.calls.inputs.entries import on_entry
 from fingerprint.report import Unstorable
 from support import FROZEN, python, write
@@ -94,7 +93,6 @@ def test_cuts_part_the_record_and_merging_joins_it(here):
         inputs.merged([cuts[0], record_of(Path("a").read_text)], "work")
 
 
-@pytest.mark.xfail(not hasattr(Call, "size_of"), reason="a call cannot say when a load is filled")
 def test_a_lazy_load_is_not_charged_with_what_is_read_after_it(here, tally):
     stop = None
 

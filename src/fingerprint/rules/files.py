@@ -78,7 +78,10 @@ def _read(path: str, remember: bool) -> Node:
         start = len(os.path.join(path, ""))
         names = {name[start:].replace(os.sep, "/"): name for name in files_below(path)}
     elif os.path.exists(path):
-        return _content(path, remember)
+        node, log = _content(path, remember), f"{path}-wal"
+        if os.path.isfile(log) and os.path.getsize(log):  # SQLite's last commits are only there
+            return labelled(kinds.FOLDER, {"": node, "-wal": _content(log, remember)})
+        return node
     else:
         root, found = _matches(path)
         names = {pathlib.PurePath(os.path.relpath(name, root)).as_posix(): name for name in found}

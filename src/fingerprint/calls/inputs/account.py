@@ -120,7 +120,10 @@ class Account:
                 kind = LISTING if presence == A_FOLDER else PRESENCE
             elif kind == TREE and presence != A_FOLDER:
                 kind = FILE
-        self.left.setdefault(kind, {})[self._name(event)] = self._now(event, kind)
+        name, now = self._name(event), self._now(event, kind)
+        if kind == words.VARIABLE and now != self.first_write[place].value:
+            raise Unsure(f"it sets ${name}, which a hit would not do", f"${name}")
+        self.left.setdefault(kind, {})[name] = now
 
     def _counts(self, event: Event) -> bool:
         place, how = event.place, event.how
@@ -149,6 +152,9 @@ class Account:
 
     def _checked(self, event: Event, name: str) -> str | None:
         """The value now. Raises if the call may have read content other than the recorded one."""
+        if event.kind in (words.SIZE, words.TIME) and event.place in self.appended:
+            if event.how == words.READ:
+                raise Unsure(f"it both reads and changes {name}", name)
         if event.how != words.READ or event.kind not in (FILE, DATABASE) or event.value is None:
             return self._now(event, event.kind)
         if event.value == SPECIAL:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Callable
 from typing import Any
 
 from ...rules.files import root_of
 from .callers import Caller
-from .events import APPENDED, FILE, GLOB, NAMED, READ, VARIABLE
+from .events import APPENDED, FILE, GLOB, LISTING, NAMED, READ, VARIABLE
 from .measures import matches
+from .places import is_below
 from .reporting import Reporter, observed
 
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
@@ -28,6 +30,10 @@ def _started(reporter: Reporter, program: Any, arguments: Any, cwd: Any, environ
     program = os.fsdecode(program or words[0])
     if os.sep in program:
         for_library.name(os.path.join(folder, program))
+    elif (found := shutil.which(program)) and is_below(os.path.abspath(found), os.getcwd()):
+        for_library.name(os.path.relpath(found))  # the project's own tool, found through PATH
+    if folder:
+        reporter.read(folder, LISTING, NAMED)
     if os.path.basename(program) in _SHELLS and len(words) > 2 and re.fullmatch(r"-\w*c", words[1]):
         _script(reporter, words.pop(2), folder)
     for word in words[1:]:

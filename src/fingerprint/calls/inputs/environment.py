@@ -11,7 +11,7 @@ from types import CodeType
 from typing import Any
 
 from .callers import Caller
-from .events import HINTED, MADE, READ, VARIABLE, VARIABLES, Event
+from .events import HINTED, MADE, READ, VARIABLE, VARIABLES
 from .reporting import Reporter, notice, observed
 from .taps import wrap
 
@@ -93,7 +93,7 @@ def _read(reporter: Reporter, key: Any) -> None:
 def _written(reporter: Reporter, key: Any) -> None:
     name = os.fsdecode(key)
     if _is_for_project(reporter.caller, key, name):
-        reporter.send(Event(MADE, VARIABLE, name))
+        reporter.send(observed(MADE, VARIABLE, name))
 
 
 def read_names(reporter: Reporter) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pathlib
+import re
 import sys
 import urllib.parse
 from collections.abc import Callable
@@ -37,6 +38,7 @@ from .events import (
     Event,
 )
 from .guards import only_guards_mkdir
+from .measures import SPECIAL
 from .reporting import Reporter, notice, observed
 from .taps import Arguments, tap
 
@@ -48,6 +50,8 @@ _GLOBBING = frozenset(
     """.split()
 )
 _TIMES = frozenset("st_mtime st_mtime_ns st_ctime st_ctime_ns st_birthtime".split())
+_DATA_WRITERS = frozenset({"pandas", "gzip", "bz2", "lzma", "compression"})
+_INHERITED = re.compile(r"/dev/(stdin|fd/\d+)")  # what a shell passes for a pipe
 _NO_DIRECTORY = (None, -1)  # as a `dir_fd`
 
 
@@ -56,8 +60,15 @@ def _opened(reporter: Reporter, path: Any, mode: str | None, flags: int) -> None
     if isinstance(path, int) or _walks_by_descriptor(caller) or os.path.isdir(path):
         return
     access = flags & (os.O_WRONLY | os.O_RDWR)
-    if not access and not flags & os.O_CREAT:
+    if not access and _INHERITED.fullmatch(os.fsdecode(path)):
+        reporter.send(Event(READ, FILE, os.fsdecode(path), SPECIAL))
+    elif not access and not flags & os.O_CREAT:
         reporter.read(path)
+    elif not os.path.isdir(os.path.dirname(path) or "."):  # so it fails
+        reporter.read(os.path.dirname(path), PRESENCE, PROBED)
+    elif flags & os.O_APPEND and _writes_data(caller):
+        reporter.read(path)
+        reporter.write(path, UPDATED)
     elif flags & os.O_EXCL:
         reporter.read(path, PRESENCE, READ if mode and not caller.frames else PROBED)
         if not os.path.lexists(path):
@@ -71,6 +82,11 @@ def _opened(reporter: Reporter, path: Any, mode: str | None, flags: int) -> None
     else:
         reporter.read(path)
         reporter.write(path, UPDATED)
+
+
+def _writes_data(caller: Caller) -> bool:
+    """What these append to is no log."""
+    return any(module.partition(".")[0] in _DATA_WRITERS for module in caller.modules())
 
 
 def _never_seeks(caller: Caller) -> bool:
@@ -148,6 +164,8 @@ def _linked(reporter: Reporter, source: Any, target: Any, *dir_fds: Any) -> None
 
 
 def _symlinked(reporter: Reporter, source: Any, target: Any, dir_fd: Any) -> None:
+    # What is read through a temporary link would be forgotten with it.
+    reporter.name(os.path.join(os.path.dirname(os.fsdecode(target)), os.fsdecode(source)))
     reporter.write(target, UPDATED, LINK)
 
 

@@ -152,7 +152,9 @@ def pass_up(record: Record) -> None:
                 base = cwd if kind in PATH_KINDS and not os.path.isabs(name) else ""
                 if side == "read":
                     send(listeners, Event(events.PASSED, kind, name, value, base))
-                elif kind in (FILE, events.TREE, events.DATABASE) or kind not in PATH_KINDS:
+                elif kind not in PATH_KINDS:
+                    send(listeners, Event(events.MADE, kind, name, value))
+                elif kind in (FILE, events.TREE, events.DATABASE):
                     send(listeners, Event(events.MADE, kind, name, None, base))
                 else:
                     send(listeners, Event(events.UPDATED, kind, name, A_FILE, base))

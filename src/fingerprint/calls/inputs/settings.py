@@ -52,6 +52,7 @@ class Setting(NamedTuple):
 # A record holds these names.
 SETTINGS = {
     "decimal context": Setting("decimal", "decimal", _decimal),
+    "command line": Setting("sys", "sys", lambda sys: sys.argv[1:] or None),
     "torch default dtype": Setting("torch", "torch", _default_dtype),
     "torch autocast": Setting("torch", "torch", _autocast),
     "scikit-learn configuration": Setting("sklearn", "scikit-learn", _sklearn),

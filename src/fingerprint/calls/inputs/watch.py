@@ -252,7 +252,7 @@ class Watch(Listener):
             record = account.record(self._keyed.covers)
         except Unsure as unsure:
             reason, path = unsure.args
-            pattern = path if os.path.isabs(path) else f"./{path}"
+            pattern = path if path.startswith(("/", "$")) else f"./{path}"
             fix = f"if the result does not depend on it, add ignore=[{places.escaped(pattern)!r}]"
             raise self._refusal(f"{reason}; {fix}") from None
         return record | {"waived": sorted(self._waived)} if self._waived else record

@@ -6,15 +6,27 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import workers
+from ..events import READ, SETTING
 from ..modules import resolved
-from ..taps import tap
+from ..reporting import Reporter, observed
+from ..taps import Arguments, tap
 
 
 def _queues(module: Any) -> None:
     workers.follow_queues(module.Queue, module.LifoQueue, module.PriorityQueue)
 
 
+def _parsed(reporter: Reporter, arguments: Arguments) -> None:
+    if arguments.first is None:  # so it takes sys.argv
+        reporter.send(observed(READ, SETTING, "command line"))
+
+
+def _argparse(module: Any) -> None:
+    tap(module.ArgumentParser, "parse_known_args parse_known_intermixed_args", _parsed)
+
+
 ON_IMPORT: dict[str, Callable[[Any], None]] = {
+    "argparse": _argparse,
     "asyncio.queues": _queues,
     "queue": _queues,
     "concurrent.futures.thread": lambda module: workers.follow_executor(module.ThreadPoolExecutor),
