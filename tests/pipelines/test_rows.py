@@ -1,10 +1,13 @@
 """A step computes only the rows that it has not seen, and gives the library's result."""
 
 import asyncio
+import bisect
+import decimal
 import email.utils
 import itertools
 import logging
 import os
+import pickle
 import random
 import shutil
 import threading
@@ -21,7 +24,7 @@ from probes import Probe, assert_alike, segment_entries, texts
 
 import fingerprint as fp
 import fingerprint.datasets
-from fingerprint.datasets import segments
+from fingerprint.datasets import segments, tasks
 from support import cli
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
@@ -116,7 +119,7 @@ def test_an_async_function_keeps_the_rows_that_finished_out_of_order(probe):
         return {"label": row["text"].upper()}
 
     if not RUNS_ASYNC:  # the library's own error
-        with pytest.raises((TypeError, AttributeError)), pytest.warns(Warning):
+        with pytest.raises((TypeError, AttributeError)):
             fp.datasets.map(texts(WORDS), label)
         return
     with probe.failing("w0"), pytest.raises(ConnectionError):
@@ -449,6 +452,63 @@ def test_a_function_without_a_result_runs_once_for_each_row_on_an_executor(probe
         for _ in range(2):
             fp.datasets.map(texts(WORDS), lambda row: probe(row["text"]) and None, executor=pool)
     assert probe.count == 24
+
+
+def test_state_that_threads_move_late_gives_no_wrong_rows():
+    ranks = []
+
+    def rank(row):
+        if row["text"] == "w9":
+            bisect.insort(ranks, 9)
+        return {"n": len(ranks)}
+
+    with ThreadPoolExecutor(2) as pool, pytest.raises(RuntimeError, match="without executor="):
+        fp.datasets.map(texts(WORDS), rank, executor=pool)
+
+
+def test_threads_that_draw_late_leave_the_generator_as_the_library_does():
+    def draw(step, **options):
+        np.random.seed(0)
+        result = step(
+            texts(WORDS), lambda r: {"n": r["text"] > "w5" and np.random.rand() > 0.5}, **options
+        )
+        return result["n"][:], np.random.rand()
+
+    with ThreadPoolExecutor(2) as pool, pytest.warns(fp.CacheWarning):
+        assert draw(fp.datasets.map, executor=pool) == draw(Dataset.map)
+
+
+def test_threads_have_the_callers_context():
+    def seventh(row):
+        return {"n": str(decimal.Decimal(1) / 7)}
+
+    with ThreadPoolExecutor(1) as pool, decimal.localcontext(prec=3):
+        assert fp.datasets.map(texts("a"), seventh, executor=pool)["n"][0] == "0.143"
+
+
+def test_an_error_comes_home_as_itself():
+    class QuotaError(Exception):
+        def __init__(self, used, limit):
+            super().__init__(f"{used} of {limit}")
+            self.limit = limit
+
+    error = pickle.loads(pickle.dumps(tasks._Travelling(QuotaError(3, 2))))
+    assert (type(error), str(error), error.limit) == (QuotaError, "3 of 2", 2)
+
+
+def test_rowwise_keeps_no_result_that_the_library_refuses():
+    for words in ("abcd", "dcba"):
+        with pytest.raises(TypeError, match="tuple"):
+            fp.datasets.map(texts(words), lambda batch: {"e": tuple(batch["text"])}, **ROWWISE)
+
+
+def test_rowwise_follows_a_null_that_changes_its_batchs_type():
+    def successor(batch):
+        return {"next": batch["n"] + 1}
+
+    for numbers in ([1, 2], [1, 2, None]):
+        rows = Dataset.from_dict({"n": numbers}).with_format("numpy")
+        assert_alike(fp.datasets.map(rows, successor, **ROWWISE), rows.map(successor, **BATCHED))
 
 
 def test_something_else_is_no_executor():

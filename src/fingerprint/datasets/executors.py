@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import concurrent.futures as futures
-import random
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,11 +11,12 @@ import pyarrow as pa
 from datasets.utils import tqdm
 
 from ..calls import inputs
+from ..calls.state.draws import restore
 from ..rules.data.arrow_selections import take
+from ..rules.generators import global_generators, handle_of
 from . import dask, tasks
 from .observing import Observer
 from .segments import Draft, Segments, Stored
-from .stand_in import state_found_late
 from .units import Units
 
 _TASK_SECONDS = 1.0
@@ -45,7 +45,7 @@ class Dispatch:
         self._sizes = units.sizes()
         self._task_size = 1
         self._results = self._kept = self._drew = 0
-        self._drew_here = False
+        self._disturbed = False
         self._stopped = False
         self._error: BaseException | None = None
 
@@ -53,7 +53,11 @@ class Dispatch:
         """Returns the records of the inputs that the workers read."""
         missing = np.flatnonzero((self._stored.file_of < 0) & (self._sizes > 0))
         total, left = int(self._sizes.sum()), int(self._sizes[missing].sum())
-        generator = random.getstate()
+        generators = {
+            name: handle.get(found)
+            for name, found in global_generators().items()
+            if (handle := handle_of(type(found)))
+        }
         with tasks.offered(self._recipe) as token:
             try:
                 executor, workers, pickled = self._connect(executor)
@@ -66,10 +70,10 @@ class Dispatch:
                 self._feed(
                     lambda task: executor.submit(tasks.run, job, pickled, task), work, workers, bar
                 )
-        if self._drew_here:  # those units are computed again, in order
-            random.setstate(generator)
         if self._error:
             raise self._error
+        if self._disturbed:
+            self._undo(generators)
         return self._records
 
     def _connect(self, executor: Any) -> tuple[Any, int, Any]:
@@ -151,24 +155,18 @@ class Dispatch:
         self._results += 1
         if outcome.error:
             self._error, self._stopped = self._error or outcome.error, True
-        if outcome.trouble:
+        if outcome.trouble and outcome.here and outcome.report is None:  # its key has moved
+            self._stopped = self._disturbed = True
+        elif outcome.trouble:
             self._stop(outcome.trouble)
         report, observer = outcome.report, self._observer
         if report is None:
             return 0
         observer.unstorable = observer.unstorable or report.unstorable
-        if report.moved:
-            self._stop("it has state, so its rows must be run in order")
-            observer.moved = True
-            if not outcome.here:  # only a copy has moved
-                observer.unstorable = None
-                return 0
-            if self._results > 1:
-                observer.unstorable = state_found_late(observer.call.name)
-            elif outcome.outputs:  # the rows after this one will meet the state that it left
-                self._stored.file_of[self._unit_of(outcome.outputs[0][0]) :] = -1
+        if report.moved and not self._goes_on_from(outcome):
+            return 0
         self._kept, self._drew = self._kept + len(outcome.outputs), self._drew + outcome.drew
-        self._drew_here |= outcome.here and outcome.drew > 0
+        self._disturbed |= outcome.here and outcome.drew > 0
         if self._drew > self._kept and not report.moved:
             self._stop("it draws from the global generator of random")
         shift = len(self._records)
@@ -186,6 +184,25 @@ class Dispatch:
         fitting = int(count * _TASK_SECONDS / max(outcome.seconds, 1e-6))
         self._task_size = max(1, min(fitting, 4 * max(count, self._task_size)))
         return rows
+
+    def _goes_on_from(self, outcome: tasks.Outcome) -> bool:
+        """A task has shown state. Whether that is just as running its units here would leave it."""
+        self._stop("it has state, so its rows must be run in order")
+        self._observer.moved, self._observer.unstorable = True, None
+        if outcome.here and self._results == 1 and outcome.outputs:
+            self._stored.file_of[self._unit_of(outcome.outputs[0][0]) :] = -1
+            return True
+        self._disturbed |= outcome.here  # elsewhere, only a copy has moved
+        return False
+
+    def _undo(self, generators: dict[str, Any]) -> None:
+        """Threads have moved state out of order. Global generators can be put back."""
+        if self._recipe.call().key != self._observer.call.key:
+            raise RuntimeError(
+                f"{self._observer.call.name} changed its state while threads ran its rows out of "
+                "order; run it without executor="
+            )
+        restore(generators)
 
     def _unit_of(self, row: int) -> int:
         return row if self._units.are_rows else self._units.batch_of(row)

@@ -71,7 +71,7 @@ class Recipe:
             (dataset._format_type, dataset._format_kwargs),
             names_from(settings.ignore),
             settings.strict,
-            bool(settings.rowwise and options["batched"]),
+            bool(settings.rowwise and options["batched"]) and not _nulls_spread(dataset),
             _rows_see_their_batch(step, dataset, options),
         )
 
@@ -156,15 +156,16 @@ def _rows(dataset: Any, detail: None, scope: Scope) -> Any:
 
 
 def _rows_see_their_batch(step: str, dataset: Any, options: dict[str, Any]) -> bool:
-    """An unbatched filter is still formatted a batch at a time.
-
-    A transform may then pad each row to the longest, and numpy turns whole numbers into floats if
-    there is a null among them.
-    """
-    if step != "filter" or options["batched"] or dataset._format_type is None:
+    """An unbatched filter is still formatted a batch at a time, and a transform may pad that."""
+    if step != "filter" or options["batched"]:
         return False
-    if dataset._format_type == "custom":
-        return True
+    return dataset._format_type == "custom" or _nulls_spread(dataset)
+
+
+def _nulls_spread(dataset: Any) -> bool:
+    """Whether the format turns a batch's whole numbers into floats for a null among them."""
+    if dataset._format_type in (None, "custom", "arrow", "polars"):
+        return False
     return any(map(_has_nulls, (c for column in dataset.data.columns for c in column.chunks)))
 
 

@@ -74,14 +74,11 @@ class _Step:
 
     def run(self, library: Library) -> Any:
         description = self._announce()
-        observer = self._observer
-        try:
-            if self._executor is not None and self._reused < self._rows:
-                self._send(description)
-            result, reports = self._replay(library, description)
-        finally:
-            for message in observer.warnings:
-                warn(message)
+        if self._executor is not None and self._reused < self._rows:
+            self._send(description)
+            self._give_warnings()
+        result, reports = self._replay(library, description)
+        self._give_warnings()
         self._hand_over(reports)
         if self._digests is not None and self._attempt.work and result is not self._dataset:
             with inputs.unwatched(), contextlib.suppress(OSError):  # these only save space
@@ -90,6 +87,10 @@ class _Step:
                 elif self._recipe.step == "map" and borrowing.borrow(result, self._shelf):
                     self._attempt.borrows = True
         return result
+
+    def _give_warnings(self) -> None:
+        while self._observer.warnings:
+            warn(self._observer.warnings.pop(0))
 
     @property
     def _call(self) -> StepCall:

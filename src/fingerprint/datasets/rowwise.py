@@ -36,7 +36,11 @@ def split(output: Output, rows: int) -> list[Output]:
         returned = {}
     columns = [*assigned.values(), *returned.values()] if type(returned) is dict else [returned]
     for column in columns:
-        if not hasattr(column, "__len__") or len(column) != rows:
+        # The library refuses any other sequence, which must not come back as a list.
+        is_rows = (isinstance(column, list) and column is not returned) or getattr(
+            column, "shape", ()
+        )
+        if not is_rows or len(column) != rows:
             raise NotRowwiseError("it did not return one row for each row that it was given")
     return [(_row(returned, n), read, _row(assigned, n), deleted) for n in range(rows)]
 

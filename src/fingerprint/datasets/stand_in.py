@@ -227,6 +227,5 @@ class StandIn:
 def state_found_late(name: str) -> str:
     return (
         f"not storing the result of {name}: it changed its state after some rows had been run out "
-        "of order, so they may be wrong; run it again with load_from_cache_file=False and no "
-        "executor"
+        "of order, so they may be wrong; run it again with load_from_cache_file=False"
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import inspect
 import os
@@ -26,7 +27,7 @@ from .rowwise import NotRowwiseError
 from .segments import Span
 
 # The steps that this process is running, for workers that are its own threads.
-_own: dict[tuple[int, str], Recipe] = {}
+_own: dict[tuple[int, str], tuple[Recipe, contextvars.Context]] = {}
 _received: Recent[str, Recipe] = Recent(2)
 
 
@@ -52,14 +53,14 @@ class Outcome(NamedTuple):
     seconds: float = 0.0
     drew: int = 0  # how many units drew from `random`. They are left for the step's own process
     here: bool = False  # it ran in the step's own process, on the function itself
-    error: BaseException | None = None  # from the function
+    error: Any = None  # from the function. It unpickles as an exception
     trouble: str | None = None  # why the executor cannot be used
 
 
 @contextlib.contextmanager
 def offered(recipe: Recipe) -> Iterator[str]:
     token = secrets.token_hex(16)
-    _own[os.getpid(), token] = recipe
+    _own[os.getpid(), token] = recipe, contextvars.copy_context()
     try:
         yield token
     finally:
@@ -88,7 +89,13 @@ def packed(schema: Any, tables: Iterable[Any]) -> bytes:
 
 def run(job: Job, recipe_bytes: bytes, task: Task) -> Outcome:
     dask.separate_draws()
-    own = _own.get((os.getpid(), job.token))
+    if own := _own.get((os.getpid(), job.token)):
+        recipe, context = own  # which holds such settings as the precision of decimals
+        return context.copy().run(_run, job, recipe, recipe_bytes, task)
+    return _run(job, None, recipe_bytes, task)
+
+
+def _run(job: Job, own: Recipe | None, recipe_bytes: bytes, task: Task) -> Outcome:
     try:
         recipe = own or _received.get(job.token)
         recipe = recipe or _received.set(job.token, pickle.loads(recipe_bytes))
@@ -97,30 +104,46 @@ def run(job: Job, recipe_bytes: bytes, task: Task) -> Outcome:
         return Outcome([], trouble=f"a worker cannot load it ({error})")
     if observer.call.key != job.key:
         trouble = "it has another key on a worker, whose code, libraries or copy of it must differ"
-        return Outcome([], trouble=trouble)
+        return Outcome([], here=bool(own), trouble=trouble)
     collector, start = _Collector(observer, task), time.monotonic()
-    failure, cause = None, None
+    failure: Any = None
+    cause = None
     with observer:
         try:
             collector.run()
         except UnsendableError as error:
             cause = str(error)
         except Exception as error:
-            failure = error if own else _for_the_journey(error)
+            failure = error if own else _Travelling(error)
         seconds = time.monotonic() - start
     return Outcome(
         collector.outputs, observer.report(), seconds, collector.drew, bool(own), failure, cause
     )
 
 
-def _for_the_journey(error: Exception) -> Exception:
-    """Pickling drops the traceback, and some errors do not survive it."""
-    where = "".join(traceback.format_exception(error))
-    try:
-        pickle.loads(pickle.dumps(error))
-    except Exception:
-        error = RuntimeError(f"{type(error).__name__}: {error}")
-    error.add_note(f"On the worker:\n{where}")
+class _Travelling:
+    """An error on its way home. Pickling drops its traceback, and calls its class with `args`."""
+
+    def __init__(self, error: Exception) -> None:
+        error.add_note("On the worker:\n" + "".join(traceback.format_exception(error)))
+        plain = RuntimeError(f"{type(error).__name__}: {error}")
+        for form in (error, (type(error), error.args, vars(error)), plain):
+            with contextlib.suppress(Exception):
+                self._data = pickled(form)
+                _arrived(self._data)
+                return
+
+    def __reduce__(self) -> Any:
+        return _arrived, (self._data,)
+
+
+def _arrived(data: bytes) -> Any:
+    form = pickle.loads(data)
+    if type(form) is not tuple:
+        return form
+    kind, args, attributes = form
+    error = kind.__new__(kind, *args)
+    vars(error).update(attributes)
     return error
 
 
