@@ -37,9 +37,8 @@ def split(output: Output, rows: int) -> list[Output]:
     columns = [*assigned.values(), *returned.values()] if type(returned) is dict else [returned]
     for column in columns:
         # The library refuses any other sequence, which must not come back as a list.
-        is_rows = (isinstance(column, list) and column is not returned) or getattr(
-            column, "shape", ()
-        )
+        is_list = isinstance(column, list) and column is not returned
+        is_rows = is_list or len(getattr(column, "shape", ())) > 0
         if not is_rows or len(column) != rows:
             raise NotRowwiseError("it did not return one row for each row that it was given")
     return [(_row(returned, n), read, _row(assigned, n), deleted) for n in range(rows)]

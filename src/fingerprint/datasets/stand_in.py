@@ -31,6 +31,8 @@ _LOOK_SECONDS = 0.001  # between looks at `random`, which take longer than a qui
 class StandIn:
     """Without `digests`, the function is only observed."""
 
+    _drawless: int  # how many units of the draft are known to have drawn nothing from `random`
+
     def __init__(
         self, recipe: Recipe, units: Units, shelf: Segments, digests: Any, stored: Stored | None
     ) -> None:
@@ -182,7 +184,7 @@ class StandIn:
 
     def _new_draft(self) -> None:
         self._draft = Draft()
-        self._drawless: int = 0  # how many of its units are known to have drawn nothing
+        self._drawless = 0
 
     def _mark(self, unit: int) -> int:
         """Rows that are formatted together depend on all that their transform read."""
