@@ -333,10 +333,11 @@ def test_a_class_with_a_cached_method_travels_with_its_key():
     assert python("-c", code, input=sent).stdout == f"{Scaler().apply.key(1)} 2\n"
 
 
-def test_a_cached_closure_travels_with_its_key():
+@pytest.mark.parametrize("ignore", [["calls"], []])
+def test_a_cached_closure_travels_with_its_key(ignore):
     calls = []
 
-    @fp.cached(ignore=["calls"])
+    @fp.cached(ignore=ignore)
     def step(n):
         calls.append(n)
         return n and step(n - 1)

@@ -19,6 +19,7 @@ from .state import caveats, draws
 from .state.keyed import Keyed
 from .state.outcome import Outcome
 from .state.overlap import Run
+from .state.overlooked import FirstCounts
 from .state.proofs import Kind
 from .state.replay import Packed, Record, Refusal, Replay
 from .state.survey import unwrapped
@@ -75,6 +76,9 @@ class Call:
         overlooked = [found for _, found in self._keyed.overlooked.values()]
         filled = [found for found in overlooked if found.kind is not Kind.WRITE_ONLY]
         return [*filled, *(held for _, held, _ in self._keyed.caches)]
+
+    def first_counts(self) -> FirstCounts:
+        return self._keyed.first_counts()
 
     def size_of(self, carrier: Any) -> int | None:
         """Changes at once when a memo or a lazy load is filled. None for an `lru_cache`."""

@@ -17,6 +17,7 @@ from ..rules.code.attributes import narrowed, project_function
 from .call import Call, Slot
 from .ignoring import Ignores, innermost
 from .parameters import Parameters
+from .state.overlooked import FirstCounts, table
 from .state.variables import Variable
 from .versions import captured_data
 
@@ -41,11 +42,13 @@ class Keyer:
         self.name, self.full_name = identify(function)
         self.depends = depends if isinstance(depends, (list, tuple)) else [depends]
         self.asked = False
+        self._counts: FirstCounts = []
+        self._has_travelled = False
         self._known: Parameters | None = None
         self.ignores = Ignores(ignore, function, self._parameters.defaults)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_known": None}
+        return vars(self) | {"_known": None, "_has_travelled": True}
 
     @property
     def _parameters(self) -> Parameters:
@@ -67,7 +70,11 @@ class Keyer:
         return self.call(args, kwargs).key
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        if self._has_travelled:  # not while it is unpickled, when its cells may still be empty
+            table.inherit(self._counts)
+            self._has_travelled = False
         call = self._call(args, kwargs)
+        self._counts = call.first_counts()
         announce(call.graph)
         return call
 

@@ -16,8 +16,8 @@ from ...tables import once
 from . import lru
 from .basis import same_basis
 from .overlap import ordinary_around
-from .overlooked import Overlooked, Substitution, table
-from .proofs import Proof, Prover
+from .overlooked import FirstCounts, Overlooked, Substitution, table
+from .proofs import Kind, Proof, Prover
 from .survey import Ident, Survey
 from .variables import Variable, omitted
 
@@ -124,6 +124,16 @@ class Keyed:
     def ordinary(self) -> set[Ident]:
         """The variables that count as they are."""
         return {variable.ident for _, _, variable in self.survey.held} - self.overlooked.keys()
+
+    def first_counts(self) -> FirstCounts:
+        """The write-only variables that would travel with their functions to a worker."""
+        found: FirstCounts = []
+        for node, _, variable in self.survey.held if self.overlooked else ():
+            _, overlooked = self.overlooked.get(variable.ident, (None, None))
+            if overlooked and overlooked.kind is Kind.WRITE_ONLY and node.kind == kinds.FUNCTION:
+                if variable.where in ("global", "free"):
+                    found.append((self.graph.subjects[node], variable.name, overlooked.first))
+        return found
 
     def closed_ways(self) -> set[tuple[Node, int]]:
         if not self.overlooked:

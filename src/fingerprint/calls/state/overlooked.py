@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from types import CellType, CodeType
+from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from xxhash import xxh3_128_digest
@@ -22,9 +22,11 @@ from ...rules.reading import ABSENT, state_of
 from ...tables import ById
 from .proofs import Kind, Proof, is_empty, tallies_for
 from .survey import Ident
-from .variables import HOLDERS, Variable, variables
+from .variables import HOLDERS, Variable, captured, variables
 
 _MOST_KEPT_ALIVE = 4096
+# For each: a function, the name of a variable that it captures, and that variable's first value.
+FirstCounts = list[tuple[FunctionType, str, Any]]
 
 
 def digest_now(value: Any) -> bytes:
@@ -174,6 +176,16 @@ class Table:
             names = self._holders.set(variable.holder, {})
         names[variable.name] = Overlooked(proof)
         return names[variable.name]
+
+    def inherit(self, counts: FirstCounts) -> None:
+        """Key counts as another process found them, so that a worker has its client's keys."""
+        with self.lock:
+            for function, name, first in counts:
+                variable = captured(function, name)
+                if not self.find(variable) and (
+                    found := self.adopt(Proof(variable, Kind.WRITE_ONLY, {}))
+                ):
+                    found.first = first
 
     def forget(self, variable: Variable) -> None:
         self.by_id.get(variable.ident[0], {}).pop(variable.name, None)
