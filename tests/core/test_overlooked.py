@@ -219,11 +219,13 @@ def test_entries_from_before_records_are_still_served(program):
 
 
 def test_they_are_not_served_to_code_that_writes_other_state():
-    for body in ("ids.setdefault(word, len(ids))", "rng.random()", "filled[word]"):
+    bodies = ("ids.setdefault(word, len(ids))", "rng.random()", "filled[word]")
+    for body in (*bodies, "operator.setitem(ids, word, 1)"):
         assert not accepts_old_entries(f"""
-            import collections, random
+            import collections, operator, random
             ids, rng, filled = {{}}, random.Random(0), collections.defaultdict(list)
-            first = fp.cached(lambda word: {body})
+            @fp.cached
+            def first(word): {body}
         """)
 
 

@@ -212,6 +212,12 @@ class Flow:
             self._change({r for r in receiver if self._may_be([r], NoneType)}, shapes, op, True)
         if method and not callees and name in LEARNING:
             self._change(receiver, shapes, op)
+        if (
+            not callees
+            and name != "print"
+            and (not method or (receiver and self._is_module(receiver)))
+        ):
+            self._change(self._written_by(op, inputs), shapes, op)
         sources = receiver if method else set().union(*inputs[1:])
         if name in _TAKE_OUT:
             found |= {reach.item() for reach in sources}
@@ -220,6 +226,17 @@ class Flow:
             pairs = name in ("items", "enumerate", "zip")
             found |= {reach.wrapped() for reach in copies} if pairs else copies
         return found
+
+    def _is_module(self, reaches: set[Reach]) -> bool:
+        return all(not reach.inside and self._may_be([reach], ModuleType) for reach in reaches)
+
+    def _written_by(self, call: Operation, inputs: list[set[Reach]]) -> set[Reach]:
+        """What a library's function may write to: `heappush(heap, x)`, or `add(a, b, out=a)`."""
+        keywords = dict(zip(reversed(call.arg or ()), reversed(inputs), strict=False))
+        is_statement = only_user(call, "drop") and len(inputs) > 1 + len(keywords)
+        first = inputs[1] if is_statement else set()
+        containers = {r for r in first if not r.inside and self._may_be([r], (list, dict, set))}
+        return containers | keywords.get("out", set())
 
     def _callees(self, function: FunctionType, call: Operation) -> list[FunctionType]:
         callee = call.inputs[0]
