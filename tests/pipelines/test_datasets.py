@@ -166,7 +166,9 @@ def test_a_warm_chain_reads_no_intermediate_rows(monkeypatch, events):
     def chain():
         rows = numbers()
         for n in range(5):
-            rows = fp.datasets.map(rows, lambda row, n=n: {f"c{n}": n}, num_proc=n % 2 * 2)
+            rows = fp.datasets.map(
+                rows, lambda row, n=n: {f"c{n}": n}, num_proc=2 if n % 2 else None
+            )
         return rows
 
     key, reads = fp.hash_object(chain()), []
