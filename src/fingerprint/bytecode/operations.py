@@ -228,7 +228,12 @@ class Program:
             name, arg = "call", None  # which argument goes where is not known
         operation = self._add(name, arg, _take(stack, taken), at)
         left = taken + effect
-        stack += [operation] * left if name == "element" else [operation, *[None] * left][:left]
+        if name == "element":
+            stack += [operation] * left
+        elif name == "global":  # with the padding for a call of it, or of one of its attributes
+            stack += [*[None] * (left - 1), operation]
+        else:
+            stack += [operation, *[None] * left][:left]
 
 
 def _take(stack: Stack, count: int) -> Stack:

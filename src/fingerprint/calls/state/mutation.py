@@ -208,16 +208,8 @@ class Flow:
         if method and name in _MUTATORS:
             containers = {r for r in receiver if self._may_be([r], _CONTAINERS)}
             self._change({r for r in containers if not (callees and r.inside)}, shapes, op)
-        if method and not callees and _is_for_effect(op):
-            self._change({r for r in receiver if self._may_be([r], NoneType)}, shapes, op, True)
-        if method and not callees and name in LEARNING:
-            self._change(receiver, shapes, op)
-        if (
-            not callees
-            and name != "print"
-            and (not method or (receiver and self._is_module(receiver)))
-        ):
-            self._change(self._written_by(op, inputs), shapes, op)
+        if not callees:
+            self._library_call(shapes, op, inputs, receiver if method else None)
         sources = receiver if method else set().union(*inputs[1:])
         if name in _TAKE_OUT:
             found |= {reach.item() for reach in sources}
@@ -227,8 +219,18 @@ class Flow:
             found |= {reach.wrapped() for reach in copies} if pairs else copies
         return found
 
-    def _is_module(self, reaches: set[Reach]) -> bool:
-        return all(not reach.inside and self._may_be([reach], ModuleType) for reach in reaches)
+    def _library_call(
+        self, shapes: Shapes, call: Operation, inputs: list[set[Reach]], receiver: set[Reach] | None
+    ) -> None:
+        name = callee_name(call)
+        known = [reach for reach in receiver or () if not reach.inside]
+        if receiver is None or self._may_be(known, ModuleType):
+            if name != "print":
+                self._change(self._written_by(call, inputs), shapes, call)
+        elif name in LEARNING:
+            self._change(receiver, shapes, call)
+        elif _is_for_effect(call):
+            self._change({r for r in receiver if self._may_be([r], NoneType)}, shapes, call, True)
 
     def _written_by(self, call: Operation, inputs: list[set[Reach]]) -> set[Reach]:
         """What a library's function may write to: `heappush(heap, x)`, or `add(a, b, out=a)`."""
