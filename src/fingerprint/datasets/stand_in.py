@@ -25,7 +25,8 @@ Rounds = Generator[tuple[list[Any], Any], Any, Any]
 
 # How much of its time a step may spend on checking state between computed and reused units.
 _CHECKING_SECONDS, _CHECKING_SHARE = 0.5, 0.1
-_LOOK_SECONDS = 0.001  # between looks at `random`, which take longer than a quick row
+# A look at `random` takes longer than a quick row, so a run of those shares one.
+_QUICK_ROW, _LOOK_SECONDS = 0.001, 0.05
 
 
 class StandIn:
@@ -51,7 +52,7 @@ class StandIn:
         self._open = functools.lru_cache(maxsize=4096)(segments.open_outputs)
         self._keeping = self._reusing = self.digests is not None
         self._new_draft()
-        self._started = self._next_look = time.monotonic()
+        self._started = self._next_look = self._last_row = time.monotonic()
         self._computed = False  # since the state was last checked
         self._skipped = False  # after that
         self._batched = self.recipe.options["batched"]
@@ -79,7 +80,8 @@ class StandIn:
                 return result
             if span and output:
                 draft.add([row], [output], span)
-            if time.monotonic() > self._next_look:
+            before, self._last_row = self._last_row, time.monotonic()
+            if self._last_row - before > _QUICK_ROW or self._last_row > self._next_look:
                 self._look()
         return result
 
