@@ -211,6 +211,17 @@ REPLAYED = {
             if doc.language is None: doc.language = "en"
         show(prepare(doc := Doc([])), doc)
     """,
+    "an object that becomes another on first use": """
+        class Corpus:
+            def words(self): return self.found
+        class Lazy:
+            def __getattr__(self, name):
+                self.__dict__, self.__class__ = {"found": ["a"]}, Corpus
+                return getattr(self, name)
+        corpus = Lazy()
+        known = fp.cached(lambda word: word in corpus.words())
+        show(known("a"), known("b"), type(corpus).__name__, vars(corpus))
+    """,
     "a constructor": """
         class Vocab:
             @fp.cached

@@ -39,9 +39,10 @@ def _announce(path: str, cls: type) -> str:
 
 
 class File(os.PathLike[str]):
-    """A file, folder or glob, keyed by content and by the names below what was given.
+    """A file, folder or glob, keyed by content.
 
-    Its location and modification time do not count. The files are read when a key is made.
+    In a folder or a glob, the files' names count too. Its own location and modification time do
+    not. The files are read when a key is made.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:

@@ -22,7 +22,7 @@ from ...rules.reading import ABSENT, state_of
 from ...tables import ById
 from .proofs import Kind, Proof, is_empty, tallies_for
 from .survey import Ident
-from .variables import HOLDERS, Variable, captured, variables
+from .variables import HOLDERS, WHOLE_OBJECTS, Variable, captured, variables
 
 _MOST_KEPT_ALIVE = 4096
 # For each: a function, the name of a variable that it captures, and that variable's first value.
@@ -216,6 +216,8 @@ class Substitution:
         self._refused: set[Ident] = set()
 
     def __call__(self, node: Node, subject: Any) -> None:
+        if node.kind in WHOLE_OBJECTS and id(subject) not in table.by_id:
+            return
         if table.by_id and node.labels and not node.keyed:
             for position, variable in reversed(list(variables(node, subject))):
                 if variable.ident[0] in table.by_id and (found := self.applies_to(variable)):

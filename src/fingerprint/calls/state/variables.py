@@ -15,9 +15,8 @@ from ...origins.libraries import namespace_of
 from ...rules.reading import ABSENT, class_attribute, instance_dict
 
 # Nodes whose parts are the attributes of their object.
-HOLDERS = frozenset(
-    {kinds.VIEW, kinds.OBJECT, kinds.TOKENIZER, kinds.REDUCED, kinds.CLASS, kinds.MODULE}
-)
+WHOLE_OBJECTS = frozenset({kinds.OBJECT, kinds.TOKENIZER, kinds.REDUCED})
+HOLDERS = WHOLE_OBJECTS | {kinds.VIEW, kinds.CLASS, kinds.MODULE}
 _DEFAULT = "default of "
 
 
@@ -39,6 +38,8 @@ class Variable:
         holder, name = self.holder, self.name
         if self.where == "global":
             return holder.get(name, ABSENT)
+        if name == "__class__" and self.where == "attr":
+            return type(holder)
         if self.where == "local":
             return inspect.signature(holder, follow_wrapped=False).parameters[name].default
         with contextlib.suppress(ValueError, AttributeError):  # never assigned
@@ -65,12 +66,15 @@ class Variable:
             return
         if self.where == "free":
             holder, name = self.holder, "cell_contents"
-        elif self.where == "global" or not (self._slot() or issubclass(type(holder), type)):
+        elif self.where == "global" or self._is_in_a_dict():
             own: Any = holder if self.where == "global" else instance_dict(holder)
             own.pop(name) if value is ABSENT else own.update({name: value})
             return
         base: Any = type if issubclass(type(holder), type) else object
         base.__delattr__(holder, name) if value is ABSENT else base.__setattr__(holder, name, value)
+
+    def _is_in_a_dict(self) -> bool:
+        return not (self.name == "__class__" or self._slot() or issubclass(type(self.holder), type))
 
     def _slot(self) -> MemberDescriptorType | None:
         member = class_attribute(type(self.holder), self.name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ...hashing import kinds
@@ -16,9 +16,8 @@ from ...rules.generators import handle_of
 from ...rules.reading import ABSENT, state_of
 from . import containers
 from .survey import Ident, Survey, nodes_below
-from .variables import Variable, omitted, variables
+from .variables import WHOLE_OBJECTS, Variable, omitted, variables
 
-_WHOLE = (kinds.OBJECT, kinds.TOKENIZER, kinds.REDUCED)
 _PLAIN = frozenset({kinds.CALL, kinds.FUNCTION, kinds.CODE, kinds.TUPLE, kinds.MODULE})
 
 
@@ -58,8 +57,8 @@ class Writes:
         self._nested: dict[Node, list[Any]] = {}
         self._overlooked = {id(variable.seen()) for variable in overlooked.values()}
         for node, subject in self._subjects.items():
-            if node.kind in _WHOLE:
-                self._states.append((node, subject, state_of(subject)))
+            if node.kind in WHOLE_OBJECTS:
+                self._states.append((node, subject, _attributes(subject)))
             if node.kind not in _PLAIN and containers.base_of(subject):
                 self._contents.append((node, subject, containers.content(subject)))
             if node.bulk is not None:
@@ -118,7 +117,7 @@ class Writes:
     def _find_attributes(self, skip: set[Ident]) -> None:
         """If an object's key has moved, so may the attributes that its rule leaves out."""
         for node, subject, old in self._states:
-            new = state_of(subject)
+            new = _attributes(subject)
             if len(new) == len(old) and all(map(operator.is_, new.values(), old.values())):
                 continue
             names = [n for n in new | old if not _same(old.get(n, ABSENT), new.get(n, ABSENT))]
@@ -126,7 +125,10 @@ class Writes:
                 label for n in [node, *self._now.get(id(subject), ())] for label in n.labels or ()
             }
             names = [name for name in names if name not in omitted(node)]
-            if any(f".{name}" in labels and (id(subject), name) not in skip for name in names):
+            if any(
+                (f".{name}" in labels or name == "__class__") and (id(subject), name) not in skip
+                for name in names
+            ):
                 for name in names:
                     self._note(node, Variable("attr", subject, name), old.get(name, ABSENT), skip)
 
@@ -184,6 +186,8 @@ class Writes:
             self._bulk(old, subject)
         elif same_object and id(subject) in self.edits and old.kind != kinds.VIEW:
             self._let_go(old.values, where)
+        elif old.kind == kinds.VIEW and (id(subject), "__class__") in self.assignments:
+            self._let_go(old.values, where)  # its new class is looked at in another way
         elif (old.kind, old.data, old.unordered) == (new.kind, new.data, new.unordered):
             self._parts(old, new, where)
         else:
@@ -206,11 +210,9 @@ class Writes:
                 self.uncovered.append(where)
             self._let_go(old.values, where)
             return
-        held = dict(variables(old, self._subjects[old])) if old in self._subjects else {}
+        held, held_now = _held(old, self._subjects), _held(new, self._after)
         first = self._unwritten(old, held)
-        second = self._unwritten(
-            new, dict(variables(new, self._after[new])) if new in self._after else {}
-        )
+        second = self._unwritten(new, held_now)
         for position in held.keys() - set(first):
             self._let_go([old.values[position]], _step(where, old, position, held))
         if _labels(old, first) != _labels(new, second):
@@ -239,6 +241,20 @@ class Writes:
         self.assignments = {k: a for k, a in self.assignments.items() if a.node not in below}
 
 
+def _attributes(obj: Any) -> dict[str, Any]:
+    """With its class, which an object that loads itself on first use may swap."""
+    return state_of(obj) | {"__class__": type(obj)}
+
+
+def _held(node: Node, subjects: Mapping[Node, Any]) -> dict[int, Variable]:
+    if node not in subjects:
+        return {}
+    found = dict(variables(node, subjects[node]))
+    if node.kind in WHOLE_OBJECTS and node.labels and node.labels[0] == "class":
+        found[0] = Variable("attr", subjects[node], "__class__")
+    return found
+
+
 def _labels(node: Node, positions: list[int]) -> list[Any]:
     return positions if node.labels is None else [node.labels[n] for n in positions]
 
@@ -248,10 +264,10 @@ def _step(where: Uncovered, node: Node, position: int, held: dict[int, Variable]
     if node.kind == kinds.CALL:
         return Uncovered(label, label, position)
     name, variable = where.name, held.get(position)
-    if variable and variable.where != "attr":
-        name = variable.name
-    elif node.kind == kinds.METHOD or label in ("class", "base"):
+    if node.kind == kinds.METHOD or label in ("class", "base"):
         name = "self" if label == "self" else ""
+    elif variable and variable.where != "attr":
+        name = variable.name
     elif variable and name and where.is_open and _is_the_projects(variable.holder):
         name = f"{name}.{variable.name}"
     else:  # inside a library's object or a container, which can only be ignored whole
