@@ -189,9 +189,8 @@ def test_a_path_counts_by_content_and_a_string_does_not(here):
 def test_a_big_file_is_read_again_only_when_it_changes(here, monkeypatch):
     path, opened = Path("corpus"), []
     path.write_bytes(bytes(3 << 20))
-    monkeypatch.setattr(
-        files, "open", lambda *a, real=open, **k: opened.append(a) or real(*a, **k), raising=False
-    )
+    real = files.opened
+    monkeypatch.setattr(files, "opened", lambda *args: opened.append(args) or real(*args))
     assert double.key(path) == double.key(path)
     assert len(opened) == 1
     before, status = double.key(path), path.stat()
@@ -354,6 +353,7 @@ REACHED_UNDER_A_VERSION = {
         "import dataclasses as d\n@d.dataclass\nclass Row:\n n: int = d.field(default_factory=lambda: DATA)"
         "\ndef use(): return Row()"
     ),
+    "a path, whose content is read on a second walk": "import pathlib\nP = pathlib.Path(str(DATA))\ndef use(): return P, use.__doc__",
     "a library's function": "use = [min, max][DATA]",
     "the project's function": "def a(): return 1\ndef b(): return 2\nuse = [a, b][DATA]",
 }

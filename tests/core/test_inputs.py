@@ -103,6 +103,7 @@ NOTICED = {
 }  # fmt: skip
 
 REUSED = {
+    "a log that is measured": job("Path('log').open('a').write('x')\nreturn os.path.getsize('log') > 99"),
     "another file": job("return open(at('a')).read()", OTHER_EDITED),
     "another kind of file": job("return glob.glob('data/*.txt')", "## data/b.<<tmp~csv>>\n"),
     "another kind, recursively": job("return list(Path('data').rglob('*.txt'))", "## data/b.<<tmp~csv>>\n"),
@@ -149,7 +150,6 @@ UNREPEATABLE = {
     "exclusive": job("try:\n    open('lock', 'x').close()\nexcept FileExistsError:\n    return 1"),
     "counter": job("p = Path('n')\np.write_text(p.read_text() + 'x' if p.exists() else '')\nreturn p.read_text()"),
     "appended and read": job("print(file=open('log', 'a'))\nreturn open('log').read()"),
-    "appended and measured": job("Path('log').open('a').write('x')\nreturn os.path.getsize('log')"),
     "data appended": job("import gzip\nwith gzip.open('o.gz', 'at') as f:\n    f.write('x')", before="Path('o.gz').unlink(True)") + "result = os.path.exists('o.gz')",
     "rows inserted": job("db = sqlite3.connect('a.db')\ndb.executescript('create table if not exists t(x); insert into t values (1)')\nreturn db.execute('select count(*) from t').fetchone()"),
     "edited by a subprocess": job("subprocess.run(['sed', '-i', 's/o/oo/', at('a')])", EDITED).replace("work()\n#", "work(), work(), open(at('a')).read()\n#"),

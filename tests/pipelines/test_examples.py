@@ -79,4 +79,5 @@ def test_both_examples_run_and_then_hit(corpus, store):
         assert " blocks of 16 tokens" in first
         assert python(*command).stdout == first
         assert {path: path.stat().st_ino for path in store.rglob("*.entry")} == entries
-    assert len(entries) == 5 + 2
+    assert sum("fn-prepare" in path.parts for path in entries) == 2  # one for each file
+    assert len({path.relative_to(store).parts[1] for path in entries}) == 5 + 1  # functions

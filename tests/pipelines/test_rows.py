@@ -1,7 +1,6 @@
 """A step computes only the rows that it has not seen, and gives the library's result."""
 
 import asyncio
-import bisect
 import decimal
 import email.utils
 import itertools
@@ -455,12 +454,12 @@ def test_a_function_without_a_result_runs_once_for_each_row_on_an_executor(probe
 
 
 def test_state_that_threads_move_late_gives_no_wrong_rows():
-    ranks = []
+    ranks = np.zeros(1)
 
     def rank(row):
         if row["text"] == "w9":
-            bisect.insort(ranks, 9)
-        return {"n": len(ranks)}
+            ranks.fill(9)  # which no code is seen to write
+        return {"n": ranks.sum()}
 
     with ThreadPoolExecutor(2) as pool, pytest.raises(RuntimeError, match="without executor="):
         fp.datasets.map(texts(WORDS), rank, executor=pool)

@@ -44,10 +44,9 @@ class _Piece(NamedTuple):
 
 def captured_data(root: Any, detail: None, scope: Scope) -> Node:
     finder = _Finder(innermost=inspect.unwrap(unwrapped(root)))
-    start = Node(kinds.METHOD, [Ignoring(root, scope.ignored)], labels=[""])
-    finder(start, None)
+    start = Deferred(_start, Ignoring(root, scope.ignored))
     graph = build(start, ordered=True, lenient=True, editor=finder)
-    pieces = finder.pieces(start, graph.subjects)
+    pieces = finder.pieces(graph.root, graph.subjects)
     # The same variable may be read in many places.
     unique = {(piece.name, _identity(piece.value)): piece for piece in pieces}
     kept = sorted(unique.values(), key=lambda piece: piece.name.rpartition(".")[2])
@@ -61,6 +60,11 @@ def captured_data(root: Any, detail: None, scope: Scope) -> Node:
         functions=[subject for node, subject in subjects if node.kind == kinds.FUNCTION],
         assigned=[attribute(obj, name) for node, obj in subjects for name in sorted(node.assigns)],
     )
+
+
+def _start(root: Any, detail: None, scope: Scope) -> Node:
+    """So that the root, like any other part, is set aside if it is data."""
+    return Node(kinds.METHOD, [root], labels=[""])
 
 
 class _Finder:

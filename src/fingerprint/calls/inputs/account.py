@@ -133,8 +133,10 @@ class Account:
             # That a file was looked for counts, unless it is only a step towards making it.
             made_it = place in self.first_write and place in self.made
             return event.value is None and not made_it and not is_in(_parent(place), self.scratch)
-        if how in (words.MENTIONED, words.PROBED, words.NAMED) and place in self.appended:
-            return False
+        if place in self.appended:  # a log, whose size may be asked for to rotate it
+            only_named = how in (words.MENTIONED, words.PROBED, words.NAMED)
+            if only_named or event.kind in (words.SIZE, words.TIME):
+                return False
         if how == words.MENTIONED:
             return place not in self.first_write
         if how == words.PROBED and (place in self.first_write or place in self.expected):
@@ -152,9 +154,6 @@ class Account:
 
     def _checked(self, event: Event, name: str) -> str | None:
         """The value now. Raises if the call may have read content other than the recorded one."""
-        if event.kind in (words.SIZE, words.TIME) and event.place in self.appended:
-            if event.how == words.READ:
-                raise Unsure(f"it both reads and changes {name}", name)
         if event.how != words.READ or event.kind not in (FILE, DATABASE) or event.value is None:
             return self._now(event, event.kind)
         if event.value == SPECIAL:
