@@ -6,6 +6,7 @@ columns, and the function gets the other two only if it asked for them.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +21,13 @@ class Caller:
         self._function, self._keywords = recipe.function, options["fn_kwargs"] or {}
         self._with_indices, self._with_rank = options["with_indices"], options["with_rank"]
         self._filters, self._batched = recipe.step == "filter", options["batched"]
-        self._capture = outputs.Capturer(recipe.features, recipe.columns("remove_columns")).capture
+        capturer = outputs.Capturer(recipe.features, recipe.columns("remove_columns"))
+        self._capture = capturer.capture
+        # `call` and `encode` for one row, with nothing left to decide. These run millions of times.
+        self.encode_row = _passes if self._filters else capturer.row_bytes
+        self.call_row = None
+        if not (self._with_indices or self._with_rank):
+            self.call_row = functools.partial(self._function, **self._keywords)
         self._rowwise = recipe.rowwise
 
     def call(self, given: Sequence[Any], indices: Any, rank: int | None) -> Any:
@@ -51,12 +58,6 @@ class Caller:
             return list(map(outputs.dumps, rowwise.split(output, len(indices))))
         return [outputs.dumps(output)]
 
-    def encode_row(self, row: Any, result: Any) -> bytes:
-        """`encode` for an unbatched function."""
-        if self._filters:
-            return b"\1" if result else b"\0"
-        return NOTHING if result is None else outputs.dumps(self._capture(row, result))
-
     def decode(self, given: Sequence[Any], units: list[bytes]) -> Any:
         if self._filters:
             mask = list(map(bool, b"".join(units)))
@@ -68,6 +69,10 @@ class Caller:
         parts = list(map(outputs.loads, units))
         output = rowwise.join(parts, given[0]) if self._rowwise else parts[0]
         return outputs.restore(given[0], output)
+
+
+def _passes(row: Any, result: Any) -> bytes:
+    return b"\1" if result else b"\0"
 
 
 def why_not_kept(name: str, error: Exception) -> str:

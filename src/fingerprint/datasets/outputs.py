@@ -22,6 +22,8 @@ NOTHING = b""  # the function returned None, so it is run for its side effects
 _LAZY = (LazyRow, LazyBatch)
 _TEXT = frozenset({str, type(None)})
 _SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
+_NO_NAMES: list[str] = []
+_NO_VALUES: dict[str, Any] = {}
 _COMPRESSED = b"z"
 _SMALLEST_COMPRESSED = 1024
 
@@ -60,6 +62,18 @@ class Capturer:
                 assigned[name] = data[name]
         deleted = [] if columns <= data.keys() else sorted(columns - data.keys())
         return returned, read, assigned, deleted
+
+    def row_bytes(self, given: Any, result: Any) -> bytes:
+        """As `dumps(capture(...))`. A row that only has its columns replaced needs no capturing."""
+        if result is None:
+            return NOTHING
+        if type(result) is dict and type(given) is LazyRow and given.data.keys() == self._columns:
+            only_replaced = self._columns.difference(given.keys_to_format, result) <= self._removed
+            if only_replaced and _SCALARS.issuperset(map(type, result.values())):
+                data = pickle.dumps((result, _NO_NAMES, _NO_VALUES, _NO_NAMES), 5)
+                if len(data) < _SMALLEST_COMPRESSED:
+                    return data
+        return dumps(self.capture(given, result))
 
     def _is_as_decoded(self, given: Any, name: str, value: Any) -> bool:
         """Whether the function has left a column as it found it. `==` would take 1.0 for 1."""

@@ -48,6 +48,12 @@ class Draft:
         self.units += units
         self._size += len(outputs[0]) * len(outputs)
 
+    def add_one(self, unit: int, output: bytes, span: Span) -> None:
+        self.outputs.append(output)
+        self.spans += span
+        self.units.append(unit)
+        self._size += len(output)
+
     def keep_only(self, count: int) -> None:
         del self.units[count:], self.outputs[count:], self.spans[2 * count :]
 

@@ -61,28 +61,32 @@ class StandIn:
 
     def _row(self, *arguments: Any) -> Any:
         """What `_now` would do for a single row, in a third of the time."""
-        given, row = arguments[:-2], arguments[-2]
+        given, row, caller = arguments[:-2], arguments[-2], self._caller
         if self.stored and self._reusing and (known := self._known([row])):
-            return self._caller.decode(given, known)
+            return caller.decode(given, known)
         mark = self._mark(row) if self._shares_inputs else len(self.observer.records)
         self._computed = True
         try:
-            result = self._caller.call(given, row, arguments[-1])
+            if caller.call_row:
+                result = caller.call_row(*given)
+            else:
+                result = caller.call(given, row, arguments[-1])
         except BaseException:
             self.publish()
             raise
         if self._keeping:
-            span, draft = self.observer.span(mark), self._draft
+            span = self.observer.span(mark)
             try:
-                output = self._caller.encode_row(given[0], result)
+                output = caller.encode_row(given[0], result)
             except Exception as error:
                 self._give_up(error)
                 return result
             if span and output:
-                draft.add([row], [output], span)
-            before, self._last_row = self._last_row, time.monotonic()
-            if self._last_row - before > _QUICK_ROW or self._last_row > self._next_look:
+                self._draft.add_one(row, output, span)
+            now = time.monotonic()
+            if now - self._last_row > _QUICK_ROW or now > self._next_look:
                 self._look()
+            self._last_row = now
         return result
 
     def _now(self, *arguments: Any) -> Any:
