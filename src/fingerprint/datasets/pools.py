@@ -109,6 +109,14 @@ class _Pooled(StandIn):
         report = self.observer.report()
         with inputs.unwatched(), open(f"{self.shelf.work}/{self._rank}.report", "w") as file:
             json.dump(report, file)
+        self._step_aside()
+
+    def _failed(self) -> None:
+        self.publish()
+        self._step_aside()
+
+    def _step_aside(self) -> None:
+        """A Python handler can miss a signal that comes just as the process starts to wait."""
         self._at_exit.cancel()
         signal.signal(signal.SIGTERM, self._handler or signal.SIG_DFL)
 

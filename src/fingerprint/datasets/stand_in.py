@@ -72,7 +72,7 @@ class StandIn:
             else:
                 result = caller.call(given, row, arguments[-1])
         except BaseException:
-            self.publish()
+            self._failed()
             raise
         if self._keeping:
             span = self.observer.span(mark)
@@ -100,7 +100,7 @@ class StandIn:
             try:
                 result = self._caller.call(*wanted, rank)
             except BaseException:
-                self.publish()
+                self._failed()
                 raise
 
     async def _later(self, *arguments: Any) -> Any:
@@ -199,6 +199,10 @@ class StandIn:
         if (batch := self.units.batch_of(unit)) != self._marked[0]:
             self._marked = batch, self.observer.mark()
         return self._marked[1]
+
+    def _failed(self) -> None:
+        """The function has raised."""
+        self.publish()
 
     def _give_up(self, error: Exception) -> None:
         self._keeping = False
