@@ -16,7 +16,7 @@ from xxhash import xxh3_128, xxh3_128_digest
 BLOCK = 1 << 20
 # How much a rule may copy at a time to put scattered values in order.
 WINDOW = 4 * BLOCK
-_BLOCKS_PER_THREAD = 3
+_BLOCKS_PER_THREAD = 16  # starting and ending one can take as long as hashing several
 _RUNS_PER_THREAD = 8
 _MOST_THREADS = 8
 
@@ -69,7 +69,7 @@ def _block_digests(blocks: Sequence[memoryview]) -> bytes:
     if threads < 2:
         return _in_turn(blocks)
     # Several runs for each thread, so that one on a busy core does not hold up the others.
-    size = max(len(blocks) // (threads * _RUNS_PER_THREAD), _BLOCKS_PER_THREAD)
+    size = len(blocks) // (threads * _RUNS_PER_THREAD)
     runs = [blocks[start : start + size] for start in range(0, len(blocks), size)]
     with concurrent.futures.ThreadPoolExecutor(threads) as pool:
         try:
