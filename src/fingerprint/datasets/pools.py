@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import dataclasses
 import json
 import os
-import signal
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import datasets
 import numpy as np
-from multiprocess.util import Finalize  # type: ignore[import-untyped, unused-ignore]
 
 from ..calls import inputs
 from .observing import Observer, Report
 from .stand_in import Rounds, StandIn
+from .termination import ending
 
 
 def are_started(num_proc: int | None, rows: int) -> bool:
@@ -65,7 +62,6 @@ class _Pooled(StandIn):
         super().__init__(*parts)
         self._failure: Exception | None = None
         self._rank: int | None = None
-        self._busy = self._terminated = False
         try:
             self.start(Observer(self.recipe).__enter__())  # never left: the process soon ends
         except Exception as error:  # raised here, it would kill the process without a word
@@ -90,9 +86,7 @@ class _Pooled(StandIn):
         if self._rank is None:
             self._rank = self.units.rank_of(row)
             self._rows_left = len(self.units.shards[self._rank])
-            # After Ctrl-C, or an error in its own code, the library ends the pool.
-            self._at_exit = Finalize(None, self.publish, exitpriority=0)
-            self._handler = signal.signal(signal.SIGTERM, self._on_terminate)
+            ending().last_words.append(self.publish)  # for Ctrl-C, or an error in any shard
 
     def _count(self, rows: int) -> None:
         self._rows_left -= rows
@@ -100,7 +94,7 @@ class _Pooled(StandIn):
             self._finish()
 
     def publish(self) -> None:
-        with self._undisturbed():
+        with ending().undisturbed():
             super().publish()
 
     def _finish(self) -> None:
@@ -109,33 +103,7 @@ class _Pooled(StandIn):
         report = self.observer.report()
         with inputs.unwatched(), open(f"{self.shelf.work}/{self._rank}.report", "w") as file:
             json.dump(report, file)
-        self._step_aside()
-
-    def _failed(self) -> None:
-        self.publish()
-        self._step_aside()
-
-    def _step_aside(self) -> None:
-        """A Python handler can miss a signal that comes just as the process starts to wait."""
-        self._at_exit.cancel()
-        signal.signal(signal.SIGTERM, self._handler or signal.SIG_DFL)
-
-    def _on_terminate(self, *_: Any) -> None:
-        self._terminated = True
-        if not self._busy:
-            self.publish()
-
-    @contextlib.contextmanager
-    def _undisturbed(self) -> Iterator[None]:
-        """A request to end the process waits for this."""
-        self._busy = True
-        try:
-            yield
-        finally:
-            self._busy = False
-            if self._terminated:
-                signal.signal(signal.SIGTERM, signal.SIG_DFL)
-                signal.raise_signal(signal.SIGTERM)
+        ending().last_words.remove(self.publish)
 
 
 def reports(work: str) -> list[Report]:

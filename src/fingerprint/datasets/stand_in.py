@@ -66,14 +66,10 @@ class StandIn:
             return caller.decode(given, known)
         mark = self._mark(row) if self._shares_inputs else len(self.observer.records)
         self._computed = True
-        try:
-            if caller.call_row:
-                result = caller.call_row(*given)
-            else:
-                result = caller.call(given, row, arguments[-1])
-        except BaseException:
-            self._failed()
-            raise
+        if caller.call_row:
+            result = caller.call_row(*given)
+        else:
+            result = caller.call(given, row, arguments[-1])
         if self._keeping:
             span = self.observer.span(mark)
             try:
@@ -97,11 +93,7 @@ class StandIn:
                 wanted = rounds.send(result)
             except StopIteration as end:
                 return end.value
-            try:
-                result = self._caller.call(*wanted, rank)
-            except BaseException:
-                self._failed()
-                raise
+            result = self._caller.call(*wanted, rank)
 
     async def _later(self, *arguments: Any) -> Any:
         *given, indices, rank = arguments
@@ -199,10 +191,6 @@ class StandIn:
         if (batch := self.units.batch_of(unit)) != self._marked[0]:
             self._marked = batch, self.observer.mark()
         return self._marked[1]
-
-    def _failed(self) -> None:
-        """The function has raised."""
-        self.publish()
 
     def _give_up(self, error: Exception) -> None:
         self._keeping = False
