@@ -513,3 +513,47 @@ def test_rowwise_follows_a_null_that_changes_its_batchs_type():
 def test_something_else_is_no_executor():
     with pytest.raises(TypeError, match=r"executor= takes a Dask client.*not int"):
         fp.datasets.map(texts(WORDS), executor=4)
+
+
+@pytest.mark.parametrize("order", [None, [3, 0, 3, 1]])
+def test_rows_reach_the_function_as_the_library_cuts_them(order):
+    first = Dataset.from_dict({"n": [1, None], "words": [["a"], []]})
+    rows = datasets.concatenate_datasets(
+        [first, Dataset.from_dict({"n": [3, 4], "words": [None, ["b"]]})]
+    )
+    rows = rows.select(order) if order else rows
+
+    def describe(row):
+        return {"seen": repr(dict(row))}
+
+    result = fp.datasets.map(rows, describe)
+    assert_alike(result, rows.map(describe))
+    assert type(result) is Dataset
+    assert fp.datasets.map(rows, lambda row: None) is rows
+
+
+def test_processes_keep_the_rows_before_an_error_in_the_library(probe):
+    def label(row):
+        probe(row["text"])
+        return "no dict" if row["text"] == "w9" else {"label": 1}
+
+    with pytest.raises(TypeError, match="returns a variable of type"):
+        fp.datasets.map(texts(WORDS), label, num_proc=2)
+    assert probe.count == 10
+    fp.datasets.map(texts(WORDS[:9]), label)
+    assert probe.count == 10
+
+
+def test_processes_keep_the_rows_of_an_async_function_that_failed(probe):
+    async def label(row):
+        await asyncio.sleep(0.05 * (row["text"] == "w6"))
+        probe(row["text"])
+        return {"label": row["text"].upper()}
+
+    expected = ConnectionError if RUNS_ASYNC else (TypeError, AttributeError)
+    with probe.failing("w6"), pytest.raises(expected):
+        fp.datasets.map(texts(WORDS), label, num_proc=2)
+    if RUNS_ASYNC:
+        assert probe.count == 11
+        fp.datasets.map(texts(WORDS), label, num_proc=2)
+        assert probe.count == 12

@@ -22,7 +22,7 @@ class Caller:
         self._with_indices, self._with_rank = options["with_indices"], options["with_rank"]
         self._filters, self._batched = recipe.step == "filter", options["batched"]
         capturer = outputs.Capturer(recipe.features, recipe.columns("remove_columns"))
-        self._capture = capturer.capture
+        self._capture, self._dumps = capturer.capture, capturer.dumps
         # `call` and `encode` for one row, with nothing left to decide. These run millions of times.
         self.encode_row = _passes if self._filters else capturer.row_bytes
         self.call_row = None
@@ -55,8 +55,8 @@ class Caller:
             return [NOTHING] * (len(indices) if self._rowwise else 1)
         output = self._capture(given[0], result)
         if self._rowwise:
-            return list(map(outputs.dumps, rowwise.split(output, len(indices))))
-        return [outputs.dumps(output)]
+            return list(map(self._dumps, rowwise.split(output, len(indices))))
+        return [self._dumps(output)]
 
     def decode(self, given: Sequence[Any], units: list[bytes]) -> Any:
         if self._filters:

@@ -6,10 +6,10 @@ on the rows around them: 1 may be written as 1.0 today, and as 1 once a row is d
 
 from __future__ import annotations
 
-import io
 import itertools
 import pickle
 import sys
+import types
 from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
@@ -21,9 +21,6 @@ NOTHING = b""  # the function returned None, so it is run for its side effects
 
 _LAZY = (LazyRow, LazyBatch)
 _TEXT = frozenset({str, type(None)})
-_SCALARS = frozenset({str, int, float, bool, bytes, type(None)})
-_NO_NAMES: list[str] = []
-_NO_VALUES: dict[str, Any] = {}
 _COMPRESSED = b"z"
 _SMALLEST_COMPRESSED = 1024
 
@@ -35,12 +32,14 @@ Output = tuple[Any, list[str], dict[str, Any], list[str]]
 
 
 class Capturer:
-    """It runs once for each row, so it works out beforehand what it can."""
+    """It runs once for each row. There, plain loops take a third of the time of set operations."""
 
     def __init__(self, features: Any, removed: Iterable[str]) -> None:
         self._columns = set(features)
         self._texts = {name for name in features if features[name] == Value("string")}
         self._removed = frozenset(removed)
+        self._written: list[bytes] = []
+        self._pickler = _Pickler(types.SimpleNamespace(write=self._written.append), 5)
 
     def capture(self, given: Any, result: Any) -> Output:
         """`given` is the function's first argument, after the call."""
@@ -48,32 +47,41 @@ class Capturer:
         if type(given) not in _LAZY:
             return returned, [], {}, []
         data, unread, columns = given.data, given.keys_to_format, self._columns
-        read, assigned = [], {}
+        read, assigned, left = [], {}, 0
         for name in data:
+            if name not in columns:
+                if name not in self._removed:
+                    assigned[name] = data[name]
+                continue
+            left += 1
             if name in unread or name in self._removed:
                 continue
-            if name not in columns:
-                assigned[name] = data[name]
-            elif type(returned) is dict and name in returned:
+            if type(returned) is dict and name in returned:
                 continue
-            elif self._is_as_decoded(given, name, data[name]):
+            if self._is_as_decoded(given, name, data[name]):
                 read.append(name)
             else:
                 assigned[name] = data[name]
-        deleted = [] if columns <= data.keys() else sorted(columns - data.keys())
+        deleted = [] if left == len(columns) else sorted(columns - data.keys())
         return returned, read, assigned, deleted
 
     def row_bytes(self, given: Any, result: Any) -> bytes:
-        """As `dumps(capture(...))`. A row that only has its columns replaced needs no capturing."""
-        if result is None:
-            return NOTHING
-        if type(result) is dict and type(given) is LazyRow and given.data.keys() == self._columns:
-            only_replaced = self._columns.difference(given.keys_to_format, result) <= self._removed
-            if only_replaced and _SCALARS.issuperset(map(type, result.values())):
-                data = pickle.dumps((result, _NO_NAMES, _NO_VALUES, _NO_NAMES), 5)
-                if len(data) < _SMALLEST_COMPRESSED:
-                    return data
-        return dumps(self.capture(given, result))
+        return NOTHING if result is None else self.dumps(self.capture(given, result))
+
+    def dumps(self, output: Output) -> bytes:
+        data = self._pickled(output)
+        if len(data) < _SMALLEST_COMPRESSED:
+            return data
+        packed: bytes = pa.compress(data, "zstd", asbytes=True)
+        return _COMPRESSED + len(data).to_bytes(8, "little") + packed
+
+    def _pickled(self, value: Any) -> bytes:
+        try:
+            self._pickler.dump(value)
+            return b"".join(self._written)
+        finally:
+            self._pickler.clear_memo()
+            self._written.clear()
 
     def _is_as_decoded(self, given: Any, name: str, value: Any) -> bool:
         """Whether the function has left a column as it found it. `==` would take 1.0 for 1."""
@@ -81,7 +89,7 @@ class Capturer:
             values = [value] if type(given) is LazyRow else value
             if type(values) is list and _TEXT.issuperset(map(type, values)):
                 return bool(values == given.pa_table.column(name).to_pylist())
-        return _pickled(value) == _pickled(given.format(name))
+        return self._pickled(value) == self._pickled(given.format(name))
 
 
 def _plain(given: Any, result: Any, removed: Container[str]) -> Any:
@@ -112,33 +120,11 @@ def mask_of(result: Any, rows: int) -> list[bool]:
     return list(map(bool, itertools.islice(result, rows)))
 
 
-def dumps(output: Output) -> bytes:
-    returned, _, assigned, _ = output
-    if (
-        not assigned
-        and type(returned) is dict
-        and _SCALARS.issuperset(map(type, returned.values()))
-    ):
-        data = pickle.dumps(output, 5)  # as most are, and quicker
-    else:
-        data = _pickled(output)
-    if len(data) < _SMALLEST_COMPRESSED:
-        return data
-    packed: bytes = pa.compress(data, "zstd", asbytes=True)
-    return _COMPRESSED + len(data).to_bytes(8, "little") + packed
-
-
 def loads(data: bytes) -> Output:
     if data.startswith(_COMPRESSED):
         data = pa.decompress(data[9:], int.from_bytes(data[1:9], "little"), "zstd", asbytes=True)
     output: Output = pickle.loads(data)
     return output
-
-
-def _pickled(value: Any) -> bytes:
-    file = io.BytesIO()
-    _Pickler(file, 5).dump(value)
-    return file.getvalue()
 
 
 class _Pickler(pickle.Pickler):

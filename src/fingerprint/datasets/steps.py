@@ -16,6 +16,7 @@ from ..calls.attempt import MISS, Attempt
 from ..store import rows
 from ..store.stores import Location, disabled
 from . import executors, filters, reusing, wholes
+from .iterating import quickly_iterated
 from .options import Recipe, Settings
 from .wholes import Unkeyed
 
@@ -110,7 +111,10 @@ def _library(
     file = work and os.path.join(work, "rows.arrow")
     ours = {"cache_file_name": file, "keep_in_memory": file is None}
     ours |= {"new_fingerprint": key, "load_from_cache_file": False}
-    return ORIGINALS[step](dataset, function, **options | ours)
+    by_row = step == "map" and not options["batched"] and not options["num_proc"]
+    given = quickly_iterated(dataset) if by_row and work else dataset
+    result = ORIGINALS[step](given, function, **options | ours)
+    return dataset if result is given else result
 
 
 def _transform(
