@@ -29,9 +29,9 @@ _HOLDS_CODE = frozenset(
         kinds.MODULE,
         kinds.METHOD,
         kinds.CLASS,
-        "lru_cache",
-        "property",
-        "decorated",
+        kinds.LRU_CACHE,
+        kinds.PROPERTY,
+        kinds.DECORATED,
     }
 )
 

@@ -11,7 +11,8 @@ from .result import Change
 from .text import show, show_pair
 
 REORDERED = "same items, different order"
-_NOUNS = {"str": "text", "NoneType": "None", "absent": "undefined", "values": "data"}
+# By the kind of a node, or the type of a leaf.
+_NOUNS = {kinds.STR: "text", kinds.ABSENT: "undefined", kinds.VALUES: "data", "NoneType": "None"}
 _OPAQUE = {kinds.FILE: "file content changed", kinds.VALUES: "values changed"}
 
 

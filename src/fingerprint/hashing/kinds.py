@@ -20,6 +20,10 @@ CODE = "code"
 FUNCTION = "function"
 METHOD = "method"
 PARTIAL = "partial"
+PROPERTY = "property"
+DECORATED = "decorated"  # a static method or a class method
+LRU_CACHE = "lru_cache"
+COMPILED = "compiled"
 CLASS = "class"
 MODULE = "module"
 VIEW = "view"
@@ -39,6 +43,7 @@ PINNED = "pinned"
 INERT = "inert"
 UNREADABLE = "unreadable"
 PATTERN = "pattern"
+DECIMAL = "Decimal"  # like the kinds of lists and sets, it is made from the name of the class
 
 # Files and tables.
 PATH = "path"

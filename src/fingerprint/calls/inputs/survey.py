@@ -43,7 +43,7 @@ class Survey:
             return []
         if kind == kinds.TENSOR:
             self.libraries.add("torch")
-        elif kind == "Decimal" or node.name.partition(".")[0] == "decimal":
+        elif kind == kinds.DECIMAL or node.name.partition(".")[0] == "decimal":
             self.libraries.add("decimal")
         if "file" in fields:
             if kind == kinds.FILE:

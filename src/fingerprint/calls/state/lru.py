@@ -35,7 +35,7 @@ _OUTSIDE = (
     kinds.LIBRARY_FUNCTION,
     kinds.LIBRARY_MODULE,
     kinds.PATH,
-    "compiled",
+    kinds.COMPILED,
 )
 
 

@@ -43,7 +43,7 @@ def compiled(module: Any, name: str) -> Node:
     source = {"library": library} if library else {"file": File(compiled_file(module))}
     state = package_state(module) if library else {}
     name = global_name(module, name, library)
-    return labelled("compiled", {**source, **state}, data=name, name=name)
+    return labelled(kinds.COMPILED, {**source, **state}, data=name, name=name)
 
 
 @rule("cython_function_or_method")

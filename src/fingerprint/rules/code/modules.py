@@ -47,7 +47,7 @@ def module(value: types.ModuleType, scope: Scope) -> Any:
     _wake(value)
     file = str(namespace.get("__file__"))
     if file.endswith(tuple(importlib.machinery.EXTENSION_SUFFIXES)):
-        return labelled("compiled", {"file": File(file)})
+        return labelled(kinds.COMPILED, {"file": File(file)})
     if type(value) is types.ModuleType:
         return Deferred(whole_namespace, namespace)
     return labelled(kinds.MODULE, {"class": type(value), "": Deferred(whole_namespace, namespace)})

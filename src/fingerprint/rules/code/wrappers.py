@@ -32,17 +32,17 @@ def partial(value: functools.partial[Any], scope: Scope) -> Node:
 def lru_cache(value: Any, scope: Scope) -> Node:
     # Without `typed`, 1 and 1.0 can share a result.
     parts = {"": value.__wrapped__, "typed": value.cache_parameters()["typed"]}
-    return labelled("lru_cache", parts | _own(value))
+    return labelled(kinds.LRU_CACHE, parts | _own(value))
 
 
 @rule(staticmethod, classmethod)
 def static_or_class_method(value: Any, scope: Scope) -> Node:
-    return labelled("decorated", {"class": type(value), "": value.__func__} | _own(value))
+    return labelled(kinds.DECORATED, {"class": type(value), "": value.__func__} | _own(value))
 
 
 @rule(property)
 def property_object(value: property, scope: Scope) -> Any:
-    node = labelled("property", {"": value.fget, ".setter": value.fset, ".deleter": value.fdel})
+    node = labelled(kinds.PROPERTY, {"": value.fget, ".setter": value.fset, ".deleter": value.fdel})
     return with_attributes(value, property, node)
 
 
