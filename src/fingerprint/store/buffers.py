@@ -6,16 +6,18 @@ import pickle
 from collections.abc import Iterable
 from typing import Any
 
+from ..tables import ById
+
 SMALLEST_BUFFER = 1 << 16
 
 
 class Buffers:
     def __init__(self) -> None:
         self.taken: list[pickle.PickleBuffer] = []
-        self.pieces: dict[int, tuple[Any, Iterable[Any]]] = {}
+        self._pieces: ById[Iterable[Any]] = ById()  # by placeholder
 
     def in_band(self, buffer: pickle.PickleBuffer) -> bool:
-        if id(buffer) not in self.pieces and buffer.raw().nbytes < SMALLEST_BUFFER:
+        if self._pieces.get(buffer) is None and buffer.raw().nbytes < SMALLEST_BUFFER:
             return True
         self.taken.append(buffer)
         return False
@@ -23,5 +25,9 @@ class Buffers:
     def placeholder(self, pieces: Iterable[Any]) -> pickle.PickleBuffer:
         """A buffer whose bytes are produced a piece at a time, as they are written."""
         buffer = pickle.PickleBuffer(bytearray())
-        self.pieces[id(buffer)] = buffer, pieces
+        self._pieces.set(buffer, pieces)
         return buffer
+
+    def pieces_of(self, buffer: pickle.PickleBuffer) -> Iterable[Any]:
+        pieces = self._pieces.get(buffer)
+        return [buffer.raw()] if pieces is None else pieces

@@ -25,12 +25,13 @@ def dump(
         writer.write(pickle.dumps(result, 5))
         writer.end_section()
         return
-    pickler = (_Referrer if persistent_id else _Pickler)(writer, save_dataset)
+    pickler_class = _Referrer if persistent_id else _Pickler
+    pickler = pickler_class(writer, save_dataset)
     pickler.refer = persistent_id
     pickler.dump(result)
     writer.end_section()
     for buffer in pickler.buffers.taken:
-        for piece in pickler.buffers.pieces.get(id(buffer), (None, [buffer.raw()]))[1]:
+        for piece in pickler.buffers.pieces_of(buffer):
             writer.write(piece)
         writer.end_section()
 

@@ -12,20 +12,22 @@ from collections.abc import Callable
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
+from ...tables import ById
+
 Hook = Callable[[FrameType], None]
 
-_hooks: dict[int, tuple[CodeType, Hook]] = {}  # by id: equal code may be another function's
+_hooks: ById[Hook] = ById()  # by the code's identity: equal code may be another function's
 
 
 def on_entry(function: Any, hook: Hook) -> None:
-    if type(function) is FunctionType and id(function.__code__) not in _hooks:
+    if type(function) is FunctionType and _hooks.get(function.__code__) is None:
         code = _arrange(function)
-        _hooks[id(code)] = code, hook
+        _hooks.set(code, hook)
 
 
 def _started(code: CodeType, offset: int) -> None:
-    if found := _hooks.get(id(code)):
-        found[1](sys._getframe(1))
+    if hook := _hooks.values.get(id(code)):
+        hook(sys._getframe(1))
 
 
 if sys.version_info >= (3, 12):
@@ -49,8 +51,8 @@ else:
 
         def __neg__(self) -> None:
             frame = sys._getframe(1)
-            if found := _hooks.get(id(frame.f_code)):
-                found[1](frame)
+            if hook := _hooks.values.get(id(frame.f_code)):
+                hook(frame)
 
     def _arrange(function: FunctionType) -> CodeType:
         code = function.__code__
