@@ -15,6 +15,7 @@ from ..origins.libraries import exported
 from ..store.stores import Location, absolute
 from .engine import Engine
 from .expiry import expiring
+from .ignoring import is_defined_in_class
 from .keys import Keyer
 from .lookup import Fresh
 from .protocols import Cached, Keyed
@@ -126,8 +127,7 @@ def _decorate(target: Any, wrap: Callable[[Any], Any]) -> Any:
                 "cannot be stored; return a list"
             )
     wrapper = wrap(function)
-    scope = getattr(function, "__qualname__", "").rpartition(".")[0]
-    in_class = inspect.isfunction(function) and scope and not scope.endswith(">")
+    in_class = inspect.isfunction(function) and is_defined_in_class(function)
     return _Method.around(wrapper, target) if in_class or target is not function else wrapper
 
 

@@ -38,6 +38,11 @@ def innermost(function: Any) -> Any:
             return function
 
 
+def is_defined_in_class(function: Any) -> bool:
+    scope = getattr(function, "__qualname__", "").rpartition(".")[0]
+    return bool(scope) and not scope.endswith(">")  # as "<locals>" does
+
+
 class Ignores:
     def __init__(
         self, names: str | Iterable[str], function: Any, given: Iterable[str] = ()
@@ -171,9 +176,7 @@ def _attributes_named(function: Any, owner: Any) -> set[str]:
 
 def _names_reached(function: Any) -> set[str] | None:
     """The names in all the code that a function reaches, or None if that is not yet known."""
-    inner = innermost(function)
-    scope = getattr(inner, "__qualname__", "").rpartition(".")[0]
-    if scope and not scope.endswith(">"):  # its class is still being made
+    if is_defined_in_class(innermost(function)):  # that class is still being made
         return None
     names, complete = _search([function])
     return names if complete else None

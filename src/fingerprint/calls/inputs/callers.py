@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any
 
+from ...bytecode.summary import parameters
 from ...origins.libraries import OURSELVES, STANDARD, library_of_namespace
 from ...rules.files import File
 from .events import Site
@@ -55,9 +56,8 @@ class Caller:
         """The paths, and other strings, that project code passed to the library."""
         if self.frames:
             entry = self.frames[-1]
-            code, variables = entry.f_code, entry.f_locals
-            count = code.co_argcount + code.co_kwonlyargcount + (code.co_flags & 0xC).bit_count()
-            yield from paths_in([variables.get(name) for name in code.co_varnames[:count]])
+            variables = entry.f_locals
+            yield from paths_in([variables.get(name) for name in parameters(entry.f_code)])
 
 
 @functools.lru_cache(maxsize=1024)

@@ -65,18 +65,22 @@ def _changes(record: Record, waivers: tuple[str, ...]) -> Iterator[Change]:
     old_cwd = record.get("cwd", cwd)
     if old_cwd == cwd:
         record = {side: _less_unchanged_files(record.get(side, {})) for side in ("read", "left")}
-    for side, kind, name, value in _items(record):
+    for side, kind, recorded, value in _items(record):
         if kind not in MEASURES:
-            yield Change(name, "added", "only a later release can check it")
+            yield Change(recorded, "added", "only a later release can check it")
             continue
-        names = [name]
-        if old_cwd != cwd and kind in PATH_KINDS and places.is_below(name, old_cwd):
-            names.append(os.path.relpath(name, old_cwd))
-        for name in names:
+        for name in _names_here(kind, recorded, old_cwd, cwd):
             if waivers and places.waiver_of(kind, places.located(kind, name, cwd), cwd, waivers):
                 break
             if (now := measure(kind, name)) != value:
                 yield _change(side, kind, name, value, now)
+
+
+def _names_here(kind: str, name: str, old_cwd: str, cwd: str) -> list[str]:
+    """A path below the old working directory may have been made from it, so both places count."""
+    if old_cwd != cwd and kind in PATH_KINDS and places.is_below(name, old_cwd):
+        return [name, os.path.relpath(name, old_cwd)]
+    return [name]
 
 
 def _less_unchanged_files(side: dict[str, Any]) -> dict[str, Any]:
@@ -144,11 +148,8 @@ def pass_up(record: Record) -> None:
     with unwatched():
         cwd = working_directory()
         old_cwd = record.get("cwd", cwd)
-        for side, kind, name, value in _items(record):
-            names = [name]
-            if old_cwd != cwd and kind in PATH_KINDS and places.is_below(name, old_cwd):
-                names.append(os.path.relpath(name, old_cwd))
-            for name in names:
+        for side, kind, recorded, value in _items(record):
+            for name in _names_here(kind, recorded, old_cwd, cwd):
                 base = cwd if kind in PATH_KINDS and not os.path.isabs(name) else ""
                 if side == "read":
                     send(listeners, Event(events.PASSED, kind, name, value, base))

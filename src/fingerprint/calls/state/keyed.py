@@ -9,7 +9,7 @@ from ...bytecode.shapes import stores_anything
 from ...hashing import kinds
 from ...hashing.graph import Graph, build
 from ...hashing.node import Editor, Node
-from ...rules.code.attributes import project_function
+from ...rules.code.attributes import LRU, project_function
 from ...rules.files import CONTENT
 from ...rules.generators import moves_when_used
 from ...tables import once
@@ -41,7 +41,7 @@ class Keyed:
                 with table.lock:
                     self._settle(proofs, substitution)
             for node, subject in self.graph.subjects.items():
-                if type(subject) is lru.LRU and node.kind != kinds.VIEW:
+                if type(subject) is LRU and node.kind != kinds.VIEW:
                     if held := lru.held_by(subject):
                         self.caches.append((subject, held, node))
         if self.graph.errors:

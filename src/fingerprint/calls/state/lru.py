@@ -7,7 +7,6 @@ file that has.
 
 from __future__ import annotations
 
-import functools
 import gc
 import itertools
 from collections.abc import Iterator
@@ -26,7 +25,6 @@ from ...tables import ById
 from .overlooked import checksum, digest_now, is_fixed
 from .survey import nodes_below
 
-LRU = type(functools.lru_cache(len))
 _READ_NOTHING = frozenset(
     "builtins collections functools itertools math operator re string unicodedata".split()
 )

@@ -158,22 +158,21 @@ class Outcome:
 
 
 def _variables_holding(edit: Edit, survey: Survey) -> list[Variable | None]:
-    held = {(node, position): variable for node, position, variable in survey.held}
-    return [held.get(way) for way in survey.parents.get(edit.node, ())]
+    return [survey.variable_at.get(way) for way in survey.parents.get(edit.node, ())]
 
 
 def name_of(edit: Edit, survey: Survey) -> tuple[str, str]:
     """The nearest variable or argument above an object, also as `ignore=` takes it."""
-    held = {(node, position): variable for node, position, variable in survey.held}
     node, passed = edit.node, set()
     while node not in passed and survey.parents.get(node):
         passed.add(node)
-        way = survey.parents[node][0]
-        if way in held:
-            return held[way].name, survey.spelled(held[way])
-        if way[0] is survey.graph.root:
-            return way[0].label(way[1]), way[0].label(way[1])
-        node = way[0]
+        parent, position = survey.parents[node][0]
+        if variable := survey.variable_at.get((parent, position)):
+            return variable.name, survey.spelled(variable)
+        if parent is survey.graph.root:
+            argument = parent.label(position)
+            return argument, argument
+        node = parent
     return "its state", ""
 
 

@@ -21,7 +21,7 @@ from ...rules.generators import moves_when_used
 from ...rules.reading import ABSENT, state_of
 from ...tables import ById
 from .proofs import Kind, Proof, is_empty, tallies_for
-from .survey import Ident
+from .survey import Ident, is_narrow
 from .variables import HOLDERS, WHOLE_OBJECTS, Variable, captured, variables
 
 _MOST_KEPT_ALIVE = 4096
@@ -127,12 +127,11 @@ class Overlooked:
     def put_into(self, node: Node, position: int) -> None:
         """Give a node the first value in the place of the present one."""
         part, label = node.values[position], (node.labels or ())[position]
-        is_narrow = node.kind == kinds.VIEW and "" not in (node.labels or ())
         is_descriptor = hasattr(type(self.first), "__get__")
         if is_descriptor:  # a view has one part for a cached_property, and another for its value
-            if label.endswith(" (value)") or not is_narrow:
+            if label.endswith(" (value)") or not is_narrow(node):
                 node.drop(position)
-        elif self.first is ABSENT and (is_narrow or label == "closure"):
+        elif self.first is ABSENT and (is_narrow(node) or label == "closure"):
             node.values[position] = Node(kinds.ABSENT)
         elif self.first is ABSENT or not (self.is_own or node.kind not in HOLDERS - {kinds.VIEW}):
             node.drop(position)

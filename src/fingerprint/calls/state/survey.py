@@ -81,6 +81,10 @@ class Survey:
         ]
 
     @once
+    def variable_at(self) -> dict[tuple[Node, int], Variable]:
+        return {(node, position): variable for node, position, variable in self.held}
+
+    @once
     def parents(self) -> dict[Node, list[tuple[Node, int]]]:
         found: defaultdict[Node, list[tuple[Node, int]]] = defaultdict(list)
         for node in nodes_below([self.graph.root]):
@@ -128,7 +132,6 @@ class Survey:
 
     def spelled(self, variable: Variable) -> str:
         """A variable as `ignore=` takes it, such as "self.last_call", or "" if it cannot."""
-        held = {(node, position): found for node, position, found in self.held}
         names = [variable.name]
         while variable.where == "attr" and len(names) < _LONGEST_NAME:
             ways = [
@@ -139,7 +142,7 @@ class Survey:
             for parent, position in ways:
                 if parent.kind in (kinds.CALL, kinds.METHOD) and parent.label(position):
                     return ".".join([parent.label(position), *names])
-            above = [held[way] for way in ways if way in held]
+            above = [self.variable_at[way] for way in ways if way in self.variable_at]
             if not above:
                 return ""
             variable = above[0]
@@ -182,7 +185,7 @@ class Survey:
     def _followed(self, obj: Any) -> Iterable[FunctionType] | None:
         """The functions that can get at an object, if it goes nowhere else."""
         nodes = self.nodes_of.get(id(obj), [])
-        whole = [node for node in nodes if not _is_narrow(node)]
+        whole = [node for node in nodes if not is_narrow(node)]
         if not whole:
             return self.functions
         view = self._argument_views.get(id(obj))
@@ -207,16 +210,17 @@ class Survey:
         ]
         for part in todo:
             nodes = self.nodes_of.get(id(part.target), []) if type(part) is Deferred else []
-            ways = [way for node in nodes if not _is_narrow(node) for way in self.parents[node]]
+            ways = [way for node in nodes if not is_narrow(node) for way in self.parents[node]]
             if len(ways) == 1 and id(part.target) not in found:
                 view = part.rule(part.target, part.detail, None)
-                if type(view) is Node and _is_narrow(view):
+                if type(view) is Node and is_narrow(view):
                     found[id(part.target)] = view
                     todo += view.values
         return found
 
 
-def _is_narrow(node: Node) -> bool:
+def is_narrow(node: Node) -> bool:
+    """Whether it is a view of some attributes, and not of the whole object."""
     return node.kind == kinds.VIEW and "" not in (node.labels or ())
 
 

@@ -29,7 +29,7 @@ from .hooks import known_getter
 _ORDINARY = (object, types.SimpleNamespace, tuple, list, dict, set, str, int, float, BaseException)
 _FIELD = type(collections.namedtuple("_", "field").field)  # type: ignore[attr-defined]
 _ENVIRONMENT = type(os.environ)
-_LRU = type(functools.lru_cache(len))
+LRU = type(functools.lru_cache(len))
 _CLASS_NAMES = ("__doc__", "__annotations__", "__qualname__", "__module__")
 
 
@@ -100,7 +100,7 @@ def assigned(paths: Paths | set[Path]) -> frozenset[str]:
 
 def project_function(member: Any) -> types.FunctionType | None:
     """The project function that runs when `member` is called, through wrappers that only cache."""
-    while type(member) is _LRU or is_our_wrapper(member):
+    while type(member) is LRU or is_our_wrapper(member):
         member = member.__wrapped__
     if type(member) is types.FunctionType and library_of_namespace(member.__globals__) is None:
         return member
@@ -214,7 +214,7 @@ class _Reader:
 
     def _method(self, name: str, member: Any) -> None:
         function = project_function(member)
-        if function is None or (type(member) is _LRU and _compares(self.cls)):
+        if function is None or (type(member) is LRU and _compares(self.cls)):
             raise _Escapes
         if name not in self.methods:
             self.methods[name] = member

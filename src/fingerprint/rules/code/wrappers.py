@@ -12,6 +12,7 @@ from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..instances import described, with_attributes
 from ..reading import COPIED, state_of
+from .attributes import LRU
 
 
 def _own(wrapper: Any) -> dict[str, Any]:
@@ -28,7 +29,7 @@ def partial(value: functools.partial[Any], scope: Scope) -> Node:
     return labelled(kinds.PARTIAL, parts | _own(value), name="partial")
 
 
-@rule(type(functools.lru_cache(len)))
+@rule(LRU)
 def lru_cache(value: Any, scope: Scope) -> Node:
     # Without `typed`, 1 and 1.0 can share a result.
     parts = {"": value.__wrapped__, "typed": value.cache_parameters()["typed"]}
