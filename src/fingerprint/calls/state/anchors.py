@@ -21,9 +21,21 @@ Path = list[int]  # positions, from the root
 
 _NO_IDENTITY = frozenset(
     {
-        *(kinds.CALL, kinds.CODE, kinds.STR, kinds.BYTES, kinds.TUPLE, kinds.FROZENSET),
-        *(kinds.PATTERN, kinds.PATH, kinds.FILE, kinds.FOLDER, kinds.CAPTURED_DATA),
-        *(kinds.LIBRARY, kinds.LIBRARY_CLASS, kinds.LIBRARY_FUNCTION, kinds.LIBRARY_MODULE),
+        kinds.CALL,
+        kinds.CODE,
+        kinds.STR,
+        kinds.BYTES,
+        kinds.TUPLE,
+        kinds.FROZENSET,
+        kinds.PATTERN,
+        kinds.PATH,
+        kinds.FILE,
+        kinds.FOLDER,
+        kinds.CAPTURED_DATA,
+        kinds.LIBRARY,
+        kinds.LIBRARY_CLASS,
+        kinds.LIBRARY_FUNCTION,
+        kinds.LIBRARY_MODULE,
     }
 )
 _CODE = (type, FunctionType, ModuleType)
@@ -42,7 +54,9 @@ class Anchors:
         ways: dict[Node, tuple[Node, int] | None] = {root: None}
         todo = [root]
         for node in todo:
-            for position in () if node.unordered else node.children:
+            if node.unordered:
+                continue
+            for position in node.children:
                 child = node.values[position]
                 if child not in ways and (node, position) not in self._closed:
                     ways[child] = node, position

@@ -39,7 +39,7 @@ class Keyed:
             proofs = self._proofs()
             if proofs or substitution.made:
                 with table.lock:
-                    self._settle(proofs, substitution)
+                    self._overlook(proofs, substitution)
             for node, subject in self.graph.subjects.items():
                 if type(subject) is LRU and node.kind != kinds.VIEW:
                     if held := lru.held_by(subject):
@@ -64,14 +64,12 @@ class Keyed:
         found = {proof.variable.ident: proof for proof in self.prover.proofs()}
         if not found:
             return found
-        needed = (
-            found.keys() if self._strict else {i for i, proof in found.items() if proof.is_needed}
-        )
+        needed = {ident for ident, proof in found.items() if self._strict or proof.is_needed}
         needed |= found.keys() & ordinary_around()
         self.repeated = sorted(name for _, name in needed)
         return {ident: proof for ident, proof in found.items() if ident not in needed}
 
-    def _settle(self, proofs: dict[Ident, Proof], substitution: Substitution) -> None:
+    def _overlook(self, proofs: dict[Ident, Proof], substitution: Substitution) -> None:
         """Build again until exactly the proved variables are overlooked. Once is usually enough."""
         allowed = set(proofs)
         while True:
@@ -84,7 +82,8 @@ class Keyed:
                 if found and not _rests_on(found, proof):
                     table.forget(proof.variable)
                     found, again = None, True
-                again |= bool(found and not was_made and self._is_in_graph(ident))
+                if found and not was_made and self._is_in_graph(ident):
+                    again = True
                 if found is None and table.find(proof.variable) is None:
                     found = table.adopt(proof)
                 if found:
@@ -111,9 +110,10 @@ class Keyed:
                 editor(node, subject)
 
         chosen = self._root if root is None else root
-        return self._build(chosen, both if editor else substitution, self.graph.revealed, True)
+        edit = both if editor else substitution
+        return self._build(chosen, edit, self.graph.revealed, lenient=True)
 
-    def now(self, graph: Graph) -> dict[Ident, Proof]:
+    def proofs_in(self, graph: Graph) -> dict[Ident, Proof]:
         """The proofs that hold in a later graph."""
         return {
             proof.variable.ident: proof
@@ -127,8 +127,10 @@ class Keyed:
 
     def first_counts(self) -> FirstCounts:
         """The write-only variables that would travel with their functions to a worker."""
+        if not self.overlooked:
+            return []
         found: FirstCounts = []
-        for node, _, variable in self.survey.held if self.overlooked else ():
+        for node, _, variable in self.survey.held:
             _, overlooked = self.overlooked.get(variable.ident, (None, None))
             if overlooked and overlooked.kind is Kind.WRITE_ONLY and node.kind == kinds.FUNCTION:
                 if variable.where in ("global", "free"):
@@ -138,7 +140,8 @@ class Keyed:
     def closed_ways(self) -> set[tuple[Node, int]]:
         if not self.overlooked:
             return set()
-        return {(n, position) for n, position, v in self.survey.held if v.ident in self.overlooked}
+        held = self.survey.variable_at
+        return {way for way, variable in held.items() if variable.ident in self.overlooked}
 
     @once
     def found_in_caches(self) -> dict[str, str]:
@@ -151,6 +154,7 @@ class Keyed:
             return False
         mutations = self.prover.mutations
         known = [*(variable for _, _, variable in self.survey.held), *self.survey.blind]
+        in_key = {variable.place for variable in known}
         # A place goes by name, so it is harmless only if every variable there is. A class may give
         # its instances' attribute a first value.
         harmless = {variable.place for variable, _ in self.overlooked.values()}
@@ -159,11 +163,9 @@ class Keyed:
             v.place for v in known if v.ident not in self.overlooked and id(v.holder) not in classes
         }
         # A module's variable may also be set as its attribute.
-        harmless |= {Place("attr", p.name) for p in harmless if p.where == "global"} - {
-            v.place for v in known
-        }
+        as_attributes = {Place("attr", place.name) for place in harmless if place.where == "global"}
+        harmless |= as_attributes - in_key
         harmless |= {Place("attr", name) for node in self.graph.subjects for name in omitted(node)}
-        in_key = {variable.place for variable in known}
         assigned = {p for p in mutations.assigned if p.where == "attr" or p in in_key}
         return bool((assigned | {reach.place for reach in mutations.changed}) - harmless)
 

@@ -76,9 +76,8 @@ class Held:
         if new and self._all_fixed:
             # In a bounded cache, a hit moves an old value in front of the new ones.
             count = new if cache.cache_info().maxsize is None else None
-            self._all_fixed = all(
-                map(is_fixed, list(itertools.islice(_newest_first(cache), count)))
-            )
+            newest = list(itertools.islice(_newest_first(cache), count))
+            self._all_fixed = all(map(is_fixed, newest))
         return self._all_fixed
 
     def take_in(self, cache: Any, node: Node) -> bool:

@@ -107,15 +107,19 @@ class Flow:
         self._grew |= len(known) > before
 
     def _bind(self, function: FunctionType, given: list[set[Reach]], names: Any = ()) -> None:
+        """`names` are the keywords of the last arguments, or None for `f(*args, **kwargs)`."""
         if function in self._dormant:
             self._dormant.remove(function)
             self._grew = True
         known = parameters(function.__code__)
-        by_place = known[: len(given) - len(names)] if names is not None else ()
-        for name, reaches in zip([*by_place, *(names or ())], given, strict=False):
+        if names is None:  # any item may go to any parameter
+            items = [reach.item() for reaches in given for reach in reaches]
+            for name in known:
+                self._add(self._given[function, name], items)
+            return
+        positional = known[: len(given) - len(names)]
+        for name, reaches in zip([*positional, *names], given, strict=False):
             self._add(self._given[function, name], reaches)
-        for name in known if names is None else ():  # f(*args, **kwargs)
-            self._add(self._given[function, name], (r.item() for part in given for r in part))
 
     def _step(self, function: FunctionType, shapes: Shapes, op: Operation) -> Iterable[Reach]:
         inputs = [self._values[function, operand] for operand in op.inputs]
@@ -140,7 +144,8 @@ class Flow:
         if name in ("return", "yield"):
             self._add(self._returns[function], everything)
         elif name in ("set item", "set slice", "delete item"):
-            self._change(inputs[name != "delete item" and len(inputs) > 1], shapes, op)
+            has_value = name != "delete item" and len(inputs) > 1  # it comes before the container
+            self._change(inputs[1] if has_value else inputs[0], shapes, op)
         elif place := stored(op):
             self._store(function, shapes, op, place, inputs)
         return ()
@@ -170,7 +175,7 @@ class Flow:
     def _attribute(self, name: str, owners: set[Reach]) -> set[Reach]:
         found: set[Reach] = set()
         for method in self._named.get(name, ()):  # a property, or a method that may be passed on
-            if method.__code__.co_varnames[:1] in (("self",), ("cls",)):
+            if _is_method(method):
                 self._bind(method, [owners])
                 found |= self._returns[method]
             else:
@@ -198,8 +203,12 @@ class Flow:
         found: set[Reach] = set()
         callees = self._callees(function, op)
         for callee in callees:
-            bound = method and callee.__code__.co_varnames[:1] in (("self",), ("cls",))
-            first = [inputs[0]] if callee.__name__ == "__new__" else [receiver] if bound else []
+            if callee.__name__ == "__new__":
+                first = [inputs[0]]
+            elif method and _is_method(callee):
+                first = [receiver]
+            else:
+                first = []
             self._bind(callee, first + inputs[1:], op.arg)
             found |= self._returns[callee]
         if not method and callees and (place := loaded(op.inputs[0])) in self._types:
@@ -230,7 +239,8 @@ class Flow:
         elif name in LEARNING:
             self._change(receiver, shapes, call)
         elif _is_for_effect(call):
-            self._change({r for r in receiver if self._may_be([r], NoneType)}, shapes, call, True)
+            unknown = {reach for reach in receiver if self._may_be([reach], NoneType)}
+            self._change(unknown, shapes, call, perhaps=True)
 
     def _written_by(self, call: Operation, inputs: list[set[Reach]]) -> set[Reach]:
         """What a library's function may write to: `heappush(heap, x)`, or `add(a, b, out=a)`."""
@@ -281,7 +291,14 @@ class Flow:
         """A lazy load may finish what it makes."""
         making = {place for fill in shapes.lazy if op.at in fill.body for place in fill.sets}
         found = (reach for reach in reaches if not reach.layers and reach.place not in making)
-        (self._handed if perhaps else self._changed).update(found)
+        if perhaps:
+            self._handed.update(found)
+        else:
+            self._changed.update(found)
+
+
+def _is_method(function: FunctionType) -> bool:
+    return function.__code__.co_varnames[:1] in (("self",), ("cls",))
 
 
 def _is_for_effect(call: Operation) -> bool:

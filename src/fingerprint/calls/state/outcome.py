@@ -42,7 +42,7 @@ class Outcome:
         if self._keyed.is_stateless:
             return
         self._in_caches = self._keyed.found_in_caches
-        self._cache_sizes = {
+        self._cache_misses = {
             held: cache.cache_info().misses for cache, held, _ in self._keyed.caches
         }
         self._run = Run(self.writes.watched, lambda: self._keyed.ordinary).__enter__()
@@ -99,10 +99,10 @@ class Outcome:
 
     def _take_in_fills(self, after: Graph) -> bool:
         """False if a variable has turned out to be ordinary state."""
-        keyed, held = self._keyed, True
+        keyed, all_fit = self._keyed, True
         withdrawals = []
         same = after.root.digest == keyed.graph.root.digest
-        proofs = None if same else keyed.now(after)
+        proofs = None if same else keyed.proofs_in(after)
         with table.lock:
             for ident, (variable, overlooked) in list(keyed.overlooked.items()):
                 size = overlooked.size()
@@ -110,7 +110,8 @@ class Outcome:
                 if fits and proofs is not None and overlooked.size() > size:
                     fits = ident in proofs and same_basis(overlooked.basis, proofs[ident].basis)
                 if not fits:
-                    overlooked.disproved, held = True, False
+                    all_fit = False
+                    overlooked.disproved = True
                     del keyed.overlooked[ident]
                     withdrawals += overlooked.withdrawals
                     if overlooked.kind is Kind.MEMO or ident not in self._unfilled:
@@ -120,17 +121,15 @@ class Outcome:
                         )
         for withdraw in withdrawals:
             withdraw()
-        return held
+        return all_fit
 
     def _take_in_cache(self, cache: Any, held: Held, node: Node, after: Graph) -> None:
-        name, size = cache.__name__, self._cache_sizes[held]
-        if cache.cache_info().misses != size and node.digest not in {
-            n.digest for n in after.subjects
-        }:
+        name = cache.__name__
+        has_run = cache.cache_info().misses != self._cache_misses[held]
+        if has_run and all(other.digest != node.digest for other in after.subjects):
             held.has_state = True  # its values depend on when they were asked for
-        steady = held.take_in(cache, node) and held.look(cache, node) == self._in_caches.get(
-            name, ""
-        )
+        found_before = self._in_caches.get(name, "")
+        steady = held.take_in(cache, node) and held.look(cache, node) == found_before
         changed = {reach.place.name for reach in self._keyed.prover.mutations.changed}
         if not steady or name in changed:
             self.refusal = f"it changes a value that the lru_cache of {name} holds", ""
@@ -186,10 +185,12 @@ def _may_assign(variable: Variable, survey: Survey) -> bool:
     uses = survey.uses(variable, exactly=True)
     if uses is None or (variable.where == "free" and not uses):  # a library's closure
         return True
-    by_name = Place("attr", variable.name)
-    return any(place in shapes.assigned for _, shapes, place in uses) or (
-        variable.where != "free" and any(by_name in s.assigned for s in survey.shapes.values())
-    )
+    if any(place in shapes.assigned for _, shapes, place in uses):
+        return True
+    if variable.where == "free":
+        return False
+    as_attribute = Place("attr", variable.name)
+    return any(as_attribute in shapes.assigned for shapes in survey.shapes.values())
 
 
 def _only_read(edit: Edit, survey: Survey) -> Variable | None:

@@ -40,6 +40,7 @@ class Run:
             _last.clear()
         elif len(_running) > len(self._around):
             _last.update(dict.fromkeys(self._watched(), self))
+        # `_last` may keep this run, which must not keep its call's objects alive.
         self._watched, self._ordinary = tuple, set
 
     def rival_for(self, written: set[Hashable]) -> Hashable | None:
@@ -50,8 +51,8 @@ class Run:
                 return thing
         for other in list(_running):
             if other is not self and other not in self._around and self not in other._around:
-                for thing in written.intersection(other._watched()):
-                    return thing
+                if shared := written.intersection(other._watched()):
+                    return next(iter(shared))
         return None
 
 

@@ -133,7 +133,7 @@ class Overlooked:
                 node.drop(position)
         elif self.first is ABSENT and (is_narrow(node) or label == "closure"):
             node.values[position] = Node(kinds.ABSENT)
-        elif self.first is ABSENT or not (self.is_own or node.kind not in HOLDERS - {kinds.VIEW}):
+        elif self.first is ABSENT or (not self.is_own and node.kind in HOLDERS - {kinds.VIEW}):
             node.drop(position)
         else:
             node.values[position] = _like(part, self.first)
@@ -181,10 +181,10 @@ class Table:
         with self.lock:
             for function, name, first in counts:
                 variable = captured(function, name)
-                if not self.find(variable) and (
-                    found := self.adopt(Proof(variable, Kind.WRITE_ONLY, {}))
-                ):
-                    found.first = first
+                if self.find(variable):
+                    continue
+                if adopted := self.adopt(Proof(variable, Kind.WRITE_ONLY, {})):
+                    adopted.first = first
 
     def forget(self, variable: Variable) -> None:
         self.by_id.get(variable.ident[0], {}).pop(variable.name, None)
@@ -192,7 +192,7 @@ class Table:
     def _make_room(self) -> None:
         """Let go of a cell that nothing else holds, since a model may be in it."""
         kept = self._kept_alive
-        kept.append(CellType())
+        kept.append(CellType())  # nothing else holds it, so it shows how many references are ours
         self._holders.set(kept[-1], {})
         counts = list(map(sys.getrefcount, kept))
         ours = counts[-1]
@@ -231,8 +231,10 @@ class Substitution:
             return None
         if self._only is not None:
             usable = ident in self._only
-        elif not (usable := found.is_untouched(variable)):
-            table.forget(variable)
+        else:
+            usable = found.is_untouched(variable)
+            if not usable:
+                table.forget(variable)
         if not usable:
             self._refused.add(ident)
             return None

@@ -78,8 +78,10 @@ class Prover:
         for variable in [*(found for _, _, found in survey.held), *survey.blind]:
             if variable.name in names:
                 self._candidates[variable.ident] = variable
+        if not self._lazy_names:
+            return
         # An attribute that is not there yet is in no node.
-        for node, subject in survey.subjects.items() if self._lazy_names else ():
+        for node, subject in survey.subjects.items():
             names_itself = node.kind == kinds.FUNCTION and node.name in (node.names or ())
             if names_itself or node.kind in (kinds.OBJECT, kinds.TOKENIZER):
                 for name in self._lazy_names & _set_by_own_methods(subject):
@@ -117,10 +119,9 @@ class Prover:
         if not uses or self._is_changed_for_the_caller(variable, uses):
             return None
         found = [shapes.tallied.get(place) for _, shapes, place in uses]
-        if all(shapes and shapes <= allowed for shapes in found):
-            return Proof(
-                variable, Kind.WRITE_ONLY, {}, is_needed=count_on(variable, set(), self._survey)
-            )
+        if all(tallies and tallies <= allowed for tallies in found):
+            is_needed = count_on(variable, set(), self._survey)
+            return Proof(variable, Kind.WRITE_ONLY, {}, is_needed=is_needed)
         return None
 
     def _memo(self, variable: Variable) -> Proof | None:
@@ -181,7 +182,7 @@ class Prover:
             (function, fill)
             for function, shapes in survey.shapes.items()
             for fill in shapes.lazy
-            if place in (filled := self._filled_by(fill)) and fill.place in filled
+            if {place, fill.place} <= self._filled_by(fill)
             if function in users or not users.isdisjoint(self._helpers(fill))
         ]
         if len({fill.text for _, fill in fills}) != 1:
@@ -194,16 +195,15 @@ class Prover:
             if any(name in shapes.loose for name in named for shapes in survey.shapes.values()):
                 return []  # it is also called where nothing is tested
         for function, shapes, used in uses:
-            if function not in helpers:
-                if used in shapes.loosely_assigned:
+            if function in helpers:
+                continue
+            if used in shapes.loosely_assigned:
+                return []
+            for read in shapes.reads(used):
+                if not (read.needs_value or fill.place in read.tested or read.called & loaders):
                     return []
-                for read in shapes.reads(used):
-                    if not (read.needs_value or fill.place in read.tested or read.called & loaders):
-                        return []
-                if any(
-                    other.place == used and (function, other) not in fills for other in shapes.lazy
-                ):
-                    return []
+            if any(other.place == used and (function, other) not in fills for other in shapes.lazy):
+                return []
         # A function such as `setup()`, which never uses what it loads, is called for the load.
         in_use = any(
             not (shapes.needs_no_argument and group.isdisjoint(shapes.loose))
@@ -239,7 +239,7 @@ class Prover:
         """`doc.tokens.append(word)` on an argument is the function's work. A count is not."""
         survey = self._survey
         direct = [shapes.tallied.get(place) for f, shapes, place in uses if f is survey.entry]
-        if variable.where != "attr" or all(shapes == {Tally.COUNT} for shapes in direct):
+        if variable.where != "attr" or all(tallies == {Tally.COUNT} for tallies in direct):
             return False
         arguments = (value for name, value in survey.arguments() if name not in ("", "self", "cls"))
         return any(value is variable.holder for value in arguments)
@@ -252,15 +252,17 @@ def tallies_for(value: Any) -> set[Tally]:
         return {Tally.COUNT, Tally.SUM}
     if cls is list:
         return {Tally.SUM, Tally.APPEND}
-    counts = cls is collections.Counter or (
-        cls is collections.defaultdict and value.default_factory in (int, float)
-    )
-    if (cls is dict or counts) and all(
-        issubclass(c, (int, float)) for c in set(map(type, value.values()))
-    ):
+    starts_at_zero = cls is collections.defaultdict and value.default_factory in (int, float)
+    if cls is collections.Counter or starts_at_zero:
         # Counting by a computed key is what these two are for, and the counts are then data.
-        return {Tally.NAMED_ITEM} if counts else {Tally.NAMED_ITEM, Tally.ITEM}
+        return {Tally.NAMED_ITEM} if _holds_only_numbers(value) else set()
+    if cls is dict and _holds_only_numbers(value):
+        return {Tally.NAMED_ITEM, Tally.ITEM}
     return set()
+
+
+def _holds_only_numbers(mapping: dict[Any, Any]) -> bool:
+    return all(issubclass(cls, (int, float)) for cls in set(map(type, mapping.values())))
 
 
 def _set_by_own_methods(obj: Any) -> set[str]:

@@ -44,24 +44,30 @@ class Replay:
 
     def pack(self, result: Any, outcome: Outcome, word: Callable[[str, str], str]) -> Packed:
         """`word` makes a warning of a cause and a name."""
-        writes, record = outcome.writes, dict[str, Any]()
+        writes = outcome.writes
+        record: Record = {}
         wanted = self._anchors.candidates(writes.nested())
         if writes.uncovered:
             record["copied"] = self._copied_arguments(result, outcome, wanted)
-        steps, names, anchored = list[tuple[Any, ...]](), list[tuple[str, str]](), list[Node]()
+        steps: list[tuple[Any, ...]] = []
+        names: list[tuple[str, str]] = []  # for each step: its variable, also as `ignore=` takes it
+        anchored: list[Node] = []
         for variable, node, value in sorted(writes.assignments.values(), key=_as_assigned):
             where = self._locate(variable, node)
             steps.append(("delete", where, None) if value is ABSENT else ("assign", where, value))
             names.append((variable.name, self._survey.spelled(variable)))
-            anchored += [node] if node and node.kind in HOLDERS else []
+            if node and node.kind in HOLDERS:
+                anchored.append(node)
         for edit in writes.edits.values():
             wanted.setdefault(id(edit.target), (edit.node, -1))
             steps.append((edit.action, edit.target, edit.value))
             names.append(name_of(edit, self._survey) if len(names) < _MOST_NAMED else names[-1])
         if outcome.moved:
             states, unseeded = draws.judge(outcome.moved, self._survey)
-            steps += [("seed", None, states)] if states else []
-            record |= {"draws": unseeded} if unseeded else {}
+            if states:
+                steps.append(("seed", None, states))
+            if unseeded:
+                record["draws"] = unseeded
         if unsure := set(outcome.draws.maybe_seeded_again(self._survey)) - set(outcome.moved):
             record["generators"] = {name: draws.digest_of(name) for name in sorted(unsure)}
         if self._keyed.repeated:
@@ -71,10 +77,8 @@ class Replay:
         anchored += [wanted[ident][0] for ident in references]
         if anchored:
             paths = sorted({tuple(self._path(node)) for node in anchored})
-            record |= {
-                "objects": list(map(list, paths)),
-                "sharing": self._anchors.sharing(anchored),
-            }
+            record["objects"] = list(map(list, paths))
+            record["sharing"] = self._anchors.sharing(anchored)
         if steps:
             record["writes"] = True
         if writes.unassigned:
@@ -115,7 +119,8 @@ class Replay:
     def _references(
         self, found: set[int], wanted: dict[int, tuple[Node, int]], steps: list[tuple[Any, ...]]
     ) -> dict[int, Any]:
-        references, paths = {}, dict[Node, Path | None]()
+        references = {}
+        paths: dict[Node, Path | None] = {}
         for ident in found:
             node, place = wanted[ident]
             if node not in paths:
@@ -136,23 +141,21 @@ class Replay:
     def _locate(self, variable: Variable, node: Node | None) -> tuple[Any, Any]:
         """A path, and a position or an attribute. For a variable in no key, a name and a number."""
         if node is None:
-            return variable.name, [v.ident for v in self._named(variable.name)].index(
-                variable.ident
-            )
+            namesakes = [other.ident for other in self._named(variable.name)]
+            return variable.name, namesakes.index(variable.ident)
         path = self._path(node)
         node = self._anchors.node_at(path)
-        if (
-            node.kind in HOLDERS
-            and attribute(self._survey.subjects[node], variable.name).ident == variable.ident
-        ):
+        subject = self._survey.subjects[node]
+        if node.kind in HOLDERS and attribute(subject, variable.name).ident == variable.ident:
             return path, variable.name
-        found = variables(node, self._survey.subjects[node])
+        found = variables(node, subject)
         return path, next(position for position, other in found if other.ident == variable.ident)
 
     def _named(self, name: str) -> list[Variable]:
         return [variable for variable in self._blind() if variable.name == name]
 
     def _variable(self, first: Any, second: Any) -> Variable:
+        """The reverse of `_locate`."""
         if type(first) is str:
             return self._named(first)[int(second)]
         node = self._anchors.node_at(first)
@@ -163,10 +166,9 @@ class Replay:
 
     def objections(self, record: Record) -> Iterator[tuple[str, str]]:
         """Names, and what about them keeps an entry from standing in for this call."""
-        if record.get("caches", {}) != self._keyed.found_in_caches:
-            for name in sorted(
-                record.get("caches", {}).keys() | self._keyed.found_in_caches.keys()
-            ):
+        caches_then, caches_now = record.get("caches", {}), self._keyed.found_in_caches
+        if caches_then != caches_now:
+            for name in sorted(caches_then.keys() | caches_now.keys()):
                 yield name, "its lru_cache holds other values"
         if record.get("repeats", []) != self._keyed.repeated:
             for name in sorted({*record.get("repeats", ()), *self._keyed.repeated}):
@@ -192,8 +194,11 @@ class Replay:
 
     def apply(self, steps: list[tuple[str, Any, Any]]) -> None:
         # Find every variable before any of them changes.
-        found = [self._variable(*w) if a in ("assign", "delete") else w for a, w, _ in steps]
-        for target, (action, _, value) in zip(found, steps, strict=True):
+        targets = [
+            self._variable(*where) if action in ("assign", "delete") else where
+            for action, where, _ in steps
+        ]
+        for target, (action, _, value) in zip(targets, steps, strict=True):
             if action in ("assign", "delete"):
                 target.set(ABSENT if action == "delete" else value)
             elif action == "seed":

@@ -65,13 +65,19 @@ class Variable:
         if value is ABSENT and self.get() is ABSENT:
             return
         if self.where == "free":
-            holder, name = self.holder, "cell_contents"
+            name = "cell_contents"
         elif self.where == "global" or self._is_in_a_dict():
             own: Any = holder if self.where == "global" else instance_dict(holder)
-            own.pop(name) if value is ABSENT else own.update({name: value})
+            if value is ABSENT:
+                own.pop(name)
+            else:
+                own.update({name: value})
             return
         base: Any = type if issubclass(type(holder), type) else object
-        base.__delattr__(holder, name) if value is ABSENT else base.__setattr__(holder, name, value)
+        if value is ABSENT:
+            base.__delattr__(holder, name)
+        else:
+            base.__setattr__(holder, name, value)
 
     def _is_in_a_dict(self) -> bool:
         return not (self.name == "__class__" or self._slot() or issubclass(type(self.holder), type))

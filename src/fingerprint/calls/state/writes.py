@@ -86,7 +86,8 @@ class Writes:
         for variable, old in self._blind:
             if variable.ident in skip:
                 continue
-            if (new := variable.get()) is old:
+            new = variable.get()
+            if new is old:
                 self.unassigned.append(variable)
             else:
                 self.assignments[variable.ident] = Assignment(variable, None, new)
@@ -104,10 +105,11 @@ class Writes:
             if id(subject) in self._now or id(subject) not in self._overlooked:
                 if write := containers.difference(old, subject):
                     self.edits[id(subject)] = Edit(node, subject, *write)
-        self._rebuild, self._seen = rebuild, set[tuple[Node, Node | None]]()
+        self._rebuild = rebuild
+        self._seen: set[tuple[Node, Node | None]] = set()
         self._todo: list[tuple[Node, Node | None, Uncovered]] = []
         self._parts(root, after.root, Uncovered("", "", -1))
-        self._settle()
+        self._compare_pending()
 
     def _note(self, node: Node, variable: Variable, old: Any, skip: set[Ident]) -> None:
         new = variable.get()
@@ -132,7 +134,7 @@ class Writes:
                 for name in names:
                     self._note(node, Variable("attr", subject, name), old.get(name, ABSENT), skip)
 
-    def _settle(self) -> None:
+    def _compare_pending(self) -> None:
         while self._todo:
             detached = []
             while self._todo:
