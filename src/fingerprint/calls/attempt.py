@@ -112,7 +112,7 @@ class Attempt:
     def _log(self, outcome: str) -> None:
         self._logged = True
         if log.isEnabledFor(logging.INFO):
-            remark = self.remark and f" {self.remark}"
+            remark = f" {self.remark}" if self.remark else ""
             log.info("%s %s %s%s", outcome, self.call.name, self.call.key, remark)
 
     def _new_turn(self) -> Turn:
@@ -131,7 +131,8 @@ class Attempt:
             if not self.refresh:
                 found = self._lookup.local(complain=True)
                 if not found and self.store.remote and (work := self.work):
-                    if found := self._lookup.shared(work):
+                    found = self._lookup.shared(work)
+                    if found:
                         self._make_room(found)
                 if found := self._take(found):
                     return found
@@ -146,7 +147,8 @@ class Attempt:
             return None
         if self._verified_share and verifying.is_chosen(self._verified_share):
             stored = self.call.result_of(found.value, state_of(found.header))
-            self._check, self.refresh = verifying.Check(self.call.name, stored), True
+            self._check = verifying.Check(self.call.name, stored)
+            self.refresh = True
             return None
         self.store.local.touch(found.address, found.header)
         if self.store.remote:

@@ -153,11 +153,11 @@ class Call:
         return packed
 
     def _refuse_what_stays_undone(self, outcome: Outcome) -> None:
-        for library in outcome.moved or sorted(draws.seeded(self._keyed.survey)):
-            raise Refusal(f"it draws from the global generator of {library}", "")
-        if not self._keyed.is_stateless:
-            for found in outcome.writes.uncovered:
-                raise Refusal(f"it changes {found.path} in place", found.name)
+        if libraries := outcome.moved or sorted(draws.seeded(self._keyed.survey)):
+            raise Refusal(f"it draws from the global generator of {libraries[0]}", "")
+        if not self._keyed.is_stateless and outcome.writes.uncovered:
+            first = outcome.writes.uncovered[0]
+            raise Refusal(f"it changes {first.path} in place", first.name)
 
     def was_stored(self, withdraw: Callable[[], Any]) -> None:
         """Only a later call can show that this one changed what it loaded. Its entry then goes."""

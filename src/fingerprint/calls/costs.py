@@ -37,7 +37,9 @@ class Costs:
         parts = call.part_digests()
         earlier = self._steady if self._in_a_row > 1 else parts
         self._steady = {label: part for label, part in parts.items() if earlier.get(label) == part}
-        variable = self._in_a_row == _IN_A_ROW and _costliest(call, self._steady)
+        if self._in_a_row < _IN_A_ROW:
+            return None
+        variable = _costliest(call, self._steady)
         if not variable:
             return None
         return (
@@ -54,12 +56,11 @@ def _costliest(call: Call, steady: dict[str, str]) -> str | None:
     seconds = {}
     for name, value in itertools.islice(_variables(graph), _MOST_TIMED):
         seconds[name] = min(_time_to_read(value) for _ in range(2))
-    costliest = max(seconds, key=seconds.__getitem__, default=None)
-    return (
-        costliest
-        if costliest and seconds[costliest] > max(sum(seconds.values()) / 3, _SLOW_KEY)
-        else None
-    )
+    if not seconds:
+        return None
+    costliest = max(seconds, key=seconds.__getitem__)
+    stands_out = seconds[costliest] > max(sum(seconds.values()) / 3, _SLOW_KEY)
+    return costliest if stands_out else None
 
 
 def _time_to_read(value: Any) -> float:

@@ -169,9 +169,8 @@ def _dress(wrapper: Any, keyer: Keyer) -> Any:
 
 
 def _is_async(function: Any) -> bool:
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
-        type(function).__call__
-    )
+    call_method = type(function).__call__
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(call_method)
 
 
 class _Method(staticmethod):  # type: ignore[type-arg]
@@ -203,11 +202,11 @@ class _Method(staticmethod):  # type: ignore[type-arg]
             return wrapper
         bound = _Bound(wrapper, instance)
         vars(bound).update(__name__=wrapper.__name__, __doc__=wrapper.__doc__, __self__=instance)
-        for name in ("clear", *_TAKE_ARGUMENTS):
+        if clear := getattr(wrapper, "clear", None):
+            vars(bound)["clear"] = clear
+        for name in _TAKE_ARGUMENTS:
             if member := getattr(wrapper, name, None):
-                vars(bound)[name] = (
-                    member if name == "clear" else functools.partial(member, instance)
-                )
+                vars(bound)[name] = functools.partial(member, instance)
         return bound
 
 

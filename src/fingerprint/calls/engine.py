@@ -49,7 +49,8 @@ class Engine:
     ) -> None:
         self.keyer, self.location = keyer, location
         code = getattr(innermost(keyer.function), "__code__", None)
-        self._policy = Policy(fresh, keep, code and (code.co_filename, code.co_firstlineno))
+        site = (code.co_filename, code.co_firstlineno) if code else None
+        self._policy = Policy(fresh, keep, site)
         self._calls, self._costs = Shortcut(keyer), Costs()
 
     def is_off(self) -> bool:

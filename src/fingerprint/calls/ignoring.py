@@ -66,8 +66,9 @@ class Ignores:
         roots = {name.partition(".")[0]: name for name in self._unmet}
         unknown = roots.keys() - self._given - ({"self"} if self._owner is not None else set())
         if unknown and (reached := _names_reached(function)) is not None:
-            for root in sorted(unknown - reached):
-                raise _unknown(roots[root], getattr(inner, "__name__", "the function"))
+            unreached = unknown - reached
+            if unreached:
+                raise _unknown(roots[min(unreached)], getattr(inner, "__name__", "the function"))
 
     def __bool__(self) -> bool:
         return bool(self.names)
@@ -103,9 +104,8 @@ class Ignores:
                 for step in steps:
                     owner = attribute(owner, step).seen()
                 editors.add(_Omit(id(owner), last))
-                if attribute(owner, last).seen() is not ABSENT or last in _attributes_named(
-                    self._function, owner
-                ):
+                exists = attribute(owner, last).seen() is not ABSENT
+                if exists or last in _attributes_named(self._function, owner):
                     self._unmet.discard(".".join([first, *steps, last]))
         return Ignoring(part, frozenset(editors)) if editors else part
 
@@ -124,9 +124,8 @@ class Ignores:
         if node.kind not in (kinds.FUNCTION, kinds.VIEW, kinds.MODULE):
             return
         if node.kind == kinds.FUNCTION:
-            self._unmet -= (
-                self._of_helpers & summarise(subject.__code__).names & subject.__globals__.keys()
-            )
+            named = self._of_helpers & summarise(subject.__code__).names
+            self._unmet -= named & subject.__globals__.keys()
         for position, variable in reversed(list(variables(node, subject))):
             if variable.where not in ("global", "free"):
                 continue
@@ -209,8 +208,8 @@ def _search(todo: list[Any]) -> tuple[set[str], bool]:
         elif cls in (list, tuple, dict):
             todo += filter(callable, obj.values() if cls is dict else obj)
         else:
-            held = ("func", "__func__", "__self__", "fget")
-            is_holder = cls in (functools.partial, MethodType, property, classmethod, staticmethod)
-            todo += [getattr(obj, name, None) for name in held if is_holder]
+            if cls in (functools.partial, MethodType, property, classmethod, staticmethod):
+                held = ("func", "__func__", "__self__", "fget")
+                todo += [getattr(obj, name, None) for name in held]
             todo += [cls, *instance_dict(obj).values()]
     return names, complete

@@ -28,9 +28,8 @@ def identify(function: Any) -> tuple[str, str]:
     inner = inner if hasattr(inner, "__qualname__") else type(inner)
     module = getattr(inner, "__module__", None)
     if module in ("__main__", "__mp_main__"):
-        module = pathlib.PurePath(
-            getattr(inner, "__globals__", {}).get("__file__", "__main__")
-        ).stem
+        script = getattr(inner, "__globals__", {}).get("__file__", "__main__")
+        module = pathlib.PurePath(script).stem
     return inner.__name__, f"{module}.{inner.__qualname__}"
 
 

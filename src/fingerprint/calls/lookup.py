@@ -148,7 +148,8 @@ class Lookup:
                 ours = self.function.startswith(f"{_script()}.")
                 theirs = True
             else:
-                ours, theirs = (name.startswith(f"{module}.") for name in (self.function, storer))
+                ours = self.function.startswith(f"{module}.")
+                theirs = storer.startswith(f"{module}.")
             if theirs and not ours:
                 raise _Foreign
 

@@ -27,7 +27,8 @@ class Parameters:
             self._signature = inspect.signature(lambda *args, **kwargs: None)
         found = self._signature.parameters.values()
         self.defaults = {parameter.name: parameter.default for parameter in found}
-        self.own = next((name for name in list(self.defaults)[:1] if name in ("self", "cls")), None)
+        first = next(iter(self.defaults), None)
+        self.own = first if first in ("self", "cls") else None
         # A decorator in between may supply arguments, and tell whether one was given.
         self.decorated = hasattr(project_function(function) or function, "__wrapped__")
         self._shifted = hasattr(inspect.unwrap(function, stop=_shifts), "__wrapped__")

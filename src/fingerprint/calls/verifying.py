@@ -35,8 +35,12 @@ class Check:
 
     def agrees(self, result: Any) -> bool:
         """Warns if it does not."""
-        computed = self._stored and self._read(result)
-        difference = computed and diff(self._stored, computed)
+        if self._stored is None:
+            return True
+        computed = self._read(result)
+        if computed is None:
+            return True
+        difference = diff(self._stored, computed)
         if difference:
             warn(
                 f"the stored result of {self._name} differs from what it returns now; using the "

@@ -94,16 +94,15 @@ class _Finder:
             seen.add(node)
             subject = subjects.get(node)
             if node.kind not in _HOLDS_CODE:
-                if (
-                    subject is not None and not _is_code(subject) and not name.endswith("__")
-                ):  # a view of all of an object
+                # A view of all of an object.
+                if subject is not None and not _is_code(subject) and not name.endswith("__"):
                     found.append(_Piece(name, subject))
                 todo += ((name, part) for part in node.values if type(part) is Node)
                 continue
             held = dict(variables(node, subject)) if subject is not None else {}
             for position, part in enumerate(self._parts[node]):
                 step = node.label(position)
-                path = name + step if step[:1] in "." else step
+                path = name + step if step[:1] in ("", ".") else step
                 if (piece := self._piece(node, position, name, subject)) is not ABSENT:
                     found.append(_Piece(path, piece, held.get(position)))
                     if not _is_code(part) or type(part) is Deferred or piece is part:
@@ -145,11 +144,9 @@ class _Finder:
             and not issubclass(type(subject), _CODE)
         ):
             return value  # an instance's data, as in `Step(min)`
-        return (
-            _choice(step.removeprefix("default of "), value)
-            if label not in _NO_VARIABLE
-            else ABSENT
-        )
+        if label in _NO_VARIABLE:
+            return ABSENT
+        return _choice(step.removeprefix("default of "), value)
 
 
 _NO_VARIABLE = ("", "import", "base", "metaclass", "class", "self", "cls", ".setter", ".deleter")
@@ -184,11 +181,8 @@ def _is_code(part: Any) -> bool:
 def _has_options(part: Any) -> bool:
     """Whether this is another decorated function, which its own options speak for."""
     value = unwrapped(part)
-    if (
-        not callable(value)
-        or not is_our_wrapper(value)
-        or "__stands_for__" not in instance_dict(value)
-    ):
+    is_ours = callable(value) and is_our_wrapper(value)
+    if not is_ours or "__stands_for__" not in instance_dict(value):
         return False
     return type(value.__stands_for__()) in (Node, Ignoring)
 

@@ -99,12 +99,13 @@ def caller_of(frame: FrameType | None, imports: bool = False) -> Caller | None:
             if not imports or by_library:
                 return None
         else:
-            function = module, frame.f_code.co_name
+            name = frame.f_code.co_name
+            function = module, name
             if module in _QUIET_MODULES or function in _QUIET_FUNCTIONS or function in opaque:
                 return None
             if module != "linecache" and frames and frames[-1].f_globals["__name__"] == "linecache":
                 return None  # a library shows lines of code; the project may read lines of data
-            if function[1] == "<module>" and module != "runpy":
+            if name == "<module>" and module != "runpy":
                 return None
             by_library = by_library or library is not STANDARD
             frames.append(frame)

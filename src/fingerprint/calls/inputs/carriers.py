@@ -38,12 +38,14 @@ class Charges:
 
     def settle(self) -> list[Event]:
         """Charge the carriers with what has gone into them so far, and return that."""
-        pending, self._pending, charged = self._pending, [], []
+        pending, self._pending = self._pending, []
+        charged = []
         for carrier, event, size in pending:
             if (size is None or size != self._size(carrier)) and not _was_temporary(event):
-                charged.append(event._replace(how=CARRIED))
+                carried = event._replace(how=CARRIED)
+                charged.append(carried)
                 carrier.inputs = carrier.inputs or {}
-                carrier.inputs[charged[-1]] = None
+                carrier.inputs[carried] = None
         return charged
 
 

@@ -35,7 +35,8 @@ def _started(reporter: Reporter, program: Any, arguments: Any, cwd: Any, environ
     if folder:
         reporter.read(folder, LISTING, NAMED)
     if os.path.basename(program) in _SHELLS and len(words) > 2 and re.fullmatch(r"-\w*c", words[1]):
-        _script(reporter, words.pop(2), folder)
+        script = words.pop(2)
+        _script(reporter, script, folder)
     for word in words[1:]:
         _word(reporter, word, folder)
 
@@ -75,8 +76,10 @@ def _word(reporter: Reporter, word: str, folder: str) -> None:
     whole = word.partition("=")[2] or word.lstrip("@")
     if not whole.startswith("-") and whole.strip("/"):
         reporter.name(os.path.join(folder, whole), bool(_FILE_NAME.fullmatch(whole)))
-    for other in {word, word[2:] if word.startswith("-") else word} - {whole, ""}:
-        if os.path.isfile(path := os.path.join(folder, other)):
+    without_flag = word[2:] if word.startswith("-") else word
+    for other in {word, without_flag} - {whole, ""}:
+        path = os.path.join(folder, other)
+        if os.path.isfile(path):
             reporter.read(path, FILE, NAMED)
 
 

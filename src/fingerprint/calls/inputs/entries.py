@@ -60,7 +60,8 @@ else:
         steps = [("EXTENDED_ARG", high), ("LOAD_CONST", low), ("UNARY_NEGATIVE", 0), ("POP_TOP", 0)]
         prologue = b"".join(bytes([dis.opmap[name], argument]) for name, argument in steps)
         start = next(i.offset for i in dis.get_instructions(code) if i.opname == "RESUME") + 2
-        on_first_line = bytes([0x80 | 13 << 3 | len(steps) - 1, 0])
+        # An entry of the line table: its form 13 has no columns, and the line moves by 0.
+        on_first_line = bytes([0x80 | (13 << 3) | (len(steps) - 1), 0])
         # Jumps are relative, so only the two tables have to move.
         function.__code__ = code.replace(
             co_code=code.co_code[:start] + prologue + code.co_code[start:],

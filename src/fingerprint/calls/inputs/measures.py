@@ -91,7 +91,8 @@ def _tree(folder: str) -> str | None:
 
 def _listing(folder: str) -> str:
     with os.scandir(folder) as entries:
-        return digest(sorted(entry.name + "/" * entry.is_dir() for entry in entries))
+        names = [f"{entry.name}/" if entry.is_dir() else entry.name for entry in entries]
+    return digest(sorted(names))
 
 
 def matches(pattern: str) -> Iterable[str]:

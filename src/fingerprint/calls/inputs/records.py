@@ -104,13 +104,22 @@ def _less_unchanged_files(side: dict[str, Any]) -> dict[str, Any]:
 
 def _change(side: str, kind: str, name: str, old: str | None, new: str | None) -> Change:
     if kind == events.SETTING or None not in (old, new):
-        sort = {events.CODE: "code", events.SOURCE: "code"}.get(kind, "content")
-        sort, message = sort if kind in _CHANGED else "value", _CHANGED.get(kind, "changed")
+        message = _CHANGED.get(kind, "changed")
+        if kind in (events.CODE, events.SOURCE):
+            sort = "code"
+        elif kind in _CHANGED:
+            sort = "content"
+        else:
+            sort = "value"
     elif new is None:
-        sort, message = "removed", "no longer set" if kind == events.VARIABLE else "is gone"
+        sort = "removed"
+        message = "no longer set" if kind == events.VARIABLE else "is gone"
     else:
-        sort, message = "added", "now set" if kind == events.VARIABLE else "now exists"
-    return Change(shown(kind, name), sort, message + " (an output)" * (side == "left"))
+        sort = "added"
+        message = "now set" if kind == events.VARIABLE else "now exists"
+    if side == "left":
+        message += " (an output)"
+    return Change(shown(kind, name), sort, message)
 
 
 def shown(kind: str, name: str) -> str:
@@ -132,7 +141,8 @@ def listing(record: Record) -> list[str]:
             note = "exists"
         else:
             note = "" if kind in (FILE, events.VARIABLE, events.DIRECTORY) else kind
-        lines.append(f"{verb} {shown(kind, name)}" + f" ({note})" * bool(note))
+        line = f"{verb} {shown(kind, name)}"
+        lines.append(f"{line} ({note})" if note else line)
     return sorted(lines) + [f"ignored {waiver}" for waiver in record.get("waived", ())]
 
 
@@ -174,7 +184,9 @@ def add_to(whole: Record, record: Record, function: str) -> None:
         values = whole.setdefault(side, {}).setdefault(kind, {})
         if side == "left":
             values[name] = value
-        elif (first := values.setdefault(name, value)) != value:
+            continue
+        first = values.setdefault(name, value)
+        if first != value:
             if kind in (FILE, events.DATABASE) and None not in (first, value):
                 raise Unstorable(f"not storing the result of {function}: {changed(name)}")
             whole.setdefault("left", {}).setdefault(kind, {})[name] = value

@@ -94,7 +94,7 @@ class Reporter:
         return bool(new)
 
     def read(self, path: Any, kind: str = FILE, how: str = READ) -> None:
-        if found := self._users(path):
+        if found := self._as_users_path(path):
             self._read(*found, kind, how)
 
     def _read(self, name: str, cwd: str, kind: str, how: str) -> None:
@@ -103,7 +103,7 @@ class Reporter:
             self.send(observed(how, kind, name, cwd))
 
     def write(self, path: Any, how: str = MADE, kind: str = FILE) -> None:
-        if found := self._users(path):
+        if found := self._as_users_path(path):
             name, cwd = found
             status = status_of(name)
             signature = file_signature(status) if status else None
@@ -112,7 +112,7 @@ class Reporter:
     def read_all(self, paths: Any, how: str = READ) -> None:
         """Files, folders or globs, in any container, that a reader takes whole."""
         for path in paths_in(paths):
-            if not (found := self._users(_local(path))):
+            if not (found := self._as_users_path(_local(path))):
                 continue
             name, cwd = found
             if os.path.isdir(name):
@@ -137,7 +137,9 @@ class Reporter:
 
     def name(self, path: str, surely_a_path: bool = True) -> None:
         """A path that code which we cannot see may read, or write."""
-        if not (found := self._users(path := _local(path))):
+        path = _local(path)
+        found = self._as_users_path(path)
+        if not found:
             return
         if os.path.isfile(path):
             self._read(*found, FILE, NAMED)
@@ -149,9 +151,12 @@ class Reporter:
                 self._read(*found, PRESENCE, PROBED)
             self.write(path, EXPECTED, TREE)
 
-    def _users(self, path: Any) -> tuple[str, str] | None:
+    def _as_users_path(self, path: Any) -> tuple[str, str] | None:
         """A path's name, and the directory that it is relative to. None unless it is the user's."""
-        if path is None or isinstance(path, int) or not (name := places.cleaned(path)):
+        if path is None or isinstance(path, int):
+            return None
+        name = places.cleaned(path)
+        if not name:
             return None
         cwd = working_directory()
         relative = not os.path.isabs(name)

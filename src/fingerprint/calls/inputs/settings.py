@@ -11,7 +11,12 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 _DECIMAL_DEFAULT = (
-    *(28, "ROUND_HALF_EVEN", -999999, 999999, 1, 0),
+    28,  # prec
+    "ROUND_HALF_EVEN",
+    -999999,  # Emin
+    999999,  # Emax
+    1,  # capitals
+    0,  # clamp
     ["DivisionByZero", "InvalidOperation", "Overflow"],
 )
 

@@ -79,8 +79,8 @@ def _submit(method: Callable[..., Any], pool: Any, /, *args: Any, **kwargs: Any)
     if (listeners or in_threads) and "Interpreter" not in type(pool).__name__:
         if args:
             args = (Carried(args[0], listeners), *args[1:])
-        for name in kwargs.keys() & {"func"} if not args else ():
-            kwargs[name] = Carried(kwargs[name], listeners)
+        elif "func" in kwargs:
+            kwargs["func"] = Carried(kwargs["func"], listeners)
     return method(pool, *args, **kwargs)
 
 
