@@ -162,8 +162,9 @@ class Program:
         elif name == "KW_NAMES":
             self._keywords = self._constants[count]
         elif name in ("CALL", "CALL_KW"):
-            last = stack.pop() if name == "CALL_KW" else None
-            keywords, self._keywords = last.arg if last else self._keywords, ()
+            names = stack.pop() if name == "CALL_KW" else None
+            keywords = names.arg if names else self._keywords
+            self._keywords = ()
             stack.append(self._add("call", keywords, _take(stack, count + 2), at))
         elif name == "RETURN_CONST":
             self._add("return", None, [self._add("const", instruction.argval, (), at)], at)
@@ -190,15 +191,17 @@ class Program:
             elif verb == "LOAD":
                 stack.append(self._add(where, variable, (), at))
             else:
-                self._add(f"set {where}", variable, _take(stack, int(verb == "STORE")), at)
+                inputs = _take(stack, 1) if verb == "STORE" else []
+                self._add(f"set {where}", variable, inputs, at)
 
     def _fork(self, instruction: dis.Instruction, at: int, stack: Stack) -> None:
         name, target = instruction.opname, self._numbers[instruction.argval]
         effect = dis.stack_effect(instruction.opcode, instruction.arg, jump=True)
-        jumped = [*stack, *[None] * effect][: len(stack) + effect]
+        jumped = _resized(stack, len(stack) + effect)
         test = next((test for test in _TESTS if f"IF_{test}" in name), None)
         if test:
-            self._add("branch", test, _take(stack, 1), at).target = target
+            branch = self._add("branch", test, _take(stack, 1), at)
+            branch.target = target
         elif name == "FOR_ITER":
             iterator = next((item for item in reversed(stack) if item), None)
             stack.append(self._add("element", None, [iterator], at))
@@ -218,7 +221,7 @@ class Program:
         elif opname.startswith(_LEAVE_NOTHING):
             taken = -effect
         elif name == "global" or (opname.startswith(("BUILD_", "LOAD_")) and effect == 1):
-            taken = int(name == "attr" or opname == "LOAD_SPECIAL")
+            taken = 1 if name == "attr" or opname == "LOAD_SPECIAL" else 0
         elif opname.startswith("LOAD_SUPER_ATTR"):
             taken = 3
         else:
@@ -233,7 +236,13 @@ class Program:
         elif name == "global":  # with the padding for a call of it, or of one of its attributes
             stack += [*[None] * (left - 1), operation]
         else:
-            stack += [operation, *[None] * left][:left]
+            stack += _resized([operation], left)
+
+
+def _resized(stack: Stack, height: int) -> Stack:
+    """A copy that is cut, or padded, to this height."""
+    padding = [None] * (height - len(stack))
+    return [*stack[:height], *padding]
 
 
 def _take(stack: Stack, count: int) -> Stack:

@@ -52,7 +52,7 @@ class Shapes:
 
         self.touched = set(self._uses)
         self.assigned = {place for place, uses in self._uses.items() if any(map(stored, uses))}
-        self.tallied = {p: kinds for p in self._uses if (kinds := self._tally_kinds(p))}
+        self.tallied = {place: found for place in self._uses if (found := self._tallies_of(place))}
         self.memos = {place: found for place in self._uses if (found := self._memo_fills(place))}
         self.looked_at = {p for p, uses in self._uses.items() if all(map(_only_looks, uses))}
         self.lazy = [fill for fill in self._own_fills if fill.key is None]
@@ -88,7 +88,9 @@ class Shapes:
                 if not self._in_a_load(made):
                     around = self._read(made, False)
                     found += (
-                        Read(read.tested | around.tested, read.called | around.called, read[2])
+                        read._replace(
+                            tested=read.tested | around.tested, called=read.called | around.called
+                        )
                         for read in inner.reads(place)
                     )
             self._reads[place] = found
@@ -108,7 +110,7 @@ class Shapes:
     def _in_a_load(self, use: Operation) -> bool:
         return any(f.key is None and (use in f.own or use.at in f.body) for f in self._own_fills)
 
-    def _tally_kinds(self, place: Place) -> set[Tally]:
+    def _tallies_of(self, place: Place) -> set[Tally]:
         uses = self._uses[place]
         fits = all(use in self._tallies for use in uses)
         return {self._tallies[use] for use in uses} if fits else set()
@@ -142,9 +144,9 @@ class Shapes:
             place = outer(theirs)
             first = place not in self.touched
             self.touched.add(place)
-            kinds, fills = inner.tallied.get(theirs), inner.memos.get(theirs)
-            if kinds and (first or place in self.tallied):
-                self.tallied[place] = self.tallied.get(place, set()) | kinds
+            tallied, fills = inner.tallied.get(theirs), inner.memos.get(theirs)
+            if tallied and (first or place in self.tallied):
+                self.tallied[place] = self.tallied.get(place, set()) | tallied
             else:
                 self.tallied.pop(place, None)
             if fills and all(map(stands_alone, fills)) and (first or place in self.memos):
@@ -208,7 +210,10 @@ def _sets_up_self(operation: Operation, code: CodeType) -> bool:
 
 
 def _is_container_of(user: Operation, load: Operation) -> bool:
-    return user.name == "iterate" or user.inputs[user.name == "in"] is load
+    if user.name == "iterate":
+        return True
+    container = user.inputs[1] if user.name == "in" else user.inputs[0]
+    return container is load
 
 
 def _needs_value(load: Operation) -> bool:

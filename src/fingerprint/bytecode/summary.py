@@ -90,7 +90,8 @@ def _summarise(code: CodeType) -> Summary:
     if usage.sees_locals or ("super" in usage.globals and "__class__" in code.co_freevars):
         # super() takes the first parameter from the frame.
         everything = (*code.co_varnames, *code.co_cellvars, *code.co_freevars)
-        for name in everything if usage.sees_locals else params[:1]:
+        escaping = everything if usage.sees_locals else params[:1]
+        for name in escaping:
             usage.variables[name].add(())
     for module, level, names, prefix, variable in usage.imports:
         shared = variable is None or variable in code.co_freevars

@@ -159,10 +159,10 @@ def verify(store: str | None, as_json: bool) -> None:
     shelf = _shelf(store)
     entries = list(shelf.entries())
     megabytes = sum(listed.size for listed in entries) >> 20
-    checked = (
-        (e, upkeep.damage(shelf, e.address)) for e in _progress(entries, "Verifying", megabytes)
-    )
-    damaged = [_facts(listed) | {"problem": problem} for listed, problem in checked if problem]
+    damaged = []
+    for listed in _progress(entries, "Verifying", megabytes):
+        if problem := upkeep.damage(shelf, listed.address):
+            damaged.append(_facts(listed) | {"problem": problem})
     if as_json:
         print_json({"checked": len(entries), "damaged": damaged})
     else:
@@ -244,14 +244,19 @@ def _stored(shelf: Shelf, which: str | None) -> list[tuple[Listed, Stored]]:
 
 def _remove(shelf: Shelf, chosen: Sequence[Listed], dry_run: bool, as_json: bool) -> None:
     if not dry_run:
-        chosen = [e for e in _progress(chosen, "Removing") if shelf.remove(e.address)]
+        removed = []
+        for listed in _progress(chosen, "Removing"):
+            if shelf.remove(listed.address):
+                removed.append(listed)
+        chosen = removed
         shelf.sweep()
     if as_json:
         freed = sum(listed.size for listed in chosen)
         print_json({"dry_run": dry_run, "removed": list(map(_facts, chosen)), "bytes": freed})
         return
-    for listed in chosen if dry_run else ():
-        print_line(f"{listed.address.key}  {size(listed.size):>9}")
+    if dry_run:
+        for listed in chosen:
+            print_line(f"{listed.address.key}  {size(listed.size):>9}")
     print_line(f"{'Would remove' if dry_run else 'Removed'} {_total(chosen)}")
 
 

@@ -114,7 +114,10 @@ def diff(old: str, new: str, as_json: bool) -> None:
         if is_file and not all(of_files) and os.path.exists(side) and not _is_snapshot(side):
             raise ValueError(f"{side}: not a snapshot or a recording to compare with {other}")
     result = compare(first, second)
-    print_json(result.to_dict()) if as_json else print_diff(result)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print_diff(result)
     sys.exit(DIFFERENT if result else SAME)
 
 

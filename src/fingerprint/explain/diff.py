@@ -132,7 +132,7 @@ class _Comparison:
     def _summed(self, step: _Step, old: Side, new: Side) -> None:
         """Containers too long to list. Code in them is listed all the same, and may explain it."""
         code = list(pairs(old, new)) if old.flat.sums and new.flat.sums else []
-        code = [pair for pair in code if None not in pair[1:] and self._differ(pair)]
+        code = [pair for pair in code if None not in (pair.old, pair.new) and self._differ(pair)]
         for pair in code:
             self._pair(step, pair, new.flat, False)
         weak = bool(code) or old.flat.sums == new.flat.sums

@@ -147,7 +147,8 @@ def _cost(node: Node, public: bool, held: bool) -> int:
         return 0
     if len(children) == len(values) > 0 and all(values[n].kind in _CODE for n in children):
         return 0
-    cost = _LEAF_COST * len(values) * (1 + node.keyed) + _NODE_COST * len(children)
+    leaves = 2 * len(values) if node.keyed else len(values)  # a dict's keys are leaves too
+    cost = _LEAF_COST * leaves + _NODE_COST * len(children)
     if public and cost < _BUDGET:
         cost += sum(len(value) for value in values if type(value) in TEXT)
     return cost
@@ -155,8 +156,12 @@ def _cost(node: Node, public: bool, held: bool) -> int:
 
 def leaf_of(value: Any, public: bool) -> Leaf:
     cls = type(value)
-    huge = cls is int and value.bit_length() > 128
-    text = None if huge else value if cls is str else repr(value)
+    if cls is str:
+        text = value
+    elif cls is int and value.bit_length() > 128:
+        text = None
+    else:
+        text = repr(value)
     return Leaf(cls.__name__, xxh3_64_hexdigest(encode(value)), text, cls in TEXT and not public)
 
 

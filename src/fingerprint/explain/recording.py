@@ -65,7 +65,9 @@ _recorders: dict[tuple[int, str], _Recorder] = {}
 
 def add_to_recording(folder: str, graph: Graph) -> None:
     owner = os.getpid(), folder
-    (_recorders.get(owner) or _recorders.setdefault(owner, _Recorder(folder))).add(graph)
+    if owner not in _recorders:
+        _recorders.setdefault(owner, _Recorder(folder))  # another thread may have been first
+    _recorders[owner].add(graph)
 
 
 def _call_site() -> tuple[str, int]:

@@ -22,12 +22,12 @@ def seal(component: Sequence[Node]) -> None:
     """Set the digest of every node in one strongly connected component."""
     children = {node: [node.values[n] for n in node.children] for node in component}
     colours = _refine(children)
-    kinds = {colour: node for node, colour in colours.items()}
-    same = {node: kinds[colour] for node, colour in colours.items()}
-    if len(kinds) < len(component):
+    one_of = {colour: node for node, colour in colours.items()}
+    same = {node: one_of[colour] for node, colour in colours.items()}
+    if len(one_of) < len(component):
         # Colours depend on how many nodes share them, and so on aliasing. With one node of each
-        # kind they do not.
-        children = {node: [same.get(c, c) for c in children[node]] for node in kinds.values()}
+        # colour they do not.
+        children = {node: [same.get(c, c) for c in children[node]] for node in one_of.values()}
         colours = _refine(children)
     rows = sorted(colours[node] + _signature(node, children, colours) for node in children)
     shape = xxh3_128_digest(b"".join(rows))
@@ -59,7 +59,8 @@ def _refine(children: Children) -> dict[Node, bytes]:
         stale = set()
         for old, parts in groups.items():
             if sum(map(len, parts.values())) == sizes[old]:
-                del parts[max((len(nodes), part) for part, nodes in parts.items())[1]]
+                _, largest = max((len(nodes), part) for part, nodes in parts.items())
+                del parts[largest]
             for part, nodes in parts.items():
                 new = xxh3_128_digest(old + part)
                 sizes[old] -= len(nodes)

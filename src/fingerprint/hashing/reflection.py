@@ -40,7 +40,9 @@ def reachable_parts(root: Node, mentions: set[str], hidden: set[str]) -> set[str
         found.update(text for text in _texts(short) if text.startswith("__"))
     if QUERIES in mentions:
         for marker, word in set(_WORD.findall(" ".join(_texts(nodes)))):
-            found.update((marker + word, TABLE + word) if marker else (TABLE + word,))
+            found.add(TABLE + word)
+            if marker:
+                found.add(marker + word)
     return found & hidden
 
 

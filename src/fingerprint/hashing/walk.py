@@ -83,7 +83,7 @@ class Walk:
         self.mentions: set[str] = set()
         self.hidden: set[str] = set()
         self.errors: list[UnhashableError] = []
-        self.upsets: list[bool] = []
+        self.upsets: list[bool] = []  # not empty if a rule asked to start again; scopes share it
         self._scopes: dict[tuple[bool, frozenset[Hashable]], Scope] = {}
         self._alive: list[Any] = []  # nodes are found by id, which must not be reused
         self.frames: list[_Frame] = []
@@ -159,7 +159,8 @@ class Walk:
             self._alive.append(value)
             self._subject = subject = value.target if cls is Deferred else value
             pin = pins.get(id(value))
-            value = (pin and self._pinned(value, pin, scope)) or self.pickler.describe(value, scope)
+            pinned = self._pinned(value, pin, scope) if pin else None
+            value = pinned or self.pickler.describe(value, scope)
         node: Node = value
         for owner, alias in aliases:
             owner.nodes[alias] = node

@@ -88,7 +88,9 @@ def _committed(log: io.FileIO | io.BytesIO) -> tuple[int, int, dict[int, int]]:
     size, salt = int.from_bytes(header[8:12]), header[16:24]
     count, pages, pending = 0, {}, {}
     # Frames with another salt are left over from before the last checkpoint.
-    while len(frame := log.read(24)) == 24 and frame[8:16] == salt:
+    while frame := log.read(24):
+        if len(frame) < 24 or frame[8:16] != salt:
+            break
         number, count_after_commit = struct.unpack(">II", frame[:8])
         pending[number] = log.tell()
         if count_after_commit:

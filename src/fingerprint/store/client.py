@@ -74,10 +74,11 @@ class Client:
         try:
             return work()
         except Exception as error:
-            kind = next(
-                (cls for cls in (FileNotFoundError, PermissionError) if isinstance(error, cls)),
-                ConnectionError,
-            )
+            kind: type[OSError] = ConnectionError
+            if isinstance(error, FileNotFoundError):
+                kind = FileNotFoundError
+            elif isinstance(error, PermissionError):
+                kind = PermissionError
             text = self._without_secrets(f"{type(error).__name__}: {error}")
         raise kind(text)  # out here, so that the client's own error is not chained to it
 

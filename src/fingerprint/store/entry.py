@@ -152,9 +152,11 @@ def read_sections(file: BinaryIO, header: Header, signed: bool) -> tuple[bytes, 
         return whole[snapshot_size:], []
     body, buffers = Checksums(signed), []
     body.update(file.read(snapshot_size))
-    body.update(pickled := file.read(pickle_size))
+    pickled = file.read(pickle_size)
+    body.update(pickled)
     for size in buffer_sizes:
-        buffers.append(buffer := bytearray(size))
+        buffer = bytearray(size)
+        buffers.append(buffer)
         file.readinto(buffer)  # type: ignore[attr-defined]
         body.update(buffer)
     body.check(header["body"], "its content")

@@ -80,7 +80,8 @@ class LocalStore:
         finally:
             if lock:
                 lock.release()
-        if os.access(sent := self._sent(address), os.F_OK):
+        sent = self._sent(address)
+        if os.access(sent, os.F_OK):
             folders.discard(sent)
         if counted:
             self._grow(size)

@@ -55,7 +55,8 @@ class RemoteStore:
 
     def has(self, address: Address) -> bool:
         with contextlib.suppress(FileNotFoundError):
-            return self._size(address.entry) >= 0
+            self._size(address.entry)
+            return True
         return False
 
     def open(self, name: str) -> BinaryIO:
@@ -128,7 +129,7 @@ class RemoteStore:
         return found
 
     def _everything(self, group: str | None) -> list[_Object]:
-        self.has(UPKEEP)
+        self.has(UPKEEP)  # a listing has no time limit, so first see that the store answers
         below = f"/{group}" if group else ""
         return self._objects(FOLDER + below) + self._objects(VARIANTS_FOLDER + below)
 
@@ -208,7 +209,8 @@ class _Ranges(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._place = offset + (0, self._place, self._size)[whence]
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._place, os.SEEK_END: self._size}
+        self._place = origins[whence] + offset
         return self._place
 
     def readinto(self, buffer: Any) -> int:

@@ -242,6 +242,9 @@ class Store:
                 f"cannot {action} {self.remote.shown} ({error}); going on with the local store"
             )
             now = time.monotonic()
-            first = self._failed.setdefault(action, now) is now
+            first = self._failed.setdefault(action, now) is now  # true in only one thread
             self._failed[action] = now
-            warn(message) if first else log.info("%s", message)
+            if first:
+                warn(message)
+            else:
+                log.info("%s", message)

@@ -155,7 +155,9 @@ def edited(shelf: Shelf, entries: Sequence[Listed]) -> list[Listed]:
                 outdated = any(code[name].isdisjoint(now[name]) for name in code.keys() & now)
         if outdated:
             chosen.add(stored.address)
-        (lent_to_chosen if outdated else lent_to_others).update(lenders(stored.header))
+            lent_to_chosen.update(lenders(stored.header))
+        else:
+            lent_to_others.update(lenders(stored.header))
     chosen |= lent_to_chosen - lent_to_others
     return [listed for address, listed in latest_first.items() if address in chosen]
 

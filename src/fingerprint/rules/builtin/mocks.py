@@ -12,11 +12,9 @@ from ...hashing.walk import Scope
 from ..instances import instance
 from ..reading import instance_dict
 
-_NOTES = (
-    "called call_count call_args call_args_list mock_calls method_calls await_count await_args "
-    "await_args_list"
-).split()
-_HIDDEN = {name: operator.attrgetter(name) for name in _NOTES[:6]}
+_CALL_NOTES = "called call_count call_args call_args_list mock_calls method_calls".split()
+_NOTES = [*_CALL_NOTES, "await_count", "await_args", "await_args_list"]
+_HIDDEN = {name: operator.attrgetter(name) for name in _CALL_NOTES}
 _NAMES = frozenset(prefix + name for name in _NOTES for prefix in ("", "_mock_"))
 _OWN = frozenset(vars(mock.AsyncMock()))
 

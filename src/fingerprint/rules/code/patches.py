@@ -66,11 +66,11 @@ def _modules_of(member: Any) -> list[Any]:
     held = [member, *instance_dict(member).values()] if not issubclass(type(member), type) else []
     functions = [part for part in held if type(part) is types.FunctionType]
     classes = [part for part in [type(member), *held] if issubclass(type(part), type)]
-    return [
-        *(function.__globals__.get("__name__") for function in functions),
-        *(cls.__module__ for cls in classes if not cls.__flags__ & _IMMUTABLE),
-        *([None] if _is_mock_class(type(member)) else []),
-    ]
+    modules = [function.__globals__.get("__name__") for function in functions]
+    modules += [cls.__module__ for cls in classes if not cls.__flags__ & _IMMUTABLE]
+    if _is_mock_class(type(member)):
+        modules.append(None)  # which is no package's, so a mock always counts as a guest
+    return modules
 
 
 def _members_along(cls: type) -> Iterator[_Members]:
@@ -177,6 +177,7 @@ def patches_in_package(package: types.ModuleType, names: Collection[str]) -> dic
     for cls, members in exports.classes:
         if not members.isdisjoint(names):
             for name in members & names:
-                if is_patch(member := vars(cls).get(name)) and library_of_class(cls):
+                member = vars(cls).get(name)
+                if is_patch(member) and library_of_class(cls):
                     found[f"{cls.__name__}.{name}"] = member
     return found

@@ -59,7 +59,8 @@ def contents(value: Any) -> Any:
     elif value.nbytes:
         padded = _PADDED_LONG_DOUBLE and dtype.char in "gG" and dtype.isnative
         whole = value.flags.c_contiguous and not padded
-        for piece in [value] if whole else windows(value, dtype.itemsize):
+        pieces = [value] if whole else windows(value, dtype.itemsize)
+        for piece in pieces:
             raw = np.ascontiguousarray(piece).reshape(-1).view(np.uint8)
             if padded:
                 raw = raw.reshape(-1, np.dtype(np.longdouble).itemsize)[:, :10].copy()

@@ -43,9 +43,9 @@ _models: ById[tuple[bytes, ...]] = ById()
 def session(value: Any, scope: Scope) -> Node:
     state = state_of(value)
     native = required(state, "_sess")
-    model = _models.get(native) or _models.set(
-        native, _read_model(value, CONTENT in scope.revealed)
-    )
+    model = _models.get(native)
+    if model is None:
+        model = _models.set(native, _read_model(value, remember=CONTENT in scope.revealed))
     node = described(value, {name: part for name, part in state.items() if name not in _NATIVE})
     options = value.get_session_options()
     node.add("options", {name: str(getattr(options, name)) for name in _OPTIONS})

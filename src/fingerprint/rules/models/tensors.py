@@ -79,8 +79,10 @@ def _values(value: Any) -> Node:
     if value.element_size() == 1:  # torch cannot copy its narrowest types
         value = value.view(torch.uint8) if value.dim() else value
     ready = value.is_cpu and value.is_contiguous() and not (value.is_conj() or value.is_neg())
-    for piece in [value] if ready else windows(value, value.element_size()):
-        piece = piece if ready else piece.resolve_conj().resolve_neg().cpu().contiguous()
+    pieces = [value] if ready else windows(value, value.element_size())
+    for piece in pieces:
+        if not ready:
+            piece = piece.resolve_conj().resolve_neg().cpu().contiguous()
         # Not through numpy(), which lacks some dtypes and stops the storage from being resized.
         if size := piece.nbytes:
             if not piece.data_ptr():
