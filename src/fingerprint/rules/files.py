@@ -18,8 +18,7 @@ from ..hashing.walk import Scope
 from ..origins.libraries import library_of_class
 from . import index
 from .databases import opened
-from .index import file_signature as file_signature
-from .index import settled as settled
+from .index import file_signature, settled
 from .instances import described
 from .reading import instance_dict, state_of
 

@@ -31,7 +31,6 @@ from .patches import patches_in_package
 from .queries import named_elsewhere, named_in_code
 
 _REFLECTIVE = frozenset(map(id, (eval, exec, globals, locals)))
-_DISPATCH = ("register", "dispatch", "registry", "_clear_cache", "__wrapped__")
 _SHELLS = ("IPython", "ipykernel")
 _BUILTINS = frozenset(name for name, value in vars(builtins).items() if callable(value))
 
