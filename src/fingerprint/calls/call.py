@@ -16,9 +16,9 @@ from ..rules.files import CONTENT
 from ..tables import once
 from .ignoring import Ignores
 from .state import caveats, draws
-from .state.keyed import Keyed
+from .state.keyed import KeyedState
 from .state.outcome import Outcome
-from .state.overlap import Run
+from .state.overlap import Interval
 from .state.overlooked import FirstCounts
 from .state.proofs import Kind
 from .state.replay import Packed, Record, Refusal, Replay
@@ -47,9 +47,9 @@ class Call:
         """With `strict`, nothing is overlooked: a hit repeats all that the call does."""
         self.name, self.slots, self.strict = name, slots, strict
         self.waivers = ignores.waivers if ignores else ()
-        self._ignores, self._writes_before = ignores, Run.writes_so_far
+        self._ignores, self._writes_before = ignores, Interval.writes_so_far
         self._function = unwrapped(slots[0].value)
-        self._keyed = Keyed(Deferred(_call, slots), name, self._function, strict)
+        self._keyed = KeyedState(Deferred(_call, slots), name, self._function, strict)
         self._outcome: Outcome | None = None
         self.graph = self._keyed.graph
         self.key = self.graph.key
@@ -199,9 +199,9 @@ class Call:
                 raise Overtaken
             survey = self._keyed.survey
             held = [*(variable for _, _, variable in survey.held), *survey.blind]
-            with Run(lambda: [*survey.nodes_of, *(variable.ident for variable in held)]):
+            with Interval(lambda: [*survey.nodes_of, *(variable.ident for variable in held)]):
                 self._replay.apply(value[1])
-                Run.writes_so_far += 1
+                Interval.writes_so_far += 1
         caveats.give(self.name, self._function, record)
         return self.result_of(value, record)
 
@@ -215,7 +215,7 @@ class Call:
         return [v for v in found if v.where == "attr" or v.name not in ignored]
 
     def _is_overtaken(self) -> bool:
-        if Run.writes_so_far == self._writes_before or not self.writes_state:
+        if Interval.writes_so_far == self._writes_before or not self.writes_state:
             return False
         return self._keyed.again().root.digest != self.graph.root.digest
 

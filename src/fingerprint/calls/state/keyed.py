@@ -25,7 +25,7 @@ _FIXED = frozenset({kinds.CALL, kinds.CODE, kinds.TUPLE, kinds.STR, kinds.BYTES}
 _WITH_FILES = frozenset({CONTENT})
 
 
-class Keyed:
+class KeyedState:
     def __init__(self, root: Any, name: str, function: Any, strict: bool) -> None:
         self._root, self._name, self._function, self._strict = root, name, function, strict
         self.overlooked: dict[Ident, tuple[Variable, Overlooked]] = {}

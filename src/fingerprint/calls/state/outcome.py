@@ -13,9 +13,9 @@ from ...origins.libraries import library_of_namespace
 from ...tables import once
 from .basis import same_basis
 from .draws import Draws
-from .keyed import Keyed
+from .keyed import KeyedState
 from .lru import Held
-from .overlap import Run
+from .overlap import Interval
 from .overlooked import table
 from .proofs import Kind, cached_properties
 from .survey import Survey
@@ -26,7 +26,7 @@ from .writes import Edit, Writes
 class Outcome:
     """A context manager around the run. Afterwards, `refusal` is a cause and a name to ignore."""
 
-    def __init__(self, keyed: Keyed, blind: Callable[[], list[Variable]]) -> None:
+    def __init__(self, keyed: KeyedState, blind: Callable[[], list[Variable]]) -> None:
         self._keyed, self._blind = keyed, blind
         self._overlooked = dict(keyed.overlooked)
         self.draws = Draws()
@@ -45,7 +45,7 @@ class Outcome:
         self._cache_misses = {
             held: cache.cache_info().misses for cache, held, _ in self._keyed.caches
         }
-        self._run = Run(self.writes.watched, lambda: self._keyed.ordinary).__enter__()
+        self._interval = Interval(self.writes.watched, lambda: self._keyed.ordinary).__enter__()
         with table.lock:
             self._unfilled = {
                 i for i, (v, found) in self._overlooked.items() if found.is_as_first(v)
@@ -71,7 +71,7 @@ class Outcome:
                 overlooked.running -= 1
             for _, held, _ in self._keyed.caches:
                 held.running -= 1
-        self._run.__exit__()
+        self._interval.__exit__()
 
     @property
     def wrote(self) -> bool:
@@ -94,7 +94,7 @@ class Outcome:
             self._take_in_cache(cache, held, node, after)
         writes.compare(after, set(keyed.overlooked), keyed.again)
         if writes.any():
-            Run.writes_so_far += 1
+            Interval.writes_so_far += 1
             self.refusal = self.refusal or self._from_outside() or self._overlap()
 
     def _take_in_fills(self, after: Graph) -> bool:
@@ -146,7 +146,7 @@ class Outcome:
     def _overlap(self) -> tuple[str, str] | None:
         writes, survey = self.writes, self._keyed.survey
         written: set[Hashable] = {*writes.assignments, *writes.edits}
-        rival: Any = self._run.rival_for(written)
+        rival: Any = self._interval.rival_for(written)
         if rival is None:
             return None
         if rival in writes.edits:

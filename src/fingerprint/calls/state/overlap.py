@@ -9,13 +9,13 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 _clock = itertools.count(1)
-_around: contextvars.ContextVar[tuple[Run, ...]] = contextvars.ContextVar("calls", default=())
-_running: dict[Run, None] = {}
+_around: contextvars.ContextVar[tuple[Interval, ...]] = contextvars.ContextVar("calls", default=())
+_running: dict[Interval, None] = {}
 # While calls overlap: for each thing that a finished call could write, that call.
-_last: dict[Hashable, Run] = {}
+_last: dict[Hashable, Interval] = {}
 
 
-class Run:
+class Interval:
     """The time during which one call runs, or applies its writes."""
 
     writes_so_far = 0  # in this process, so that a call can tell whether its key may be out of date
@@ -27,7 +27,7 @@ class Run:
         self._around = _around.get()
         self._start, self._end = next(_clock), 0
 
-    def __enter__(self) -> Run:
+    def __enter__(self) -> Interval:
         _running[self] = None
         self._token = _around.set((*self._around, self))
         return self
@@ -40,7 +40,7 @@ class Run:
             _last.clear()
         elif len(_running) > len(self._around):
             _last.update(dict.fromkeys(self._watched(), self))
-        # `_last` may keep this run, which must not keep its call's objects alive.
+        # `_last` may keep this interval, which must not keep its call's objects alive.
         self._watched, self._ordinary = tuple, set
 
     def rival_for(self, written: set[Hashable]) -> Hashable | None:
@@ -58,7 +58,7 @@ class Run:
 
 def ordinary_around() -> set[Any]:
     """The variables that the calls around this one depend on, such as a log that one returns."""
-    return {ident for run in _around.get() for ident in run._ordinary()}
+    return {ident for interval in _around.get() for ident in interval._ordinary()}
 
 
 if hasattr(os, "register_at_fork"):

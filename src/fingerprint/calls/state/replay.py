@@ -15,7 +15,7 @@ from ...rules.generators import handle_of
 from ...rules.reading import ABSENT, instance_dict
 from . import containers, draws
 from .anchors import Anchors, Path, found_in
-from .keyed import Keyed
+from .keyed import KeyedState
 from .outcome import Outcome, name_of
 from .overlooked import digest_now
 from .survey import nodes_below
@@ -38,7 +38,7 @@ class Packed(NamedTuple):
 
 
 class Replay:
-    def __init__(self, keyed: Keyed, blind: Callable[[], list[Variable]]) -> None:
+    def __init__(self, keyed: KeyedState, blind: Callable[[], list[Variable]]) -> None:
         self._keyed, self._survey, self._blind = keyed, keyed.survey, blind
         self._anchors = Anchors(keyed.survey, keyed.closed_ways())
 
