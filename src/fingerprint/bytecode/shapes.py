@@ -52,7 +52,7 @@ class Shapes:
 
         self.touched = set(self._uses)
         self.assigned = {place for place, uses in self._uses.items() if any(map(stored, uses))}
-        self.tallied = {place: found for place in self._uses if (found := self._tallies_of(place))}
+        self.tallied = {place: ways for place in self._uses if (ways := self._tallies_of(place))}
         self.memos = {place: found for place in self._uses if (found := self._memo_fills(place))}
         self.looked_at = {p for p, uses in self._uses.items() if all(map(_only_looks, uses))}
         self.lazy = [fill for fill in self._own_fills if fill.key is None]
