@@ -157,6 +157,18 @@ class Tally:
         return "tally"
 
 
+def spy(monkeypatch, owner, name):
+    """A list that gets the arguments of each call of a function, which goes on working."""
+    calls, original = [], getattr(owner, name)
+
+    def noting(*args):
+        calls.append(args)
+        return original(*args)
+
+    monkeypatch.setattr(owner, name, noting)
+    return calls
+
+
 class Run(typing.NamedTuple):
     printed: list
     misses: int

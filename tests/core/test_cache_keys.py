@@ -16,7 +16,7 @@ import pytest
 
 import fingerprint as fp
 from fingerprint.rules import files
-from support import assert_differ, assert_same, cases, python, running
+from support import assert_differ, assert_same, cases, python, running, spy
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 
@@ -43,14 +43,17 @@ def test_arguments_are_bound_with_their_defaults():
 
 def test_cache_key_stores_nothing(store, tally):
     step = fp.cache_key(lambda n: tally())
-    step(1), step(1), step(n for n in [])
+    step(1)
+    step(1)
+    step(n for n in [])
     assert (tally.count, list(store.iterdir())) == (3, [])
     assert step.key(1) == fp.cached(step.__wrapped__).key(1)
 
 
 def test_hits_and_misses_are_logged(caplog):
     with caplog.at_level(logging.INFO, "fingerprint"):
-        double(1), double(1)
+        double(1)
+        double(1)
     assert caplog.messages == [f"{what} double {double.key(1)}" for what in ("miss", "hit")]
 
 
@@ -187,10 +190,9 @@ def test_a_path_counts_by_content_and_a_string_does_not(here):
 
 
 def test_a_big_file_is_read_again_only_when_it_changes(here, monkeypatch):
-    path, opened = Path("corpus"), []
+    path = Path("corpus")
     path.write_bytes(bytes(3 << 20))
-    real = files.opened
-    monkeypatch.setattr(files, "opened", lambda *args: opened.append(args) or real(*args))
+    opened = spy(monkeypatch, files, "opened")
     assert double.key(path) == double.key(path)
     assert len(opened) == 1
     before, status = double.key(path), path.stat()
@@ -304,7 +306,9 @@ def test_a_method_of_a_pydantic_model():
 
 def test_why_compares_with_the_nearest_call():
     assert [change.message for change in double.why(1)] == ["no stored call to compare with"]
-    double(1, 5), double(7, 9), double(8, 8)
+    double(1, 5)
+    double(7, 9)
+    double(8, 8)
     assert not double.why(1, 5)
     assert [(change.path, change.message) for change in double.why(1, 6)] == [
         ("double → times", "5 → 6")
@@ -312,7 +316,12 @@ def test_why_compares_with_the_nearest_call():
 
 
 def test_refresh_and_clear(tally):
-    step, other = fp.cached(lambda: tally() or tally.count), fp.cached(lambda: tally())
+    def count():
+        tally()
+        return tally.count
+
+    # Lambdas share a name, so only their code tells `clear` whose entries are whose.
+    step, other = fp.cached(lambda: count()), fp.cached(lambda: tally())
     assert [step(), step(), step.refresh(), step(), other()] == [1, 1, 2, 2, None]
     assert (step.clear(), step(), other(), tally.count) == (1, 4, None, 4)
 

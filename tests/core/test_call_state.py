@@ -65,7 +65,11 @@ def test_recursion_with_a_counter_computes_each_value_once():
 
 
 def test_a_mutated_argument_is_another_argument():
-    grow = fp.cached(lambda rows: rows.append(1) or len(rows))
+    @fp.cached
+    def grow(rows):
+        rows.append(1)
+        return len(rows)
+
     rows = []
     assert [grow(rows), grow(rows)] == [1, 2]
 
@@ -120,7 +124,9 @@ def test_two_functions_may_share_a_counter_or_a_mock():
         return client(n)
 
     for _ in range(3):
-        first(), second(1), second(2)
+        first()
+        second(1)
+        second(2)
     assert (counts, client.call_count) == ({"first": 1, "second": 2}, 2)
 
 
@@ -172,11 +178,18 @@ def test_a_first_time_flag_and_grouped_rows_are_no_memos():
 
     def grouper():
         groups = {}
-        return fp.cached(lambda text: groups.setdefault(0, []).append(text) or list(groups[0]))
+
+        @fp.cached
+        def step(text):
+            groups.setdefault(0, []).append(text)
+            return list(groups[0])
+
+        return step
 
     for make, alone in ((with_header, "header"), (grouper, ["b"])):
         used = make()
-        used("a"), used("b")
+        used("a")
+        used("b")
         assert make()("b") == alone
 
 
@@ -229,7 +242,8 @@ def test_a_setting_changed_by_another_thread_is_not_taken_for_the_calls_own():
     assert step(0) == 1
     started.clear()
     with pytest.warns(fp.CacheWarning, match="settings changed"):
-        (thread := threading.Thread(target=step, args=[60])).start()
+        thread = threading.Thread(target=step, args=[60])
+        thread.start()
         started.wait()
         settings["scale"] = 2
         during = step(0)

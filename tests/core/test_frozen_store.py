@@ -117,7 +117,12 @@ def test_a_refresh_replaces_an_old_entry_for_good(here):
 
 def test_an_old_entry_of_a_function_that_changes_state_is_a_miss():
     seen = []
-    note = fp.cached(lambda: seen.append(1) or len(seen))
+
+    @fp.cached
+    def note():
+        seen.append(1)
+        return len(seen)
+
     store_as_the_first_release(note, "old", "note")
     assert (note(), seen) == (1, [1])
 

@@ -66,7 +66,11 @@ def test_an_index_that_cannot_be_written_costs_only_time(remember):
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_remembered(remember):
-    index.remembered("length", ["a"], lambda: Path("a").write_text("two") and b"one")
+    def read_during_an_edit():
+        Path("a").write_text("two")
+        return b"one"
+
+    index.remembered("length", ["a"], read_during_an_edit)
     assert index.recall("length", [os.stat("a")]) is None
 
 

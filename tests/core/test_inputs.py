@@ -171,7 +171,9 @@ def test_a_call_that_a_hit_could_not_stand_for_runs_again(program):
 @pytest.mark.parametrize("restored", [False, True])
 def test_a_file_that_changes_meanwhile_is_not_recorded(argument, restored):
     edit = "def edit(text):\n    with inputs.unwatched():\n        Path(at('a')).write_text(text)\n"
-    body = "f = open(x)\nedit('other')\ntext = f.read()\n" + "edit('one\\n')\n" * restored
+    body = "f = open(x)\nedit('other')\ntext = f.read()\n"
+    if restored:
+        body += "edit('one\\n')\n"
     before = "from fingerprint.calls import inputs\n" + edit
     first, _ = compare(job(body + "return text", OTHER_EDITED, before, argument), (0, 0))
     assert len(first.warnings) == 1

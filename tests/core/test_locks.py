@@ -75,7 +75,12 @@ def test_a_file_system_without_locks_still_stores(here, monkeypatch, tally, code
         raise OSError(code, "no locks")
 
     monkeypatch.setattr(fcntl, "lockf", refuse)
-    job = fp.cached(lambda: tally() or time.sleep(0.05))
+
+    @fp.cached
+    def job():
+        tally()
+        time.sleep(0.05)
+
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: job(), range(4)))
     assert (job(), tally.count) == (None, 1)

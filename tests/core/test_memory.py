@@ -37,7 +37,12 @@ def test_it_caches_in_its_location(tmp_path, store, tally):
 
 def test_without_a_location_functions_just_run(store, tally):
     memory = fp.Memory(None)
-    job = memory.cache(lambda: tally() or "result")
+
+    @memory.cache
+    def job():
+        tally()
+        return "result"
+
     assert [job(), job(), tally.count, job.check_call_in_cache()] == ["result", "result", 2, False]
     memory.reduce_size(bytes_limit=0)
     memory.clear()

@@ -46,7 +46,11 @@ def test_versions_of_a_function_coexist(here):
 
 
 def test_any_flipped_byte_or_truncation_is_caught(store, tally):
-    job = fp.cached(lambda: tally() or "result")
+    @fp.cached
+    def job():
+        tally()
+        return "result"
+
     job()
     (entry,) = store.rglob("*.entry")
     whole = entry.read_bytes()
@@ -81,7 +85,13 @@ def test_eight_processes_compute_once(here):
 
 def test_eight_threads_compute_once():
     calls = []
-    job = fp.cached(lambda n: calls.append(n) or time.sleep(0.3) or n)
+
+    @fp.cached
+    def job(n):
+        calls.append(n)
+        time.sleep(0.3)
+        return n
+
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(job, [1] * 8)) == [1] * 8
     assert calls == [1]
@@ -171,7 +181,12 @@ def test_a_folder_that_vanishes_warns_and_returns(store):
     import shutil
 
     folder = str(store)
-    job = fp.cached(lambda: shutil.rmtree(folder) or 1)
+
+    @fp.cached
+    def job():
+        shutil.rmtree(folder)
+        return 1
+
     with pytest.warns(fp.CacheWarning, match="vanished"):
         assert job() == 1
     assert len(list(store.rglob("*.entry"))) == 1
@@ -183,7 +198,11 @@ def test_a_result_that_cannot_be_pickled_warns_and_returns():
 
 
 def test_exceptions_are_not_cached(tally):
-    job = fp.cached(lambda: tally() or 1 / 0)
+    @fp.cached
+    def job():
+        tally()
+        return 1 / 0
+
     for _ in range(2):
         with pytest.raises(ZeroDivisionError):
             job()

@@ -10,19 +10,13 @@ import fingerprint as fp
 from fingerprint.store import folders, quantities
 from fingerprint.store.local import LocalStore
 from fingerprint.store.stores import open_store
-from support import running
+from support import running, spy
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 
 
 def size_of(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-
-
-def spy(monkeypatch, owner, name):
-    calls, original = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *args: calls.append(args) or original(*args))
-    return calls
 
 
 @fp.cached
@@ -132,7 +126,11 @@ def test_why_finds_calls_that_were_never_noted(store):
 
 
 def test_why_names_an_input_and_each_content_keeps_its_result(here, tally):
-    count = fp.cached(lambda name: tally() or len(Path(name).read_text()))
+    @fp.cached
+    def count(name):
+        tally()
+        return len(Path(name).read_text())
+
     for text in ("one", "three", "one"):
         Path("train.csv").write_text(text)
         assert count("train.csv") == len(text)

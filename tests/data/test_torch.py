@@ -55,6 +55,10 @@ def test_every_dtype_counts_by_type_and_bytes():
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_large_tensor_comes_back_from_the_store(dtype, tally):
-    make = fp.cached(lambda: tally() or torch.arange(100_000).to(getattr(torch, dtype))[::2])
+    @fp.cached
+    def make():
+        tally()
+        return torch.arange(100_000).to(getattr(torch, dtype))[::2]
+
     assert torch.equal(make(), make())
     assert (make().dtype, tally.count) == (getattr(torch, dtype), 1)

@@ -132,7 +132,8 @@ def test_openais_module_counts_by_the_settings_of_its_own_client(server, monkeyp
     assert openai._client is None, "hashing made a client"
     assert ask().choices[0].message.content.startswith("/a/")
     openai.api_key = "new"
-    assert not (found := fp.diff(before, ask)), found
+    found = fp.diff(before, ask)
+    assert not found, found
     openai.base_url = f"{server.url}/b/"
     assert fp.diff(before, ask)
 

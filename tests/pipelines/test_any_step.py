@@ -83,7 +83,7 @@ def random_options(step, rng):
 
 def random_function(step, options, rowwise, rng, probe):
     answer = rng.choice(ANSWERS)
-    style = rng.choice(["return", "in place", "whole batch" * (not rowwise)])
+    style = rng.choice(["return", "in place", "return" if rowwise else "whole batch"])
     batched, columns, indexed = (
         options["batched"],
         options["input_columns"],
@@ -98,7 +98,9 @@ def random_function(step, options, rowwise, rng, probe):
         if indexed:
             places = position[0] if batched else [position[0]]
             words = [f"{text}{place}" for text, place in zip(words, places, strict=True)]
-        words = [f"{text}{position[-1]}" if len(position) > indexed else text for text in words]
+        has_rank = len(position) > (1 if indexed else 0)
+        if has_rank:
+            words = [f"{text}{position[-1]}" for text in words]
         if style == "whole batch":
             words = [text + words[0] for text in words]
         if step == "filter":

@@ -12,7 +12,7 @@ import fingerprint as fp
 import fingerprint.datasets
 from fingerprint.rules.data import arrow_values
 from fingerprint.store import entry
-from support import cli
+from support import cli, spy
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 
@@ -171,9 +171,8 @@ def test_a_warm_chain_reads_no_intermediate_rows(monkeypatch, events):
             )
         return rows
 
-    key, reads = fp.hash_object(chain()), []
-    write_rows = arrow_values.Column.write
-    monkeypatch.setattr(arrow_values.Column, "write", lambda *a: reads.append(a) or write_rows(*a))
+    key = fp.hash_object(chain())
+    reads = spy(monkeypatch, arrow_values.Column, "write")
     monkeypatch.setattr(entry.Checksums, "read", None)
     warm = chain()
     assert (len(reads), events()) == (2, ["miss"] * 5 + ["hit"] * 5)

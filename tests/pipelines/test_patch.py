@@ -259,9 +259,13 @@ def test_a_new_fingerprint_names_the_result_and_the_librarys_file(source):
 
 @pytest.mark.parametrize("source", [numbers, on_disk])
 def test_a_step_that_refuses_the_cache_runs_every_time(source, tally):
+    def counted(row):
+        tally()
+        return row
+
     with fp.datasets.patch():
         for _ in range(2):
-            source().map(lambda row: tally() or row, load_from_cache_file=False)
+            source().map(counted, load_from_cache_file=False)
     assert tally.count == 8
     assert_as_unpatched(lambda: sweep(source, load_from_cache_file=False))
 

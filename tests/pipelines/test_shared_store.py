@@ -28,15 +28,20 @@ def url(request, tmp_path):
 
 
 def test_another_host_hits(url, move_to, tally):
-    job = fp.cached(store=url)(lambda n: tally() or [n])
+    @fp.cached(store=url)
+    def job(n):
+        tally()
+        return [n]
+
+    def add_column(row):
+        tally()
+        return {"m": 2}
+
     rows = Dataset.from_dict({"n": [1]})
     for host in "ab":
         move_to(host)
         assert job(1) == [1]
-        assert fp.datasets.map(rows, lambda row: tally() or {"m": 2}, store=url)[0] == {
-            "n": 1,
-            "m": 2,
-        }
+        assert fp.datasets.map(rows, add_column, store=url)[0] == {"n": 1, "m": 2}
     move_to("c")
     assert (tally.count, bool(job.why(1)), len(job.why(2))) == (2, False, 1)
 
@@ -51,7 +56,11 @@ def test_a_result_computed_alone_is_shared_on_its_next_hit(bucket, move_to, tall
 
 
 def test_a_damaged_or_unsigned_shared_entry_is_replaced(bucket, s3, move_to, tally, monkeypatch):
-    job = fp.cached(store=bucket)(lambda: tally() or "result")
+    @fp.cached(store=bucket)
+    def job():
+        tally()
+        return "result"
+
     job()
     (name,) = s3.glob(f"{bucket}/**/*.entry")
     s3.pipe_file(name, s3.cat_file(name).replace(b"result", b"Result"))
@@ -72,7 +81,12 @@ def test_an_unreachable_store_warns_once(bucket, monkeypatch, tally, silent):
         if silent:
             server.listen()
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.getsockname()[1]}")
-        job = fp.cached(store=bucket)(lambda n: tally() or n)
+
+        @fp.cached(store=bucket)
+        def job(n):
+            tally()
+            return n
+
         assert [job(1), job(2), job(1), tally.count] == [1, 2, 1, 2]
     (warning,) = (str(w.message) for w in caught if w.category is fp.CacheWarning)
     assert warning.startswith(f"cannot reach {bucket}")

@@ -74,7 +74,12 @@ def another_host(tmp_path, monkeypatch):
 
 def test_a_403_for_a_missing_key_is_a_miss(proxy, bucket, another_host, tally):
     proxy.forbid_listing = True
-    job = fp.cached(store=bucket)(lambda n: tally() or n)
+
+    @fp.cached(store=bucket)
+    def job(n):
+        tally()
+        return n
+
     assert [job(1), job(2)] == [1, 2]
     another_host()
     assert [job(1), job(2), tally.count] == [1, 2, 2]
@@ -99,7 +104,12 @@ def test_a_stalled_download_is_given_up(proxy, bucket, another_host, monkeypatch
 
 def test_building_the_client_does_not_count_against_the_limit(bucket, monkeypatch):
     connect = client.Client._connect
-    monkeypatch.setattr(client.Client, "_connect", lambda self: time.sleep(2.2) or connect(self))
+
+    def connect_slowly(self):
+        time.sleep(2.2)
+        return connect(self)
+
+    monkeypatch.setattr(client.Client, "_connect", connect_slowly)
     monkeypatch.setattr(client, "_PATIENCE", 2)
     assert fp.cached(store=bucket)(lambda: 1)() == 1
 
@@ -117,7 +127,11 @@ def test_why_takes_a_few_requests_and_finds_the_same_arguments(proxy, bucket, an
 
 
 def test_results_for_several_inputs_are_shared(bucket, here, another_host, tally):
-    job = fp.cached(store=bucket)(lambda name: tally() or Path(name).read_text())
+    @fp.cached(store=bucket)
+    def job(name):
+        tally()
+        return Path(name).read_text()
+
     for _ in range(2):
         for text in ("one", "three"):
             Path("data.txt").write_text(text)
