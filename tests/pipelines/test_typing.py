@@ -10,6 +10,8 @@ def load(path: str, workers: int = 1) -> list[int]: return []
 @fp.cache_key
 async def fetch(n: int) -> str: return ""
 
+def double(n: int) -> int: return 2 * n
+
 class Loader:
     @fp.cached
     def size(self, path: str) -> int: return 0
@@ -19,6 +21,7 @@ async def main() -> None:
     assert_type(load.why("a", workers=2), fp.Diff)
     assert_type(await fetch(1), str)
     assert_type(Loader().size.refresh("a"), int)
+    assert_type(fp.cached(double, store="here")(1), int)
     assert_type(fp.pin([1]), list[int])
     load(1)  # type: ignore[arg-type]
     fetch.key()  # type: ignore[call-arg]

@@ -27,7 +27,14 @@ _TAKE_ARGUMENTS = ("key", "why", "refresh", "call", "check_call_in_cache")
 
 
 @overload
-def cache_key(function: Callable[P, R], /) -> Keyed[P, R]: ...
+def cache_key(
+    function: Callable[P, R],
+    /,
+    *,
+    ignore: Iterable[str] = (),
+    depends: Any = (),
+    version: Any = None,
+) -> Keyed[P, R]: ...
 @overload
 def cache_key(
     *, ignore: Iterable[str] = (), depends: Any = (), version: Any = None
@@ -44,7 +51,17 @@ def cache_key(
 
 
 @overload
-def cached(function: Callable[P, R], /) -> Cached[P, R]: ...
+def cached(
+    function: Callable[P, R],
+    /,
+    *,
+    store: Location = None,
+    ignore: Iterable[str] = (),
+    depends: Any = (),
+    version: Any = None,
+    expires: str | datetime.timedelta | None = None,
+    keep: Callable[[Any], object] | None = None,
+) -> Cached[P, R]: ...
 @overload
 def cached(
     *,
