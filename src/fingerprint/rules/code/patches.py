@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
 import types
-from collections.abc import Collection, Iterator, KeysView
+from collections.abc import Collection, Iterator, KeysView, Mapping
 from typing import Any, NamedTuple
 
 from ...hashing import registry
@@ -35,8 +36,14 @@ class _Members:
 
     def __init__(self, cls: type, members: dict[str, Any]) -> None:
         self.package = _package(cls.__module__)
-        self.members = members  # kept, so that their ids are not reused
-        self.ids = list(map(id, members.values()))
+        self.members = members
+
+    def are_still(self, members: Mapping[str, Any]) -> bool:
+        """By `is_`, since `id` calls the audit hook."""
+        known = self.members
+        return len(known) == len(members) and all(
+            map(operator.is_, known.values(), members.values())
+        )
 
     @functools.cached_property
     def patched(self) -> dict[str, Any]:
@@ -78,7 +85,7 @@ def _members_along(cls: type) -> Iterator[_Members]:
         if not base.__flags__ & _IMMUTABLE:
             members = vars(base).copy()
             seen = _seen.get(base)
-            if seen is None or seen.ids != list(map(id, members.values())):
+            if seen is None or not seen.are_still(members):
                 seen = _seen.set(base, _Members(base, members))
             yield seen
 

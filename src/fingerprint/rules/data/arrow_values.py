@@ -27,7 +27,9 @@ _TEXT |= dict.fromkeys([pa.large_string(), pa.large_binary()], pa.uint64())
 
 def digest_chunks(chunks: Iterable[Any], kind: Any) -> bytes:
     column = Column(kind)
-    for chunk in chunks if "dictionary<" in str(kind) else _gathered(chunks):
+    if "dictionary<" not in str(kind):
+        chunks = _gathered(chunks)
+    for chunk in chunks:
         column.write(chunk)
     return column.digest()
 

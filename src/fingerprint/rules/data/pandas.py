@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...hashing import kinds
 from ...hashing.node import Hidden, Node, attributes, giving, labelled
 from ...hashing.registry import rule
 from ...hashing.scalars import SCALARS
@@ -33,7 +34,7 @@ def frame(value: Any, scope: Scope) -> Node:
     elif not all(type(name) in SCALARS for name in names):
         names = list(range(len(names)))
     body = Node("columns", columns, labels=names, keyed=True, public=frozenset(names))
-    return _labelled("frame", value, {".num_rows": len(value), ".columns": header, "": body})
+    return _labelled(kinds.FRAME, value, {".num_rows": len(value), ".columns": header, "": body})
 
 
 @rule(pd.Series)
