@@ -422,6 +422,23 @@ RIGHT = {
         settings().limit = 1
         show(cut("abcdef"))
     """,
+    "two lru_caches of one name": """
+        import functools
+        def make(): return functools.cache(lambda: ["a"])
+        first, second = make(), make()
+        first().extend(<<"" ~ "b">>)
+        second()
+        show(fp.cached(lambda: len(first()) + len(second()))())
+    """,
+    "a memo of random names": """
+        import uuid
+        names = {}
+        @fp.cached
+        def rename(user, document):
+            if user not in names: names[user] = user + uuid.uuid4().hex
+            return names[user]
+        show(rename("ann", 1) == rename("ann", <<2 ~ 3>>))
+    """,
     "an lru_cache that collects": """
         import functools
         @functools.cache

@@ -15,7 +15,7 @@ from ..report import Unstorable
 from ..rules.files import CONTENT
 from ..tables import once
 from .ignoring import Ignores
-from .state import caveats, draws
+from .state import caveats, chance, draws
 from .state.keyed import KeyedState
 from .state.outcome import Outcome
 from .state.overlap import Interval
@@ -119,11 +119,17 @@ class Call:
 
     @property
     def changed_own_state(self) -> bool:
-        """As `changed_state`, but for a library's own draws from `random`, as between retries."""
+        """As `changed_state`, but for unseeded draws from `random`, as between retries."""
         outcome = self._outcome
-        if outcome is None or self.strict or not outcome.moved:
+        if outcome is None or self.strict or outcome.moved != ["random"]:
             return self.changed_state
-        return outcome.wrote or any(draws.judge(outcome.moved, self._keyed.survey))
+        is_kept = any(package == "random" for package, _ in self._keyed.names_in_fills)
+        return outcome.wrote or is_kept or "random" in draws.seeded(self._keyed.survey)
+
+    @property
+    def keeps_chance(self) -> bool:
+        """Whether one run leaves a drawn value for later ones, which a hit would draw anew."""
+        return chance.is_fresh(self._keyed.names_in_fills)
 
     def moved(self) -> bool:
         """Inside `running`: what `changed_state` would say now."""

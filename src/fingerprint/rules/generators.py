@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import pickle
 import sys
 from collections.abc import Callable
@@ -59,6 +60,13 @@ _SEEDERS = {
     ("lightning", "seed_everything"): set(_GLOBAL),
     ("pytorch_lightning", "seed_everything"): set(_GLOBAL),
 }
+# What draws from the system's own source, which no seed decides, besides all of `secrets`.
+_UNSEEDED = {
+    "uuid": {"uuid1", "uuid4", "uuid6", "uuid7"},
+    "os": {"urandom"},
+    os.name: {"urandom"},
+    "random": {"SystemRandom"},
+}
 # scikit-learn's protocol, which many libraries follow. Such a call is taken to change its object.
 LEARNING = frozenset({"fit", "fit_predict", "fit_transform", "partial_fit"})
 
@@ -96,3 +104,9 @@ def position(library: str, generator: Any) -> Any:
 
 def seeded_by(package: str, name: str) -> set[str]:
     return _SEEDERS.get((package, name), set())
+
+
+def draws_from_the_system(package: str, name: str) -> bool:
+    if package == "secrets":
+        return name != "compare_digest"
+    return name in _UNSEEDED.get(package, ())

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator
-from types import ModuleType
 from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
-from ...bytecode.summary import summarise
 from ...hashing.scalars import encode
 from ...rules.generators import global_generators, handle_of, position, seeded_by
-from ...rules.reading import instance_dict
+from .chance import library_names
 from .survey import Survey
-from .variables import captured
 
 # Where the last call that seeded each generator left it.
 _left: dict[str, Any] = {}
@@ -38,7 +33,7 @@ class Draws:
 
 def seeded(survey: Survey) -> set[str]:
     """The libraries whose generators the project's code may seed."""
-    return {library for found in _library_names(survey) for library in seeded_by(*found)}
+    return {library for found in library_names(survey.functions) for library in seeded_by(*found)}
 
 
 def judge(moved: list[str], survey: Survey) -> tuple[dict[str, Any], list[str]]:
@@ -52,7 +47,7 @@ def judge(moved: list[str], survey: Survey) -> tuple[dict[str, Any], list[str]]:
         if handle := handle_of(type(generators[name])):
             states[name] = handle.get(generators[name])
             _left[name] = position(name, generators[name])
-    packages = {package for package, _ in _library_names(survey)}
+    packages = {package for package, _ in library_names(survey.functions)}
     unseeded = [name for name in moved if name not in states]
     return states, [name for name in unseeded if name != "random" or name in packages]
 
@@ -68,26 +63,3 @@ def restore(states: dict[str, Any]) -> None:
 def digest_of(library: str) -> str:
     generator = global_generators().get(library)
     return "" if generator is None else xxh3_64_hexdigest(encode(position(library, generator)))
-
-
-def _library_names(survey: Survey) -> Iterator[tuple[str, str]]:
-    """The package and the last name of all that the code takes from a module."""
-    for function in survey.functions:
-        summary = summarise(function.__code__)
-        for found in summary.imports:
-            package = found.module.partition(".")[0]
-            yield from ((package, path[-1]) for path in found.paths if path)
-        free = {name: summary.variables[name] for name in summary.free}
-        for name, paths in (summary.globals | free).items():
-            yield from _named(captured(function, name).get(), paths)
-
-
-def _named(value: Any, paths: Any) -> Iterator[tuple[str, str]]:
-    if issubclass(type(value), ModuleType):
-        package = str(instance_dict(value).get("__name__")).partition(".")[0]
-        yield from ((package, path[-1] if path else "") for path in paths)
-    elif type(value).__name__.endswith(("function", "method")):  # from random import seed
-        owner = getattr(value, "__self__", None)
-        module = type(owner).__module__ if owner is not None else value.__module__
-        if module in sys.modules:
-            yield module.partition(".")[0], value.__name__

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import itertools
 from typing import Any
 
 from ...bytecode.places import Place
@@ -13,7 +15,7 @@ from ...rules.code.attributes import LRU, project_function
 from ...rules.files import CONTENT
 from ...rules.generators import moves_when_used
 from ...tables import once
-from . import lru
+from . import chance, lru
 from .basis import same_basis
 from .overlap import ordinary_around
 from .overlooked import FirstCounts, Overlooked, Substitution, table
@@ -145,8 +147,40 @@ class KeyedState:
 
     @once
     def found_in_caches(self) -> dict[str, str]:
-        found = ((cache.__name__, held.look(cache, node)) for cache, held, node in self.caches)
-        return {name: digest for name, digest in sorted(found) if digest}
+        found = {
+            self.cache_names[held]: held.look(cache, node) for cache, held, node in self.caches
+        }
+        return {name: digest for name, digest in sorted(found.items()) if digest}
+
+    @once
+    def cache_names(self) -> dict[lru.Held, str]:
+        """Caches of one name are numbered in the order of the walk."""
+        names: dict[lru.Held, str] = {}
+        counts: collections.Counter[str] = collections.Counter()
+        for cache, held, _ in self.caches:
+            if held not in names:
+                name = cache.__name__
+                counts[name] += 1
+                names[held] = name if counts[name] == 1 else f"{name} ({counts[name]})"
+        return names
+
+    @once
+    def names_in_fills(self) -> set[chance.LibraryName]:
+        """What is taken from libraries to fill the memos, lazy loads and `lru_cache`s."""
+        if not self.overlooked and not self.caches:
+            return set()
+        survey = self.survey
+        filling = {code for _, found in self.overlooked.values() for code in found.code}
+        whole = [node for _, _, node in self.caches]
+        names: set[chance.LibraryName] = set()
+        for function, shapes in survey.shapes.items():
+            fills = [*shapes.lazy, *itertools.chain(*shapes.memos.values())]
+            fills = [fill for fill in fills if fill.code in filling]
+            for fill in fills:
+                names |= chance.names_in_fill(function, fill, survey)
+            if not fills and function.__code__ in filling:  # the getter of a `cached_property`
+                whole.append(survey.functions[function])
+        return names | chance.names_below(whole, survey)
 
     @once
     def writes_state(self) -> bool:

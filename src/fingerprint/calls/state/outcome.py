@@ -128,7 +128,7 @@ class Outcome:
         has_run = cache.cache_info().misses != self._cache_misses[held]
         if has_run and all(other.digest != node.digest for other in after.subjects):
             held.has_state = True  # its values depend on when they were asked for
-        found_before = self._in_caches.get(name, "")
+        found_before = self._in_caches.get(self._keyed.cache_names[held], "")
         steady = held.take_in(cache, node) and held.look(cache, node) == found_before
         changed = {reach.place.name for reach in self._keyed.prover.mutations.changed}
         if not steady or name in changed:

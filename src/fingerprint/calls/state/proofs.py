@@ -16,6 +16,7 @@ from ...bytecode.tallies import Tally
 from ...hashing import kinds
 from ...rules.reading import ABSENT, class_attribute
 from ...tables import ById, Recent, once
+from . import chance
 from .basis import Basis, of_attributes, of_fills
 from .mutation import Flow, Mutations, Reach
 from .neighbours import count_on, own_functions
@@ -139,6 +140,8 @@ class Prover:
             return None
         if any(Reach(place, inside=True) in self._suspects for _, _, place in uses):
             return None
+        if any(chance.is_fresh(chance.names_in_fill(*fill, self._survey)) for fill in fills):
+            return None  # such as a table of pseudonyms
         return self._filled(variable, Kind.MEMO, fills)
 
     def _lazy(self, variable: Variable) -> Proof | None:
