@@ -4,7 +4,12 @@ import contextlib
 
 from datasets import Dataset
 
+import fingerprint as fp
 from support import Tally
+
+WORDS = [f"w{n}" for n in range(12)]
+BATCHED = {"batched": True, "batch_size": 4}
+ROWWISE = BATCHED | {"rowwise": True}
 
 
 class Probe(Tally):
@@ -39,3 +44,38 @@ def assert_alike(ours, theirs):
     # As text, which tells 1 from 1.0 and takes NaN for itself.
     found, expected = (repr([d.with_format(None)[:], d.features, d.format]) for d in (ours, theirs))
     assert found == expected, f"{found[:2000]}\n!=\n{expected[:2000]}"
+
+
+def functions(step, probe, options):
+    """The function that the library is given, and one that tells the probe of each row too."""
+    batched = options.get("batched")
+
+    def answer(text):
+        return text.upper() if step == "map" else text[-1] not in "37"
+
+    def plain(given, *position):
+        answers = list(map(answer, given["text"])) if batched else answer(given["text"])
+        return {"label": answers} if step == "map" else answers
+
+    def counted(given, *position):
+        words = given["text"] if batched else [given["text"]]
+        for text in words:
+            probe(text)
+        return plain(given)
+
+    return plain, counted
+
+
+def run(step, rows, probe, **options):
+    """How many rows were computed for a result that is the library's."""
+    plain, counted = functions(step, probe, options)
+    before = probe.count
+    result = getattr(fp.datasets, step)(rows, counted, **options)
+    theirs = {k: v for k, v in options.items() if k not in ("rowwise", "executor", "store")}
+    assert_alike(result, getattr(rows, step)(plain, **theirs))
+    return probe.count - before
+
+
+def numbering():
+    ids = {}
+    return lambda row: {"id": ids.setdefault(row["text"], len(ids))}

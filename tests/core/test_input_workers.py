@@ -1,6 +1,7 @@
 """A call is watched in the threads, tasks and processes that work for it, and in no others."""
 
 import asyncio
+import functools
 import multiprocessing
 import queue
 import threading
@@ -109,6 +110,37 @@ def test_calls_side_by_side_keep_their_own_inputs(here, tally):
         list(pool.map(load, "ab"))
     Path("b.txt").unlink()
     assert (load("a"), tally.count) == ("one\n", 2)
+
+
+def test_a_memo_that_a_call_beside_fills_brings_its_file(here):
+    started, filled, used = threading.Event(), threading.Event(), threading.Event()
+
+    def make():
+        table = functools.cache(lambda name: read(name))
+
+        @fp.cached(ignore=["started", "filled", "used"])
+        def look_up(fills):
+            started.set()
+            if not fills:
+                filled.wait(30)
+            found = table("a")
+            if fills:
+                filled.set()
+                used.wait(30)
+            return found
+
+        return look_up
+
+    write("## a.txt\none\n")
+    look_up = make()
+    with ThreadPoolExecutor(2) as pool:
+        user = pool.submit(look_up, False)
+        started.wait(30)
+        pool.submit(look_up, True)
+        assert user.result() == "one\n"
+        used.set()
+    write("## a.txt\ntwo\n")
+    assert make()(False) == "two\n"
 
 
 def test_tasks(here, tally):

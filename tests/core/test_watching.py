@@ -1,8 +1,10 @@
 """The watch itself: its record, its cuts, and that a program cannot tell that it is there."""
 
+import functools
 import json
 import os
 import shutil
+import tempfile
 import types
 from pathlib import Path
 
@@ -18,7 +20,7 @@ CALL = types.SimpleNamespace(name="work", graph=None)
 
 
 def record_of(work):
-    with inputs.watching(CALL) as watch:
+    with inputs.Watch(CALL) as watch:
         work()
     return watch.record()
 
@@ -80,7 +82,7 @@ def test_one_change_among_many_files_is_found(here):
 
 def test_cuts_part_the_record_and_merging_joins_it(here):
     write("## a\none\n## b\ntwo\n")
-    with inputs.watching(CALL) as watch:
+    with inputs.Watch(CALL) as watch:
         cuts = []
         for name in ("a", "", "b", "a"):
             if name:
@@ -109,6 +111,31 @@ def test_a_lazy_load_is_not_charged_with_what_is_read_after_it(here, tally):
     clean("b")
     Path("a.txt").write_text("changed")
     assert (clean("b"), tally.count) == ("two\n", 2)
+
+
+@pytest.mark.parametrize("is_temporary", [False, True])
+def test_a_file_that_a_memo_wrote_is_needed_unless_it_is_temporary(is_temporary, here, tally):
+    def make():
+        @functools.cache
+        def fetch():
+            path = Path(tempfile.mkdtemp() if is_temporary else "out", "a.txt")
+            if not is_temporary:
+                os.mkdir("out")
+            path.touch()
+            return str(path)
+
+        @fp.cached
+        def locate(question):
+            tally()
+            return fetch()
+
+        return locate
+
+    locate = make()
+    locate(1)
+    shutil.rmtree(Path(locate(2)).parent)
+    path = make()(2)
+    assert (tally.count, os.path.exists(path)) == ((2, False) if is_temporary else (3, True))
 
 
 def test_the_frozen_record_still_holds(here, monkeypatch):

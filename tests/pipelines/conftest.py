@@ -4,6 +4,13 @@ import secrets
 import pytest
 
 
+@pytest.fixture
+def probe(tmp_path):
+    from probes import Probe  # it imports datasets, which some tests here do without
+
+    return Probe(tmp_path / "probe")
+
+
 @pytest.fixture(scope="session")
 def endpoint():
     """An S3 server on this machine: the one in TEST_S3_ENDPOINT, or else moto's."""

@@ -1,16 +1,15 @@
 """A step computes only the rows that it has not seen, and gives the library's result."""
 
 import asyncio
-import decimal
 import email.utils
-import itertools
+import functools
+import io
 import logging
 import os
-import pickle
 import random
 import shutil
-import threading
 import time
+import uuid
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,51 +18,16 @@ import datasets
 import numpy as np
 import pytest
 from datasets import Dataset
-from probes import Probe, assert_alike, segment_entries, texts
+from probes import BATCHED, ROWWISE, WORDS, assert_alike, numbering, run, segment_entries, texts
 
 import fingerprint as fp
 import fingerprint.datasets
-from fingerprint.datasets import segments, tasks
+from fingerprint.datasets import segments
 from support import cli
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 
-WORDS = [f"w{n}" for n in range(12)]
-BATCHED = {"batched": True, "batch_size": 4}
-ROWWISE = BATCHED | {"rowwise": True}
 RUNS_ASYNC = hasattr(datasets.arrow_dataset, "async_get_indices_from_mask_function")
-
-
-@pytest.fixture
-def probe(tmp_path):
-    return Probe(tmp_path / "probe")
-
-
-def functions(step, probe, options):
-    """The function that the library is given, and one that tells the probe of each row too."""
-    batched = options.get("batched")
-    answer = str.upper if step == "map" else lambda text: text[-1] not in "37"
-
-    def plain(given, *position):
-        answers = list(map(answer, given["text"])) if batched else answer(given["text"])
-        return {"label": answers} if step == "map" else answers
-
-    def counted(given, *position):
-        for text in given["text"] if batched else [given["text"]]:
-            probe(text)
-        return plain(given)
-
-    return plain, counted
-
-
-def run(step, rows, probe, **options):
-    """How many rows were computed for a result that is the library's."""
-    plain, counted = functions(step, probe, options)
-    before = probe.count
-    result = getattr(fp.datasets, step)(rows, counted, **options)
-    theirs = {k: v for k, v in options.items() if k not in ("rowwise", "executor", "store")}
-    assert_alike(result, getattr(rows, step)(plain, **theirs))
-    return probe.count - before
 
 
 CHANGES = {  # and the rows to compute: unbatched or rowwise, in batches, with indices
@@ -113,7 +77,8 @@ def test_a_failed_process_keeps_the_rows_that_it_finished(probe):
 
 def test_an_async_function_keeps_the_rows_that_finished_out_of_order(probe):
     async def label(row):
-        await asyncio.sleep(0.05 * (row["text"] == "w0"))
+        if row["text"] == "w0":
+            await asyncio.sleep(0.05)
         probe(row["text"])
         return {"label": row["text"].upper()}
 
@@ -173,61 +138,6 @@ def test_only_the_input_columns_count(probe):
         rows = texts(WORDS).add_column("other", [other] * 12)
         result = fp.datasets.map(rows, lambda text: {"n": probe(text)}, input_columns="text")
         assert (result["other"][0], probe.count) == (other, 12)
-
-
-def test_an_image_is_followed_to_its_file(here, probe):
-    from PIL import Image
-
-    def shade(row):
-        probe("")
-        return {"shade": row["image"].getpixel((0, 0)), "small": row["image"].resize((1, 1))}
-
-    rows = Dataset.from_dict({"image": ["a.png", "b.png"]}).cast_column("image", datasets.Image())
-    Image.new("L", (2, 2), 1).save("a.png")
-    for value in (2, 3):
-        Image.new("L", (2, 2), value).save("b.png")
-        result = fp.datasets.map(rows, shade)
-    assert (result["shade"][:], probe.count) == ([1, 3], 3)
-    assert result.data.table.equals(rows.map(shade).data.table)
-
-
-@pytest.mark.parametrize("options", [{}, {"num_proc": 2}, {"executor": "threads"}])
-def test_an_edited_file_reruns_the_row_that_read_it(options, here, probe):
-    def read(row):
-        probe(row["text"])
-        return {"content": Path(f"{row['text']}.txt").read_text()}
-
-    for word in WORDS:
-        Path(f"{word}.txt").write_text(word)
-    with ThreadPoolExecutor(2) as pool:
-        options = {name: pool if value == "threads" else value for name, value in options.items()}
-        for word, content, count in [("w0", "w0", 12), ("w7", "new", 13), ("w2", "newer", 14)]:
-            Path(f"{word}.txt").write_text(content)
-            result = fp.datasets.map(texts(WORDS), read, **options)
-            assert result["content"][:] == [Path(f"{w}.txt").read_text() for w in WORDS]
-            assert probe.count == count
-
-
-def test_a_file_that_is_read_once_for_all_rows_reruns_them_all(here):
-    program = compile(
-        "table = None\n"
-        "def look_up(row):\n"
-        "    global table\n"
-        "    if table is None:\n"
-        "        table = open('table').read()\n"
-        "    return {'found': table}",
-        str(here / "program.py"),
-        "exec",
-    )
-    for content in ("old", "new"):
-        Path("table").write_text(content)
-        exec(program, names := {"__name__": "program"})
-        assert fp.datasets.map(texts(WORDS), names["look_up"])["found"][:] == [content] * 12
-
-
-def numbering():
-    ids = {}
-    return lambda row: {"id": ids.setdefault(row["text"], len(ids))}
 
 
 def alternating():
@@ -349,10 +259,8 @@ def test_a_growing_corpus_is_stored_once(probe, store):
     size = lambda batch: {"size": [len(text) for text in batch["text"]]}
     for day in range(4):
         rows = texts(lines)
-        assert_alike(
-            result := fp.datasets.map(rows, size, batched=True, batch_size=100),
-            rows.map(size, batched=True),
-        )
+        result = fp.datasets.map(rows, size, batched=True, batch_size=100)
+        assert_alike(result, rows.map(size, batched=True))
         sizes.append(size_of(store))
         lines.insert(400 * day, f"day {day}")
         lines += [f"{day} {n}" for n in range(10)]
@@ -375,7 +283,8 @@ def test_a_filter_stores_which_rows_passed(store, here):
     texts(corpus(5000)).save_to_disk("saved")
     rows = datasets.load_from_disk("saved")
     kept = fp.datasets.filter(rows, lambda row: row["text"] != "-")
-    assert_alike(kept, expected := rows.filter(lambda row: row["text"] != "-"))
+    expected = rows.filter(lambda row: row["text"] != "-")
+    assert_alike(kept, expected)
     assert size_of(store) < 5 * os.path.getsize(expected.cache_files[-1]["filename"])
 
 
@@ -420,81 +329,6 @@ def test_a_refresh_computes_all_rows_and_replaces_their_segments(store, monkeypa
     assert len(segment_entries(store)) == 1
 
 
-def test_threads_get_only_the_missing_rows(probe):
-    with ThreadPoolExecutor(3) as pool:
-        for step, options in [("map", {}), ("filter", {}), ("map", ROWWISE)]:
-            with probe.failing("w5"), pytest.raises(ConnectionError):
-                run(step, texts(WORDS), probe, executor=pool, **options)
-            assert 0 < run(step, texts(WORDS), probe, executor=pool, **options) < 12
-            assert run(step, texts(["x", *WORDS]), probe, executor=pool, **options) == 1
-        names = fp.datasets.map(
-            texts(WORDS), lambda row: {"by": threading.current_thread().name}, executor=pool
-        )
-    assert all(name.startswith("ThreadPoolExecutor") for name in names["by"])
-
-
-def test_a_function_with_state_is_kept_from_the_executor():
-    def counting():
-        numbers = itertools.count()
-        return lambda row: {"n": next(numbers)}
-
-    with ThreadPoolExecutor(3) as pool:
-        for make in (numbering, counting):
-            with pytest.warns(fp.CacheWarning) as caught:
-                result = fp.datasets.map(texts(WORDS), make(), executor=pool)
-            assert_alike(result, texts(WORDS).map(make()))
-            assert "here and not on the executor: it has state" in str(caught[0].message)
-
-
-def test_a_function_without_a_result_runs_once_for_each_row_on_an_executor(probe):
-    with ThreadPoolExecutor(2) as pool:
-        for _ in range(2):
-            fp.datasets.map(texts(WORDS), lambda row: probe(row["text"]) and None, executor=pool)
-    assert probe.count == 24
-
-
-def test_state_that_threads_move_late_gives_no_wrong_rows():
-    ranks = np.zeros(1)
-
-    def rank(row):
-        if row["text"] == "w9":
-            ranks.fill(9)  # which no code is seen to write
-        return {"n": ranks.sum()}
-
-    with ThreadPoolExecutor(2) as pool, pytest.raises(RuntimeError, match="without executor="):
-        fp.datasets.map(texts(WORDS), rank, executor=pool)
-
-
-def test_threads_that_draw_late_leave_the_generator_as_the_library_does():
-    def draw(step, **options):
-        np.random.seed(0)
-        result = step(
-            texts(WORDS), lambda r: {"n": r["text"] > "w5" and np.random.rand() > 0.5}, **options
-        )
-        return result["n"][:], np.random.rand()
-
-    with ThreadPoolExecutor(2) as pool, pytest.warns(fp.CacheWarning):
-        assert draw(fp.datasets.map, executor=pool) == draw(Dataset.map)
-
-
-def test_threads_have_the_callers_context():
-    def seventh(row):
-        return {"n": str(decimal.Decimal(1) / 7)}
-
-    with ThreadPoolExecutor(1) as pool, decimal.localcontext(prec=3):
-        assert fp.datasets.map(texts("a"), seventh, executor=pool)["n"][0] == "0.143"
-
-
-def test_an_error_comes_home_as_itself():
-    class QuotaError(Exception):
-        def __init__(self, used, limit):
-            super().__init__(f"{used} of {limit}")
-            self.limit = limit
-
-    error = pickle.loads(pickle.dumps(tasks._Travelling(QuotaError(3, 2))))
-    assert (type(error), str(error), error.limit) == (QuotaError, "3 of 2", 2)
-
-
 def test_rowwise_keeps_no_result_that_the_library_refuses():
     for words in ("abcd", "dcba"):
         with pytest.raises(TypeError, match="tuple"):
@@ -508,11 +342,6 @@ def test_rowwise_follows_a_null_that_changes_its_batchs_type():
     for numbers in ([1, 2], [1, 2, None]):
         rows = Dataset.from_dict({"n": numbers}).with_format("numpy")
         assert_alike(fp.datasets.map(rows, successor, **ROWWISE), rows.map(successor, **BATCHED))
-
-
-def test_something_else_is_no_executor():
-    with pytest.raises(TypeError, match=r"executor= takes a Dask client.*not int"):
-        fp.datasets.map(texts(WORDS), executor=4)
 
 
 @pytest.mark.parametrize("order", [None, [3, 0, 3, 1]])
@@ -546,7 +375,8 @@ def test_processes_keep_the_rows_before_an_error_in_the_library(probe):
 
 def test_processes_keep_the_rows_of_an_async_function_that_failed(probe):
     async def label(row):
-        await asyncio.sleep(0.05 * (row["text"] == "w6"))
+        if row["text"] == "w6":
+            await asyncio.sleep(0.05)
         probe(row["text"])
         return {"label": row["text"].upper()}
 
@@ -557,3 +387,138 @@ def test_processes_keep_the_rows_of_an_async_function_that_failed(probe):
         assert probe.count == 11
         fp.datasets.map(texts(WORDS), label, num_proc=2)
         assert probe.count == 12
+
+
+def test_rowwise_falls_back_on_batches_that_pandas_cannot_join():
+    features = datasets.Features(grid=datasets.Array2D((1, 2), "int32"))
+
+    def add(frame):
+        return frame.assign(n=1)
+
+    with warnings.catch_warnings(action="ignore", category=fp.CacheWarning):
+        for count in (2, 3):
+            rows = Dataset.from_dict({"grid": [[[n, 1]] for n in range(count)]}, features)
+            rows = rows.with_format("pandas")
+            assert_alike(fp.datasets.map(rows, add, **ROWWISE), rows.map(add, **BATCHED))
+
+
+def test_a_reused_image_keeps_its_tags():
+    from PIL import Image
+
+    def scan(row):
+        data = io.BytesIO()
+        Image.new("L", (2, 2)).save(data, "TIFF", dpi=(300, 300))
+        return {"image": Image.open(data)}
+
+    fp.datasets.map(texts("a"), scan)
+    assert fp.datasets.map(texts("ab"), scan).data.table.equals(texts("ab").map(scan).data.table)
+
+
+def test_a_captured_dataset_counts_by_its_features_if_no_row_of_it_is_read(probe):
+    def named(labels, names):
+        features = datasets.Features(label=datasets.ClassLabel(names=names))
+        rows = Dataset.from_dict({"label": labels}, features)
+
+        def name(row):
+            probe("")
+            return {"name": rows.features["label"].int2str(row["n"])}
+
+        def first(row):
+            return {"name": rows.features["label"].int2str(rows[0]["label"])}
+
+        numbers = Dataset.from_dict({"n": labels})
+        assert_alike(fp.datasets.map(numbers, first), numbers.map(first))
+        return fp.datasets.map(numbers, name)["name"][:]
+
+    assert named([0, 1], ["a", "b", "c"]) == ["a", "b"]
+    assert named([2, 0, 1], ["a", "b", "c"]) == ["c", "a", "b"]
+    assert probe.count == 3
+    assert named([0, 1], ["x", "y"]) == ["x", "y"]
+
+
+def pseudonyms_in_a_cache():
+    @functools.cache
+    def pseudonym(user):
+        return uuid.uuid4().hex
+
+    return lambda row: {"id": pseudonym(row["text"])}
+
+
+def pseudonyms_in_a_memo():
+    known = {}
+
+    def invent(user):
+        return user + os.urandom(8).hex()
+
+    def rename(row):
+        user = row["text"]
+        if user not in known:
+            known[user] = invent(user)
+        return {"id": known[user]}
+
+    return rename
+
+
+def pseudonyms_from_random():
+    @functools.cache
+    def pseudonym(user):
+        return random.random()
+
+    return lambda row: {"id": pseudonym(row["text"])}
+
+
+def one_id_on_first_use():
+    run_id = None
+
+    def stamp(row):
+        nonlocal run_id
+        if run_id is None:
+            run_id = uuid.uuid4().hex
+        return {"id": run_id}
+
+    return stamp
+
+
+@pytest.mark.parametrize(
+    "make",
+    [pseudonyms_in_a_cache, pseudonyms_in_a_memo, pseudonyms_from_random, one_id_on_first_use],
+)
+def test_a_value_that_is_drawn_once_is_the_same_in_every_row(make):
+    for users in ("aba", "abaa", "aabaa"):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*global generator")
+            result = fp.datasets.map(texts(users), make())
+        assert len({row["id"] for row in result if row["text"] == "a"}) == 1
+
+
+def test_a_fresh_id_beside_a_memo_does_not_stop_reuse(probe):
+    def make():
+        stems = {}
+
+        def label(row):
+            probe("")
+            word = row["text"]
+            if word not in stems:
+                stems[word] = word.rstrip("s")
+            return {"stem": stems[word], "id": uuid.uuid4().hex}
+
+        return label
+
+    for words in ("ab", "abc"):
+        fp.datasets.map(texts(words), make())
+    assert probe.count == 3
+
+
+def test_a_retry_with_jitter_costs_only_its_own_row(probe):
+    def ask(row):
+        probe(row["text"])
+        time.sleep(0.002)
+        return {"waited": random.uniform(0, 1) if row["text"] == "w3" else 0.0}
+
+    for seed, words in enumerate([WORDS, WORDS[1:]]):
+        random.seed(seed)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*global generator")
+            result = fp.datasets.map(texts(words), ask)
+        assert max(result["waited"][:]) == random.Random(seed).uniform(0, 1)
+    assert probe.count == 13

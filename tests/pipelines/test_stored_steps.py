@@ -13,7 +13,7 @@ import fingerprint as fp
 import fingerprint.datasets
 from fingerprint.rules import index
 from fingerprint.rules.data import arrow_values
-from frozen import steps
+from frozen import steps, steps_with_inputs
 from support import FROZEN
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
@@ -29,6 +29,18 @@ def test_released_segments_serve_other_datasets(released):
     assert (labelled["size"][:], labelled.column_names) == ([4005, 4000, 4003], ["text", "size"])
     assert steps.spell([2, 3])["long"][:] == ["2" * 1000, "3" * 1000]
     assert steps.odd([3, 2, 1])["n"][:] == [3, 1]
+
+
+@pytest.mark.parametrize(("edited", "stale"), [("a", "a"), ("c", "c"), ("suffix", "bc")])
+def test_released_segments_follow_their_inputs(edited, stale, store, here):
+    shutil.copytree(FROZEN / "store-steps-inputs", store, dirs_exist_ok=True)
+    steps_with_inputs.write_files()
+    (here / edited).write_text("edited")
+    result = steps_with_inputs.read("cba", lambda row: {"content": "computed"})
+    stored = {"c": "CSUFFIX", "b": "BSUFFIX", "a": "A"}
+    assert result["content"][:] == [
+        "computed" if name in stale else stored[name] for name in stored
+    ]
 
 
 def test_released_whole_results_open(released, store):

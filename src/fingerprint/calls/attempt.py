@@ -177,7 +177,7 @@ class Attempt:
     def _computing(self) -> Iterator[None]:
         token = _around.set((*_around.get(), self._saving))
         try:
-            with self.call.running(), inputs.watching(self.call) as self.watch:
+            with self.call.running(), inputs.Watch(self.call) as self.watch:
                 start = time.perf_counter()
                 yield
                 self.seconds = time.perf_counter() - start

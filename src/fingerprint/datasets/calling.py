@@ -78,4 +78,5 @@ def _passes(row: Any, result: Any) -> bytes:
 def why_not_kept(name: str, error: Exception) -> str:
     if isinstance(error, rowwise.NotRowwiseError):
         return f"not reusing the rows of {name}: {error}; remove rowwise=True"
-    return f"not reusing the rows of {name}: its result cannot be pickled ({error})"
+    cause = str(error) or type(error).__name__
+    return f"not reusing the rows of {name}: its result cannot be pickled ({cause})"

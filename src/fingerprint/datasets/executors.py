@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import concurrent.futures as futures
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +15,7 @@ from ..calls import inputs
 from ..calls.state.draws import restore
 from ..rules.data.arrow_selections import take
 from ..rules.generators import global_generators, handle_of
-from . import dask, tasks
+from . import dask, tasks, torch
 from .observing import Observer
 from .segments import Draft, Segments, Stored
 from .units import Units
@@ -42,12 +43,14 @@ class Dispatch:
         self._units, self._shelf, self._digests, self._stored = units, shelf, digests, stored
         self._draft = Draft()
         self._records: list[inputs.Record] = []
+        self._carried: list[inputs.Record] = []
+        self._comparison = inputs.Comparison(observer.call.waivers)
         self._sizes = units.sizes()
         self._task_size = 1
         self._results = self._kept = self._drew = 0
         self._disturbed = False
         self._stopped = False
-        self._error: BaseException | None = None
+        self._errors: dict[int, BaseException] = {}  # by the first row of the task
 
     def run(self, executor: Any, dataset: Any, description: str) -> list[inputs.Record]:
         """Returns the records of the inputs that the workers read."""
@@ -64,17 +67,17 @@ class Dispatch:
             except tasks.UnsendableError as error:
                 self._stop(f"it cannot be pickled ({error})")
                 return []
-            job = tasks.Job(token, self._observer.call.key)
+            job = tasks.Job(token, self._observer.call.key, torch.gradient_mode())
             work = self._tasks(dataset, missing, workers)
             with tqdm(unit=" examples", total=total, initial=total - left, desc=description) as bar:
                 self._feed(
                     lambda task: executor.submit(tasks.run, job, pickled, task), work, workers, bar
                 )
-        if self._error:
-            raise self._error
+        if self._errors:
+            raise self._errors[min(self._errors)]  # the one that the library would have met
         if self._disturbed:
             self._undo(generators)
-        return self._records
+        return self._records + self._carried
 
     def _connect(self, executor: Any) -> tuple[Any, int, Any]:
         """A plain executor, how many tasks it runs at once, and the recipe as it travels."""
@@ -88,26 +91,27 @@ class Dispatch:
         return executor, workers, pickled
 
     def _feed(self, submit: Any, work: Iterator[tasks.Task], workers: int, bar: Any) -> None:
-        running: set[futures.Future[tasks.Outcome]] = set()
+        running: dict[futures.Future[tasks.Outcome], int] = {}  # with each task's first row
         try:
             while True:
                 # The first unit goes alone, since it may show that the function has state.
                 room = 2 * workers if self._results else 1
                 while len(running) < room and not self._stopped and (task := next(work, None)):
-                    running.add(submit(task))
+                    running[submit(task)] = task.rows[0]
                 if self._stopped:
-                    running = {future for future in running if not future.cancel()}
+                    running = {
+                        future: row for future, row in running.items() if not future.cancel()
+                    }
                 if not running:
                     break
                 for future in futures.wait(running, 1, futures.FIRST_COMPLETED).done:
-                    running.remove(future)
-                    bar.update(self._receive(future))
+                    bar.update(self._receive(future, running.pop(future)))
                 if self._draft.is_due():
                     self._publish()
         finally:
-            for future in running:
+            for future, row in running.items():
                 if not future.cancel() and future.done():
-                    self._receive(future)
+                    self._receive(future, row)
             self._publish()
 
     def _tasks(self, dataset: Any, missing: Any, workers: int) -> Iterator[tasks.Task]:
@@ -145,16 +149,19 @@ class Dispatch:
                 units.batch_size,
             )
 
-    def _receive(self, future: futures.Future[tasks.Outcome]) -> int:
+    def _receive(self, future: futures.Future[tasks.Outcome], first_row: int) -> int:
         """Take in a task's outcome, and return how many rows it has finished."""
         try:
             outcome = future.result()
         except (Exception, futures.CancelledError) as error:
-            self._error, self._stopped = self._error or error, True
+            self._errors[first_row], self._stopped = error, True
             return 0
         self._results += 1
+        if difference := self._difference(outcome):
+            self._stop(f"{difference} is not the same for a worker as it is here")
+            return 0
         if outcome.error:
-            self._error, self._stopped = self._error or outcome.error, True
+            self._errors[first_row], self._stopped = outcome.error, True
         if outcome.trouble and outcome.here and outcome.report is None:  # its key has moved
             self._stopped = self._disturbed = True
         elif outcome.trouble:
@@ -169,14 +176,15 @@ class Dispatch:
         self._disturbed |= outcome.here and outcome.drew > 0
         if self._drew > self._kept and not report.moved:
             self._stop("it draws from the global generator of random")
-        shift = len(self._records)
+        shifts = [len(self._records)] * 2 + [len(self._carried)] * 2
         self._records += report.records
+        self._carried += report.carried
         rows = 0
         for row, output, span in outcome.outputs:
             unit = self._unit_of(row)
             rows += int(self._sizes[unit])
             if output and span and not report.moved:
-                self._draft.add([unit], [output], (span[0] + shift, span[1] + shift))
+                self._draft.add_one(unit, output, tuple(map(operator.add, span, shifts)))
             else:
                 self._stored.unstored[unit] = output
         self._draft.seconds += outcome.seconds
@@ -184,6 +192,13 @@ class Dispatch:
         fitting = int(count * _TASK_SECONDS / max(outcome.seconds, 1e-6))
         self._task_size = max(1, min(fitting, 4 * max(count, self._task_size)))
         return rows
+
+    def _difference(self, outcome: tasks.Outcome) -> str | None:
+        """An input that the task found otherwise than this thread would have."""
+        report = outcome.report
+        if report is None or report.moved:
+            return None
+        return self._comparison.difference([*report.records, *report.carried], outcome.here)
 
     def _goes_on_from(self, outcome: tasks.Outcome) -> bool:
         """A task has shown state. Whether that is just as running its units here would leave it."""
@@ -215,7 +230,7 @@ class Dispatch:
         draft = self._draft
         if draft.units:
             try:
-                path = self._shelf.publish(draft, self._digests, self._records)
+                path = self._shelf.publish(draft, self._digests, self._records, self._carried)
             except OSError:  # the whole result will meet the same fault, and tell of it
                 self._stored.unstored |= dict(zip(draft.units, draft.outputs, strict=False))
             else:

@@ -19,6 +19,7 @@ class Report(NamedTuple):
     """What a worker has to tell the step."""
 
     records: list[inputs.Record]
+    carried: list[inputs.Record]
     moved: bool  # the function has state, so no unit may be skipped
     unstorable: str | None  # the warning, if the step's result must not be stored
     warnings: list[str]
@@ -28,8 +29,9 @@ class Observer:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self.call = recipe.call()
-        self.moved: bool = self.call.writes_state
-        self.records: list[inputs.Record] = []
+        self.moved: bool = self.call.writes_state or self.call.keeps_chance
+        self.records: list[inputs.Record] = []  # of what single units read
+        self.carried: list[inputs.Record] = []  # of what went into memos, for all later units
         self.unstorable: str | None = None
         self.warnings: list[str] = []
         self.draws = 0  # how often `drew` has said so
@@ -42,7 +44,7 @@ class Observer:
     def __enter__(self) -> Observer:
         self._stack.enter_context(self.call.running())
         self._random = random.getstate()
-        self._watch = self._stack.enter_context(inputs.watching(self.call))
+        self._watch = self._stack.enter_context(inputs.Watch(self.call))
         return self
 
     def __exit__(self, *exception: Any) -> None:
@@ -60,6 +62,8 @@ class Observer:
         records = self.records
         try:
             record = self._watch.cut()
+            if self._watch.has_carriers and (carried := self._watch.cut_carried()):
+                self.carried.append(carried)
         except Unstorable as error:
             self.unstorable = str(error)
             return None
@@ -67,13 +71,13 @@ class Observer:
             if not records or record != records[-1]:
                 records.append(record)
             mark = min(mark, len(records) - 1)
-        return None if self.unstorable else (mark, len(records))
+        return None if self.unstorable else (mark, len(records), 0, len(self.carried))
 
     def drew(self) -> bool:
         """Whether anything has drawn from `random` since this was last asked.
 
-        A library may have, to space out retries or to make the result. Either way, the units that
-        drew nothing are the same without the others, and may be stored.
+        It may be to space out retries, or to make the result. Either way, the units that drew
+        nothing are the same without the others, and may be stored.
         """
         before, self._random = self._random, random.getstate()
         self.draws += (moved := before != self._random)
@@ -101,4 +105,4 @@ class Observer:
                 f"not storing the result of {self.call.name}: it draws from a global random "
                 "generator, which is in no key"
             )
-        return Report(self.records, self.moved, self.unstorable, self.warnings)
+        return Report(self.records, self.carried, self.moved, self.unstorable, self.warnings)

@@ -11,9 +11,10 @@ import pyarrow as pa
 from ..calls.call import Call, Slot
 from ..calls.ignoring import Ignores, names_from
 from ..calls.keys import identify
-from ..hashing.node import Deferred
+from ..hashing.node import Deferred, Ignoring
 from ..hashing.pins import pins
 from ..hashing.walk import Scope
+from ..rules.data.datasets import UNREAD_ROWS
 from ..store.stores import Location
 
 # Any option not named here counts, so one that a later release adds causes at worst a miss.
@@ -92,7 +93,8 @@ class Recipe:
             "remove_columns": sorted(self.columns("remove_columns")),
             "features": self.features.to_dict(),
         }
-        slots = [Slot("", ignores.apply(self.function)), Slot("step", self.step)]
+        function = Ignoring(ignores.apply(self.function), frozenset({UNREAD_ROWS}))
+        slots = [Slot("", function), Slot("step", self.step)]
         slots.append(Slot("format", ignores.apply(self.format)))
         slots += [Slot(name, parts[name]) for name in sorted(parts)]
         return Call(identify(self.function)[0], slots, ignores, self.strict)

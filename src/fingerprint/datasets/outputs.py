@@ -21,6 +21,9 @@ NOTHING = b""  # the function returned None, so it is run for its side effects
 
 _LAZY = (LazyRow, LazyBatch)
 _TEXT = frozenset({str, type(None)})
+# Pickling an image drops these. The library writes it as its path if it has one, and else in its
+# format, which for TIFF has tags.
+_IMAGE_FACTS = ("filename", "format", "tag", "tag_v2")
 _COMPRESSED = b"z"
 _SMALLEST_COMPRESSED = 1024
 
@@ -138,8 +141,7 @@ class _Pickler(pickle.Pickler):
             return obj.detach().cpu().clone().__reduce_ex__(5)
         pillow = sys.modules.get("PIL.Image")
         if pillow and isinstance(obj, pillow.Image):
-            # The library writes an image as its path if it has one, and else in its format.
-            facts = {name: vars(obj)[name] for name in ("filename", "format") if name in vars(obj)}
+            facts = {name: vars(obj)[name] for name in _IMAGE_FACTS if name in vars(obj)}
             return image, (pickle.dumps(obj, 5), facts)
         return NotImplemented
 

@@ -6,6 +6,8 @@ import copy
 import dataclasses
 import json
 import os
+import pickle
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -43,16 +45,23 @@ class Portable(StandIn):
         if stored:
             stored.file_of = self._saved("files", stored.file_of)
             stored.place_of = self._saved("places", stored.place_of)
+            if reliances := vars(stored).pop("reliances", None):
+                stored.reliances_file = self._written("reliances", pickle.dump, reliances)
         digests = None if self.digests is None else self._saved("digests", self.digests)
         shelf = dataclasses.replace(self.shelf)  # without the headers that it has read
         return _Pooled, (self.recipe, self.units, shelf, digests, stored)
 
     def _saved(self, name: str, array: Any) -> Any:
-        path = os.path.join(self.shelf.work, f"{name}.npy")
+        return _Mapped(self._written(name, lambda array, file: np.save(file, array), array))
+
+    def _written(self, name: str, dump: Callable[[Any, Any], None], value: Any) -> str:
+        """The path of a file that all shards share."""
+        path = os.path.join(self.shelf.work, name)
         with inputs.unwatched():
             if not os.path.exists(path):
-                np.save(path, array)
-        return _Mapped(path)
+                with open(path, "wb") as file:
+                    dump(value, file)
+        return path
 
 
 class _Pooled(StandIn):
@@ -123,4 +132,4 @@ class _Mapped:
 
 def _map(path: str) -> Any:
     with inputs.unwatched():
-        return np.asarray(np.load(path, mmap_mode="r"))
+        return np.asarray(np.load(path, mmap_mode="c"))

@@ -61,14 +61,14 @@ class _Step:
         self._shelf = Segments(location, key, self._call.function, attempt.call.key, work)
         self._units = Units(len(dataset), recipe)
         self._digests = None
-        if not call.writes_state:
+        if not self._observer.moved:
             with contextlib.suppress(UnhashableError):  # a type that datasets itself cannot map
                 self._digests = self._units.digests(dataset, recipe)
         sizes = self._units.sizes()
         self._stored = Stored(len(sizes))
-        self._records: list[inputs.Record] = []
         if self._digests is not None and self._shelf.listed and not attempt.refresh:
-            self._stored, self._records = self._shelf.look_up(self._digests, call.waivers)
+            self._stored = self._shelf.look_up(self._digests, call.waivers)
+        self._records = self._stored.records()
         self._rows = int(sizes.sum())
         self._reused = int(sizes[self._stored.file_of >= 0].sum())
 
@@ -135,7 +135,7 @@ class _Step:
                 result = library(stand_in.function, changed)
         finally:
             stand_in.publish()
-        own = observer.report()._replace(records=[])  # the whole step's watch has those
+        own = observer.report()._replace(records=[], carried=[])  # the whole step's watch has those
         reports = pools.reports(self._shelf.work)
         for report in reports:
             for message in report.warnings:
@@ -147,6 +147,6 @@ class _Step:
         for record in self._records:
             inputs.pass_up(record)
         for report in reports:
-            for record in report.records:
+            for record in (*report.records, *report.carried):
                 inputs.pass_up(record)
             self._call.unstorable = self._call.unstorable or report.unstorable

@@ -83,7 +83,10 @@ def _joined(pieces: list[Any]) -> Any:
         return list(itertools.chain.from_iterable(pieces))
     if isinstance(first, (pd.DataFrame, pd.Series)):
         numbered = all(isinstance(piece.index, pd.RangeIndex) for piece in pieces)
-        return pd.concat(pieces, ignore_index=numbered)
+        try:
+            return pd.concat(pieces, ignore_index=numbered)
+        except AttributeError as error:  # as for the library's own type of Array2D columns
+            raise NotRowwiseError(f"pandas cannot join its rows ({error})") from error
     if isinstance(first, pa.Table):
         return pa.concat_tables(pieces, promote_options="permissive").combine_chunks()
     if isinstance(first, pa.ChunkedArray):

@@ -55,6 +55,8 @@ class StandIn:
         self._started = self._next_look = self._last_row = time.monotonic()
         self._computed = False  # since the state was last checked
         self._skipped = False  # after that
+        self._has_run = False  # since its writes were last followed
+        self._followed = 0  # how many records that has covered
         self._batched = self.recipe.options["batched"]
         self._shares_inputs = self.recipe.rows_see_their_batch
         self._marked = -1, 0
@@ -65,7 +67,7 @@ class StandIn:
         if self.stored and self._reusing and (known := self._known([row])):
             return caller.decode(given, known)
         mark = self._mark(row) if self._shares_inputs else len(self.observer.records)
-        self._computed = True
+        self._computed = self._has_run = True
         if caller.call_row:
             result = caller.call_row(*given)
         else:
@@ -111,23 +113,25 @@ class StandIn:
         else:
             units = indices if self.units.are_rows else [self.units.batch_of(indices[0])]
         known = self._known(units) if self.stored and self._reusing else None
-        if known and None in known and self._keeping:  # some rows of a batch
-            places = [n for n, output in enumerate(known) if output is None]
-            some = [rowwise.rows_of(part, places) for part in given]
-            wanted = [indices[n] for n in places]
-            _, computed = yield from self._compute(some, wanted, wanted)
-            for place, output in zip(places, computed, strict=False):
-                known[place] = output
-        if known and None not in known:
-            try:
+        try:
+            if known and None in known and self._keeping:  # some rows of a batch
+                places = [n for n, output in enumerate(known) if output is None]
+                some = [rowwise.rows_of(part, places) for part in given]
+                wanted = [indices[n] for n in places]
+                _, computed = yield from self._compute(some, wanted, wanted)
+                for place, output in zip(places, computed, strict=False):
+                    known[place] = output
+            if known and None not in known:
                 return self._caller.decode(given, known)
-            except rowwise.NotRowwiseError as error:
-                self._give_up(error)
+        except rowwise.NotRowwiseError as error:
+            self._give_up(error)
         result, _ = yield from self._compute(given, indices, units)
         return result
 
     def _known(self, units: list[int]) -> list[Any] | None:
         """The stored output of each unit or None, if there is any and it may be used."""
+        if self._has_run:
+            self._follow_writes()
         known = list(map(self._output, units))
         if known.count(None) == len(known):
             return None
@@ -137,6 +141,17 @@ class StandIn:
                 self._check()
             self._skipped = self._computed
         return known if self._reusing else None
+
+    def _follow_writes(self) -> None:
+        """The stored units were checked against the files as they were before any unit ran."""
+        stored, observer = self.stored, self.observer
+        assert stored
+        self._has_run = False
+        if observer.span(0) is None:
+            stored.drop_reliant()
+        for record in observer.records[self._followed :]:
+            stored.drop_overwritten(record)
+        self._followed = len(observer.records)
 
     def _output(self, unit: int) -> bytes | None:
         stored = self.stored
@@ -155,6 +170,7 @@ class StandIn:
         mark, draws = self._mark(units[0]), self.observer.draws
         self._computed = True
         result = yield given, indices
+        self._has_run = True
         if not self._keeping:
             return result, []
         result = self._caller.plain(result, indices)
@@ -215,10 +231,13 @@ class StandIn:
         if self._draft.units or self._skipped:
             self._check()
         if self._draft.units:
+            observer = self.observer
             self._draft.seconds = time.monotonic() - self._draft.begun
             try:
                 with inputs.unwatched():
-                    self.shelf.publish(self._draft, self.digests, self.observer.records)
+                    self.shelf.publish(
+                        self._draft, self.digests, observer.records, observer.carried
+                    )
             except OSError:  # the whole result will meet the same fault, and tell of it
                 self._keeping = False
         self._new_draft()

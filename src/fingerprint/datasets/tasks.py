@@ -19,7 +19,7 @@ from datasets import Dataset, DatasetInfo, Features, Value, arrow_dataset
 from datasets.table import InMemoryTable
 
 from ..tables import Recent
-from . import dask
+from . import dask, torch
 from .calling import Caller
 from .observing import Observer, Report
 from .options import Recipe
@@ -38,6 +38,7 @@ class UnsendableError(Exception):
 class Job(NamedTuple):
     token: str
     key: str  # which the function must have in the worker too
+    gradient_mode: torch.GradientMode
 
 
 class Task(NamedTuple):
@@ -108,7 +109,7 @@ def _run(job: Job, own: Recipe | None, recipe_bytes: bytes, task: Task) -> Outco
     collector, start = _Collector(observer, task), time.monotonic()
     failure: Any = None
     cause = None
-    with observer:
+    with torch.in_mode(job.gradient_mode), observer:
         try:
             collector.run()
         except UnsendableError as error:
@@ -166,7 +167,10 @@ class _Collector:
         options = {"function": self._later if later else self._now, "batched": batched}
         options["batch_size"] = self._task.batch_size
         if recipe.step == "filter":  # as Dataset.filter does it
-            masks = getattr(arrow_dataset, "async_" * later + "get_indices_from_mask_function")
+            if later:
+                masks = arrow_dataset.async_get_indices_from_mask_function
+            else:
+                masks = arrow_dataset.get_indices_from_mask_function
             arguments = options["function"], batched, True, True, columns, None
             options["function"] = functools.partial(masks, *arguments)
             options["features"] = Features({"indices": Value("uint64")})

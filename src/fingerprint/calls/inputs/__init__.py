@@ -5,15 +5,17 @@ Hooks (`filesystem`, `commands`, `environment`, `modules`, `libraries`) notice t
 and its `Account` makes a record of them, which `changes` compares with the world.
 """
 
+from .comparison import Comparison
 from .context import locks_above, unwatched
 from .events import Record
+from .overwrites import Overwrites
 from .records import changes, identity, listing, merged, pass_up
 from .settings import settings_here
 from .watch import Watch
 
-watching = Watch
-
 __all__ = [
+    "Comparison",
+    "Overwrites",
     "Record",
     "Watch",
     "changes",
@@ -24,5 +26,4 @@ __all__ = [
     "pass_up",
     "settings_here",
     "unwatched",
-    "watching",
 ]

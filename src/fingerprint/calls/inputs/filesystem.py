@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...rules import files
+from ...tables import Recent
 from . import places
 from .callers import Caller
 from .context import live
@@ -132,9 +133,19 @@ def _made_folder(reporter: Reporter, path: Any, mode: int, dir_fd: Any) -> None:
         reporter.write(path, TOUCHED, PRESENCE)
 
 
+_temporaries: Recent[str, bool] = Recent(1024)
+
+
+def is_temporary(place: str) -> bool:
+    """Whether it is, or lies in, something that `tempfile` has lately named."""
+    path = pathlib.PurePath(place)
+    return any(_temporaries.get(above.as_posix()) for above in (path, *path.parents))
+
+
 def _made_temporary(reporter: Reporter, path: Any) -> None:
     import tempfile
 
+    _temporaries.set(places.cleaned(path), True)
     if not reporter.caller.is_project and os.path.dirname(path) == tempfile.gettempdir():
         reporter.write(path, SCRATCH)
 

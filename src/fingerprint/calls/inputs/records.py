@@ -36,7 +36,7 @@ _CHANGED = {
 }
 
 
-def _items(record: Record) -> Iterator[tuple[str, str, str, str | None]]:
+def items(record: Record) -> Iterator[tuple[str, str, str, str | None]]:
     for side in ("read", "left"):
         for kind, values in record.get(side, {}).items():
             for name, value in values.items():
@@ -65,7 +65,7 @@ def _changes(record: Record, waivers: tuple[str, ...]) -> Iterator[Change]:
     old_cwd = record.get("cwd", cwd)
     if old_cwd == cwd:
         record = {side: _less_unchanged_files(record.get(side, {})) for side in ("read", "left")}
-    for side, kind, recorded, value in _items(record):
+    for side, kind, recorded, value in items(record):
         if kind not in MEASURES:
             yield Change(recorded, "added", "only a later release can check it")
             continue
@@ -133,7 +133,7 @@ def shown(kind: str, name: str) -> str:
 def listing(record: Record) -> list[str]:
     """A line for each input and output."""
     lines = []
-    for side, kind, name, value in _items(record):
+    for side, kind, name, value in items(record):
         verb = "read" if side == "read" else "wrote"
         if value is None and kind != events.SETTING:
             note = "unset" if kind == events.VARIABLE else "absent"
@@ -158,7 +158,7 @@ def pass_up(record: Record) -> None:
     with unwatched():
         cwd = working_directory()
         old_cwd = record.get("cwd", cwd)
-        for side, kind, recorded, value in _items(record):
+        for side, kind, recorded, value in items(record):
             for name in _names_here(kind, recorded, old_cwd, cwd):
                 base = cwd if kind in PATH_KINDS and not os.path.isabs(name) else ""
                 if side == "read":
@@ -180,7 +180,7 @@ def merged(records: Iterable[Record], name: str) -> Record:
 
 
 def add_to(whole: Record, record: Record, function: str) -> None:
-    for side, kind, name, value in _items(record):
+    for side, kind, name, value in items(record):
         values = whole.setdefault(side, {}).setdefault(kind, {})
         if side == "left":
             values[name] = value

@@ -40,6 +40,7 @@ class Watch(Listener):
         self.waivers = tuple(getattr(call, "waivers", ()))
         self._events: dict[Event, None] = {}  # since the last cut, in order and without repeats
         self._lasting: dict[Event, None] = {}
+        self._carried: dict[Event, None] = {}  # into memos before it began
         self._earlier: Record = {}  # of the parts that were cut
         self._idle_record: Record | None = None  # of a part that reads nothing
         self._idle_until = 0.0
@@ -68,16 +69,19 @@ class Watch(Listener):
         self._settings = settings.snapshot()
         self._survey = survey = Survey(self._call.graph)
         self._charges = Charges(self._call)
-        self.wants_sites = bool(self._charges) or any(p.wants_sites for p in self.parents)
+        self.has_carriers = bool(self._charges)
+        self.wants_sites = self.has_carriers or any(p.wants_sites for p in self.parents)
         self._keyed = KeyedFiles(survey, getattr(self._call, "paths", ()), self.cwd)
         self._files = {(text,) for text in (*survey.contents, *survey.folders)}
         self.once |= self._files
         self._mentions: dict[str, Event] = {}
         if survey.strings or self._charges:
             self._mentions = {event.place: event for event in survey.mentions(self.cwd)}
-            for event in (*self._mentions.values(), *self._charges.carried()):
+            for event in self._mentions.values():
                 self.take(event, _NO_SITES)
             self._lasting, self._events = self._lasting | self._events, {}
+            self._take_carried()
+            self._carried, self._events = self._events, {}
 
     @property
     def wrote_key_file(self) -> bool:
@@ -99,6 +103,7 @@ class Watch(Listener):
     def _end(self, failed: bool) -> None:
         try:
             self._gather()
+            self._take_carried()
             self._charges.settle()
             if not failed:  # now, before the program goes on to change the outputs
                 self._outcome = self._whole()
@@ -120,10 +125,13 @@ class Watch(Listener):
             self._drain(self._spool)  # a worker may have made the file that is now read
         if event.how in words.WRITES:
             kept = self._take_write(event)
+            if kept and self._charges:
+                self._charges.note(event, sites, remote)
         else:
             kept = self._take_reading(event, sites, remote)
-        for parent in self.parents if kept else ():
-            parent.take(event, sites, remote)
+        if kept:
+            for parent in self.parents:
+                parent.take(event, sites, remote)
 
     def _take_reading(self, event: Event, sites: frozenset[Site], remote: bool) -> bool:
         """False if it is waived, which it then is for the calls around too."""
@@ -197,6 +205,12 @@ class Watch(Listener):
                 event = Event(words.READ, SETTING, name, setting_value(self._settings[name]))
                 self.take(event, _NO_SITES)
 
+    def _take_carried(self) -> None:
+        if self.has_carriers:
+            beside = [w for w in list(live) if isinstance(w, Watch) and not _encloses(w, self)]
+            for event in self._charges.news(watch._charges for watch in beside):
+                self.take(event, _NO_SITES)
+
     def cut(self) -> Record:
         """The record of what happened since the last cut, with what lasts from before."""
         if self._idle_record is not None and not self._events and not self._spool:
@@ -210,7 +224,7 @@ class Watch(Listener):
             self._idle_record = None
             try:
                 record = self._account(events)
-                self._lasting.update(dict.fromkeys(self._charges.settle()))
+                self._charges.settle()
                 add_to(self._earlier, record, self._call.name)
             except Unstorable as refusal:
                 self._doubt = refusal
@@ -219,23 +233,37 @@ class Watch(Listener):
             self._idle_record, self._idle_until = record, time.monotonic() + _RECHECK_SECONDS
         return record
 
+    def cut_carried(self) -> Record:
+        """Right after `cut`: what has newly gone into memos, which holds for all later parts."""
+        with unwatched():
+            self._take_carried()
+            if not self._carried and not self._events:
+                return {}
+            events, self._carried, self._events = self._carried | self._events, {}, {}
+            try:
+                return self._account(events)
+            except Unstorable as refusal:
+                self._doubt = refusal
+                raise
+
     def record(self) -> Record:
         """All that the call read and left. Raises `Unstorable` if that cannot be known."""
         outcome = self._outcome
         if outcome is None:
             with unwatched():
                 self._gather()
+                self._take_carried()
                 outcome = self._whole()
         if isinstance(outcome, Unstorable):
             raise outcome
         return outcome
 
     def _whole(self) -> Record | Unstorable:
-        seen = self._events or self._lasting or self._earlier or self._waived
+        seen = self._events or self._carried or self._lasting or self._earlier or self._waived
         if not seen and not self._keyed.paths:
             return self._doubt or {}
         try:
-            record = self._account(self._events)
+            record = self._account([*self._carried, *self._events])
             return merged([self._earlier, record], self._call.name) if self._earlier else record
         except Unstorable as refusal:
             return refusal

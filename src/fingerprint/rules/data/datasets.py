@@ -11,13 +11,17 @@ from typing import Any
 import datasets
 import pyarrow as pa
 
+from ...bytecode.usage import Paths
 from ...hashing import kinds
 from ...hashing.node import Node, attributes, labelled
-from ...hashing.registry import rule
+from ...hashing.pins import has_stand_in
+from ...hashing.registry import rule, users_rule
 from ...hashing.stream import BLOCK, Stream
 from ...hashing.walk import Scope
 from ...tables import ById
 from .. import index
+from ..code.attributes import view
+from ..code.patches import patches_on_data
 from ..files import CONTENT, file_digest
 from ..instances import with_attributes
 from ..reading import reader, required, state_of
@@ -48,6 +52,8 @@ _HIDDEN = {
     "split": lambda dataset: str(dataset.split),
     "info": lambda dataset: [str(getattr(dataset.info, name)) for name in _DESCRIPTION],
 }
+UNREAD_ROWS = "the rows of a dataset of which code reads only the schema"
+_SCHEMA = ("features", "column_names", "num_columns")  # each gives a new value, made from the table
 MEDIA = pa.struct({"bytes": pa.binary(), "path": pa.string()})
 
 # Tables mapped from files cannot change unless the files do, so each is read once.
@@ -82,6 +88,18 @@ def dataset(value: Any, scope: Scope) -> Node:
         parts["class"] = type(value)
     public = frozenset({".features", ".format"})
     return labelled(kinds.DATASET, parts, name="dataset", public=public, hides=_hidden(info))
+
+
+@view.register(datasets.Dataset)
+def dataset_view(value: Any, detail: tuple[Paths, bool], scope: Scope) -> Any:
+    """With `UNREAD_ROWS` ignored, `rows.features` stays the same as rows are added."""
+    only_schema = all(path and path[0] in _SCHEMA for path in detail[0])
+    is_plain = type(value) is datasets.Dataset and users_rule(type(value)) is None
+    if UNREAD_ROWS in scope.ignored and only_schema and is_plain:
+        if not (has_stand_in(value) or has_stand_in(type(value)) or patches_on_data(type(value))):
+            parts = {".features": value.features.to_dict(), ".column_names": value.column_names}
+            return labelled(kinds.VIEW, parts, name="dataset")
+    return view.dispatch(object)(value, detail, scope)
 
 
 def _hidden(info: Any) -> dict[str, Any]:
