@@ -76,4 +76,5 @@ def steps(options):
             empty_caches(folder)
             run(library, "large", FILTER)
             sizes.append(sum(file.stat().st_size for file in written(folder)) / 1e6)
-        row("Megabytes, not milliseconds: written by a `filter` of 2 GB", *sizes)
+        table("Megabytes", "fingerprint", "datasets")
+        row("Written by a `filter` of 2 GB", *sizes)

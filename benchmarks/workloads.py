@@ -15,7 +15,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
+from datasets import Dataset
 from transformers import AutoTokenizer, CTRLTokenizer
 from xxhash import xxh3_128_digest
 
@@ -103,6 +105,14 @@ def frame(scale=1):
     return Workload(table, lambda n: table.iat.__setitem__((-9, 1), -n))
 
 
+def shuffled(scale=1):
+    """Rows of 200 bytes in chunks of a thousand, as the library writes them."""
+    table = pa.table({"text": [f"{n:0200}" for n in range(100_000 * scale)]})
+    rows = Dataset(pa.Table.from_batches(table.to_batches(1000)), fingerprint="unused")
+    holder = [rows]
+    return Workload(holder, lambda n: holder.__setitem__(0, rows.shuffle(seed=n)))
+
+
 SPACE = re.compile(r"\s+")
 OPTIONS = {"longest": 0}
 
@@ -138,5 +148,6 @@ COMPARED = {
 }
 SCALED = {
     **{name: make for name, make in list(COMPARED.items())[3:-1]},
+    "100,000 shuffled rows of a dataset": shuffled,
     "100 functions": call_graph,
 }
