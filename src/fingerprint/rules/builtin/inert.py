@@ -97,7 +97,7 @@ def open_file(file: Any, scope: Scope) -> Node:
         return Node(kinds.INERT, data="standard stream", name="standard stream")
     raise UnhashableError(
         "an open file cannot be read without consuming it; "
-        'pass fingerprint.File("its/path") and open that'
+        'pass fingerprint.File("its/path") and open that, or open an output inside the function'
     )
 
 
