@@ -16,6 +16,9 @@ from pathlib import Path
 
 import datasets
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from datasets import Dataset
 from probes import BATCHED, ROWWISE, WORDS, assert_alike, numbering, run, segment_entries, texts
@@ -344,21 +347,18 @@ def test_rowwise_follows_a_null_that_changes_its_batchs_type():
         assert_alike(fp.datasets.map(rows, successor, **ROWWISE), rows.map(successor, **BATCHED))
 
 
-@pytest.mark.parametrize("order", [None, [3, 0, 3, 1]])
-def test_rows_reach_the_function_as_the_library_cuts_them(order):
-    first = Dataset.from_dict({"n": [1, None], "words": [["a"], []]})
-    rows = datasets.concatenate_datasets(
-        [first, Dataset.from_dict({"n": [3, 4], "words": [None, ["b"]]})]
-    )
-    rows = rows.select(order) if order else rows
+@pytest.mark.parametrize("answer", ["text", 1])
+@pytest.mark.parametrize("format", ["pandas", "polars", "arrow"])
+def test_rowwise_joins_rows_whose_batches_had_other_types(format, answer):
+    make_table = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}[format]
 
-    def describe(row):
-        return {"seen": repr(dict(row))}
+    def find(batch):
+        found = [answer if str(text) == "yes" else None for text in batch["text"]]
+        return make_table({"found": found})
 
-    result = fp.datasets.map(rows, describe)
-    assert_alike(result, rows.map(describe))
-    assert type(result) is Dataset
-    assert fp.datasets.map(rows, lambda row: None) is rows
+    for words in (["yes"] * 4 + ["no"] * 4, ["no", "yes"] * 4):
+        rows = texts(words).with_format(format)
+        assert_alike(fp.datasets.map(rows, find, **ROWWISE), rows.map(find, **BATCHED))
 
 
 def test_processes_keep_the_rows_before_an_error_in_the_library(probe):

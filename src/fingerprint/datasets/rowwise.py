@@ -76,24 +76,23 @@ def _row(rows: Any, place: int) -> Any:
 
 
 def _joined(pieces: list[Any]) -> Any:
+    """Rows from different batches may differ in type, as when one batch had only nulls."""
     first = pieces[0]
     if type(first) is dict:
         return {name: _joined([piece[name] for piece in pieces]) for name in first}
     if type(first) is list or any(type(piece) is not type(first) for piece in pieces):
         return list(itertools.chain.from_iterable(pieces))
     if isinstance(first, (pd.DataFrame, pd.Series)):
-        numbered = all(isinstance(piece.index, pd.RangeIndex) for piece in pieces)
-        try:
-            return pd.concat(pieces, ignore_index=numbered)
-        except AttributeError as error:  # as for the library's own type of Array2D columns
-            raise NotRowwiseError(f"pandas cannot join its rows ({error})") from error
+        return _joined_by_pandas(pieces)
     if isinstance(first, pa.Table):
         return pa.concat_tables(pieces, promote_options="permissive").combine_chunks()
     if isinstance(first, pa.ChunkedArray):
-        return pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks])
+        return _joined([pa.table({"only": piece}) for piece in pieces]).column(0)
     polars = sys.modules.get("polars")
-    if polars and isinstance(first, (polars.DataFrame, polars.Series)):
-        return polars.concat(pieces)
+    if polars and isinstance(first, polars.DataFrame):
+        return polars.concat(pieces, how="vertical_relaxed")
+    if polars and isinstance(first, polars.Series):
+        return _joined([piece.to_frame() for piece in pieces]).to_series()
     if len({getattr(piece, "shape", None) for piece in pieces}) == 1:
         if isinstance(first, np.ndarray):
             return np.concatenate(pieces)
@@ -101,3 +100,22 @@ def _joined(pieces: list[Any]) -> Any:
         if torch and isinstance(first, torch.Tensor):
             return torch.cat(pieces)
     return list(itertools.chain.from_iterable(pieces))
+
+
+def _joined_by_pandas(pieces: list[Any]) -> Any:
+    numbered = all(isinstance(piece.index, pd.RangeIndex) for piece in pieces)
+    try:
+        joined = pd.concat(pieces, ignore_index=numbered)
+    except AttributeError as error:  # as for the library's own type of Array2D columns
+        raise NotRowwiseError(f"pandas cannot join its rows ({error})") from error
+    if isinstance(joined, pd.Series):
+        return _inferred(joined, pieces)
+    for name in joined.columns[joined.dtypes == "object"]:
+        joined[name] = _inferred(joined[name], [piece[name] for piece in pieces if name in piece])
+    return joined
+
+
+def _inferred(column: Any, pieces: list[Any]) -> Any:
+    """Pandas joins pieces of several types as objects. One batch would have had one type."""
+    is_mixed = column.dtype == "object" and any(piece.dtype != "object" for piece in pieces)
+    return pd.Series(column.tolist(), column.index, name=column.name) if is_mixed else column
