@@ -17,9 +17,10 @@ from ..tables import once
 from .ignoring import Ignores
 from .state import caveats, chance, draws
 from .state.keyed import KeyedState
+from .state.lru import Held
 from .state.outcome import Outcome
 from .state.overlap import Interval
-from .state.overlooked import FirstCounts
+from .state.overlooked import FirstCounts, Overlooked
 from .state.proofs import Kind
 from .state.replay import Packed, Record, Refusal, Replay
 from .state.survey import unwrapped
@@ -73,6 +74,9 @@ class Call:
         """The memos, lazy loads and `lru_cache`s, which hand what one call read to the next."""
         if self._keyed.is_stateless:
             return []
+        return [*self._keepers(), *self._keyed.inner_getters]
+
+    def _keepers(self) -> list[Overlooked | Held]:
         overlooked = [found for _, found in self._keyed.overlooked.values()]
         filled = [found for found in overlooked if found.kind is not Kind.WRITE_ONLY]
         return [*filled, *(held for _, held, _ in self._keyed.caches)]
@@ -81,9 +85,9 @@ class Call:
         return self._keyed.first_counts()
 
     def size_of(self, carrier: Any) -> int | None:
-        """Changes at once when a memo or a lazy load is filled. None for an `lru_cache`."""
+        """Changes at once when a memo or a lazy load is filled. None if nothing does."""
         for variable, found in self._keyed.overlooked.values():
-            if found is carrier:
+            if found is carrier and not variable.is_per_thread:
                 value = variable.seen()
                 return len(value) if found.kind is Kind.MEMO and type(value) is dict else id(value)
         return None
@@ -167,9 +171,9 @@ class Call:
 
     def was_stored(self, withdraw: Callable[[], Any]) -> None:
         """Only a later call can show that this one changed what it loaded. Its entry then goes."""
-        for _, overlooked in self._keyed.overlooked.values():
-            if overlooked.kind is not Kind.WRITE_ONLY and len(overlooked.withdrawals) < _MOST_NOTED:
-                overlooked.withdrawals.append(withdraw)
+        for keeper in self._keepers():
+            if len(keeper.withdrawals) < _MOST_NOTED:
+                keeper.withdrawals.append(withdraw)
 
     def accepts(self, record: Record | None) -> bool:
         """Whether an entry's state fits this call. None is for an entry from before records."""

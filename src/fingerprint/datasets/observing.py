@@ -14,6 +14,9 @@ from ..report import Unstorable
 from .options import Recipe
 from .segments import Span
 
+# How much of its time a step may spend on checks of its state that it could do without.
+_CHECKING_SECONDS, _CHECKING_SHARE = 0.5, 0.1
+
 
 class Report(NamedTuple):
     """What a worker has to tell the step."""
@@ -35,7 +38,9 @@ class Observer:
         self.unstorable: str | None = None
         self.warnings: list[str] = []
         self.draws = 0  # how often `drew` has said so
-        self.checking = 0.0  # seconds spent on looking at the state
+        self._checking = 0.0  # seconds spent on looking at the state
+        self._started = time.monotonic()
+        self._units = 0
         self._overlapping = inspect.iscoroutinefunction(recipe.function)
         self._overlapping |= recipe.rows_see_their_batch
         self._stack = contextlib.ExitStack()
@@ -48,9 +53,9 @@ class Observer:
         return self
 
     def __exit__(self, *exception: Any) -> None:
+        self._ended = True
         self.span(0)
         self._stack.__exit__(*exception)
-        self._ended = True
         self.moved |= self.call.changed_own_state
 
     def mark(self) -> int:
@@ -62,8 +67,8 @@ class Observer:
         records = self.records
         try:
             record = self._watch.cut()
-            if self._watch.has_carriers and (carried := self._watch.cut_carried()):
-                self.carried.append(carried)
+            if self._watch.has_carriers:
+                self._follow_carriers()
         except Unstorable as error:
             self.unstorable = str(error)
             return None
@@ -72,6 +77,18 @@ class Observer:
                 records.append(record)
             mark = min(mark, len(records) - 1)
         return None if self.unstorable else (mark, len(records), 0, len(self.carried))
+
+    def _follow_carriers(self) -> None:
+        if carried := self._watch.cut_carried():
+            self.carried.append(carried)
+        # A loaded value shows that it changes only between two looks, so the first must come early.
+        self._units += 1
+        if self._units.bit_count() == 1 and self.has_time_to_check():
+            self.check()
+
+    def has_time_to_check(self) -> bool:
+        elapsed = time.monotonic() - self._started
+        return self._checking < _CHECKING_SECONDS + _CHECKING_SHARE * elapsed
 
     def drew(self) -> bool:
         """Whether anything has drawn from `random` since this was last asked.
@@ -92,7 +109,7 @@ class Observer:
                     self.moved = self.call.moved() and self.call.changed_own_state
             except UnhashableError:  # it now holds something that it did not
                 self.moved = True
-            self.checking += time.monotonic() - start
+            self._checking += time.monotonic() - start
         return self.moved
 
     def warn(self, message: str) -> None:

@@ -23,8 +23,6 @@ from .units import Units
 # Each round asks for a call of the function on some rows, and is sent its result.
 Rounds = Generator[tuple[list[Any], Any], Any, Any]
 
-# How much of its time a step may spend on checking state between computed and reused units.
-_CHECKING_SECONDS, _CHECKING_SHARE = 0.5, 0.1
 # A look at `random` takes longer than a quick row, so a run of those shares one.
 _QUICK_ROW, _LOOK_SECONDS = 0.001, 0.05
 
@@ -52,7 +50,7 @@ class StandIn:
         self._open = functools.lru_cache(maxsize=4096)(segments.open_outputs)
         self._keeping = self._reusing = self.digests is not None
         self._new_draft()
-        self._started = self._next_look = self._last_row = time.monotonic()
+        self._next_look = self._last_row = time.monotonic()
         self._computed = False  # since the state was last checked
         self._skipped = False  # after that
         self._has_run = False  # since its writes were last followed
@@ -136,8 +134,7 @@ class StandIn:
         if known.count(None) == len(known):
             return None
         if self._computed:
-            spent, elapsed = self.observer.checking, time.monotonic() - self._started
-            if spent < _CHECKING_SECONDS + _CHECKING_SHARE * elapsed:
+            if self.observer.has_time_to_check():
                 self._check()
             self._skipped = self._computed
         return known if self._reusing else None

@@ -25,7 +25,7 @@ class Charges:
     def __init__(self, call: Any) -> None:
         carriers = getattr(call, "carriers", ())
         self._size: Callable[[Any], int | None] = getattr(call, "size_of", lambda carrier: None)
-        self._carriers = [(carrier, frozenset(map(site_of, carrier.code))) for carrier in carriers]
+        self._carriers = [(each, frozenset(map(site_of, each.code or ()))) for each in carriers]
         self._told: dict[int, int] = {}  # how many of each carrier's inputs `news` has given
         self._pending: list[tuple[Any, Event, int | None]] = []
 
@@ -54,11 +54,12 @@ class Charges:
     def note(self, event: Event, sites: frozenset[Site], remote: bool) -> None:
         """An event counts if code that fills the carrier was running, and the carrier then grew.
 
-        A worker fills a copy of its own, whose size is not known here.
+        A worker fills a copy of its own, whose size is not known here. Native code shows no
+        frame, so it may always be running.
         """
         if event.how not in _NOT_CARRIED:
             for carrier, fillers in self._carriers:
-                if not fillers.isdisjoint(sites):
+                if carrier.code is None or not fillers.isdisjoint(sites):
                     self._pending.append((carrier, event, None if remote else self._size(carrier)))
 
     def settle(self) -> None:

@@ -11,8 +11,9 @@ from ...bytecode.fills import Fill
 from ...bytecode.summary import summarise
 from ...rules.generators import draws_from_the_system
 from ...rules.reading import instance_dict
+from .filling import used_by
 from .survey import Survey, nodes_below
-from .variables import captured, variables
+from .variables import captured
 
 LibraryName = tuple[str, str]  # a package, and the last name of something in it
 
@@ -52,12 +53,8 @@ def names_below(nodes: Iterable[Any], survey: Survey) -> set[LibraryName]:
 
 def names_in_fill(function: FunctionType, fill: Fill, survey: Survey) -> set[LibraryName]:
     """Those that make the value of a memo or a lazy load, and not the rest of its function."""
-    node, read = survey.functions[function], {place.name for place in fill.reads}
-    held = variables(node, survey.subjects[node])
-    reached = [node.values[position] for position, found in held if found.place in fill.reads]
-    attributes = {place.name for place in fill.reads if place.where == "attr"}
-    methods = [found for f, found in survey.functions.items() if f.__name__ in attributes]
-    return {*library_names([function], read), *names_below([*reached, *methods], survey)}
+    own = library_names([function], {place.name for place in fill.reads})
+    return {*own, *names_below(used_by(function, fill, survey), survey)}
 
 
 def is_fresh(names: Iterable[LibraryName]) -> bool:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import collections
-import itertools
+from types import FunctionType
 from typing import Any
 
+from ...bytecode.fills import Fill
 from ...bytecode.places import Place
 from ...bytecode.shapes import stores_anything
 from ...hashing import kinds
@@ -15,7 +16,7 @@ from ...rules.code.attributes import LRU, project_function
 from ...rules.files import CONTENT
 from ...rules.generators import moves_when_used
 from ...tables import once
-from . import chance, lru
+from . import chance, filling, lru
 from .basis import same_basis
 from .overlap import ordinary_around
 from .overlooked import FirstCounts, Overlooked, Substitution, table
@@ -44,7 +45,7 @@ class KeyedState:
                     self._overlook(proofs, substitution)
             for node, subject in self.graph.subjects.items():
                 if type(subject) is LRU and node.kind != kinds.VIEW:
-                    if held := lru.held_by(subject):
+                    if held := lru.held_by(subject, self.survey):
                         self.caches.append((subject, held, node))
         if self.graph.errors:
             raise self.graph.errors[0]
@@ -159,28 +160,35 @@ class KeyedState:
         counts: collections.Counter[str] = collections.Counter()
         for cache, held, _ in self.caches:
             if held not in names:
-                name = cache.__name__
+                name = lru.name_of(cache)
                 counts[name] += 1
                 names[held] = name if counts[name] == 1 else f"{name} ({counts[name]})"
         return names
 
     @once
-    def names_in_fills(self) -> set[chance.LibraryName]:
-        """What is taken from libraries to fill the memos, lazy loads and `lru_cache`s."""
-        if not self.overlooked and not self.caches:
-            return set()
-        survey = self.survey
-        filling = {code for _, found in self.overlooked.values() for code in found.code}
+    def _makers(self) -> tuple[list[tuple[FunctionType, Fill]], list[Node]]:
+        """What fills the memos, lazy loads and `lru_cache`s: statements, and whole functions."""
         whole = [node for _, _, node in self.caches]
-        names: set[chance.LibraryName] = set()
-        for function, shapes in survey.shapes.items():
-            fills = [*shapes.lazy, *itertools.chain(*shapes.memos.values())]
-            fills = [fill for fill in fills if fill.code in filling]
-            for fill in fills:
-                names |= chance.names_in_fill(function, fill, survey)
-            if not fills and function.__code__ in filling:  # the getter of a `cached_property`
-                whole.append(survey.functions[function])
-        return names | chance.names_below(whole, survey)
+        code = {code for _, found in self.overlooked.values() for code in found.code}
+        if not code:
+            return [], whole
+        fills = list(filling.fills_in(self.survey, code))
+        getters = code - {fill.code for _, fill in fills}  # of `cached_property`s
+        return fills, whole + [n for f, n in self.survey.functions.items() if f.__code__ in getters]
+
+    @once
+    def names_in_fills(self) -> set[chance.LibraryName]:
+        """What is taken from libraries to make the values that are kept."""
+        fills, whole = self._makers
+        names = chance.names_below(whole, self.survey) if whole else set()
+        return names.union(*(chance.names_in_fill(*fill, self.survey) for fill in fills))
+
+    @once
+    def inner_getters(self) -> list[filling.Getter]:
+        """Those of the classes that the values that are kept may have."""
+        fills, whole = self._makers
+        used = [part for fill in fills for part in filling.used_by(*fill, self.survey)]
+        return list(filling.getters_below(whole + used, self.survey)) if whole or used else []
 
     @once
     def writes_state(self) -> bool:

@@ -7,10 +7,12 @@ file that has.
 
 from __future__ import annotations
 
+import functools
 import gc
 import itertools
-from collections.abc import Iterator
-from types import CodeType
+import sys
+from collections.abc import Callable, Collection, Iterator
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from xxhash import xxh3_64_hexdigest
@@ -19,11 +21,13 @@ from ...bytecode.summary import summarise
 from ...hashing import kinds
 from ...hashing.node import Node
 from ...origins.libraries import library_of_namespace
-from ...rules.code.attributes import project_function
-from ...rules.generators import moves_when_used
+from ...rules.code.attributes import LRU, is_our_wrapper, project_function
+from ...rules.reading import class_attribute
 from ...tables import ById
+from .first_use import may_have_changed
 from .overlooked import checksum, digest_now, is_fixed
-from .survey import nodes_below
+from .survey import Survey, nodes_below
+from .variables import Variable, is_the_projects
 
 _READ_NOTHING = frozenset(
     "builtins collections functools itertools math operator re string unicodedata".split()
@@ -40,9 +44,10 @@ _OUTSIDE = (
 class Held:
     """One cache, across calls."""
 
-    def __init__(self, code: CodeType) -> None:
-        self.code = frozenset({code})
+    def __init__(self, code: CodeType | None) -> None:
+        self.code = code and frozenset({code})  # that fills it, unless it is native
         self.inputs: Any = None  # what was read to fill it
+        self.withdrawals: list[Callable[[], Any]] = []  # of the first entries that rest on it
         self.running = 0
         self.has_state = False  # its function was seen to change some
         self._ours: set[int] = set()  # the ids of the values that calls put in
@@ -80,7 +85,7 @@ class Held:
             self._all_fixed = all(map(is_fixed, newest))
         return self._all_fixed
 
-    def take_in(self, cache: Any, node: Node) -> bool:
+    def take_in(self, cache: Any, node: Node, operators: Collection[str]) -> bool:
         """Note what a call has put in. False if that is something that changes as it is used."""
         if self._holds_only_fixed(cache) and not _may_read(node):
             return True
@@ -92,18 +97,52 @@ class Held:
             ident: checksum([values[ident]]) for ident in added if not is_fixed(values[ident])
         }
         self._mutable = mutable
-        return not any(moves_when_used(type(values[ident])) for ident in added)
+        return not any(may_have_changed(values[ident], operators) for ident in added)
 
 
 _caches: ById[Held] = ById()
 
 
-def held_by(cache: Any) -> Held | None:
-    """None for a library's cache, which is its own affair."""
-    function = project_function(cache)
-    if function is None or library_of_namespace(function.__globals__):
-        return None
-    return _caches.get(cache) or _caches.set(cache, Held(function.__code__))
+def held_by(cache: Any, survey: Survey) -> Held | None:
+    """None for a cache that a library has made, which is its own affair."""
+    if held := _caches.get(cache):
+        return held
+    function = _function_behind(cache)
+    if project_function(function) is None:
+        owners = (v.holder for v in variables_of(cache, survey) if v.where == "attr")
+        if _is_published(cache) or not all(map(is_the_projects, owners)):
+            return None
+    return _caches.set(cache, Held(function.__code__ if function else None))
+
+
+def variables_of(cache: Any, survey: Survey) -> list[Variable]:
+    return [variable for _, _, variable in survey.held if variable.seen() is cache]
+
+
+def name_of(cache: Any) -> str:
+    return str(getattr(cache, "__name__", type(cache.__wrapped__).__name__))
+
+
+def _is_published(cache: Any) -> bool:
+    """Whether a library has it under its own name, as after a decorator."""
+    namespace = getattr(sys.modules.get(getattr(cache, "__module__", "")), "__dict__", {})
+    return namespace.get(name_of(cache)) is cache and library_of_namespace(namespace) is not None
+
+
+def _function_behind(target: Any) -> FunctionType | None:
+    """The function that runs when this is called, or None if that is native code."""
+    while True:
+        if type(target) is LRU or is_our_wrapper(target):
+            target = target.__wrapped__
+        elif type(target) is MethodType:
+            target = target.__func__
+        elif type(target) is functools.partial:
+            target = target.func
+        else:
+            break
+    if type(target) is not FunctionType:
+        target = class_attribute(type(target), "__call__")
+    return target if type(target) is FunctionType else None
 
 
 def _newest_first(cache: Any) -> Iterator[Any]:

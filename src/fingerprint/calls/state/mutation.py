@@ -7,20 +7,19 @@ is seen only by comparing graphs.
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
-from types import CodeType, FunctionType, MethodType, ModuleType, NoneType
+from collections.abc import Container, Iterable, Mapping
+from types import FunctionType, MethodType, ModuleType, NoneType
 from typing import Any, NamedTuple
 
 from ...bytecode.operations import Operation
 from ...bytecode.places import Place, callee_name, loaded, method_call, only_user, stored
 from ...bytecode.shapes import Shapes
 from ...bytecode.summary import parameters
-from ...hashing import kinds
 from ...hashing.scalars import SCALARS
-from ...origins.libraries import library_of_class
 from ...rules.code.attributes import project_function
 from ...rules.generators import LEARNING, moves_when_used
-from ...rules.reading import class_attribute
+from ...rules.reading import ABSENT, class_attribute
+from .methods import all_methods, plain_methods
 from .survey import Survey
 from .variables import captured
 
@@ -35,26 +34,41 @@ _COPY = frozenset(
     "copy values items list tuple dict set sorted reversed enumerate zip iter".split()
 )
 _DEEPEST = 3
+# The arguments of BINARY_OP for `+=` and its like.
+_IN_PLACE = dict(
+    enumerate(
+        "__iadd__ __iand__ __ifloordiv__ __ilshift__ __imatmul__ __imul__ __imod__ __ior__ "
+        "__ipow__ __irshift__ __isub__ __itruediv__ __ixor__".split(),
+        start=13,
+    )
+)
 
 
 class Reach(NamedTuple):
     """A value that is a variable's, or lies `inside` it, under some `layers` of new containers."""
 
     place: Place
-    inside: bool = False
+    inside: int = 0  # 1 for an item or attribute of it, and 2 for anything deeper
     layers: int = 0
 
     def wrapped(self) -> Reach:
         return self._replace(layers=min(self.layers + 1, _DEEPEST))
 
     def item(self) -> Reach:
-        return self._replace(layers=self.layers - 1) if self.layers else self._replace(inside=True)
+        if self.layers:
+            return self._replace(layers=self.layers - 1)
+        return self._replace(inside=min(self.inside + 1, 2))
 
 
 class Mutations(NamedTuple):
     assigned: frozenset[Place]
     changed: frozenset[Reach]  # in place
     handed: frozenset[Reach]  # given something by a library's method, which may keep it
+    operated: frozenset[tuple[Reach, str]]  # changed, if its value turns out to have this method
+
+    def operators_on(self, names: Container[str], inside: int) -> set[str]:
+        found = self.operated
+        return {method for r, method in found if r.place.name in names and r.inside == inside}
 
 
 class Flow:
@@ -70,8 +84,10 @@ class Flow:
         self._assigned: set[Place] = set()
         self._changed: set[Reach] = set()
         self._handed: set[Reach] = set()
+        self._operated: set[tuple[Reach, str]] = set()
         self._grew = True
-        self._dormant = _plain_methods(survey)
+        self._methods = all_methods(survey)
+        self._dormant = plain_methods(survey)
         for function in survey.functions:
             self._named[function.__name__].append(function)
         self._seed()
@@ -85,7 +101,10 @@ class Flow:
                         found = self._step(function, inner, operation)
                         self._add(self._values[function, operation], found)
         return Mutations(
-            frozenset(self._assigned), frozenset(self._changed), frozenset(self._handed)
+            frozenset(self._assigned),
+            frozenset(self._changed),
+            frozenset(self._handed),
+            frozenset(self._operated),
         )
 
     def _seed(self) -> None:
@@ -146,6 +165,8 @@ class Flow:
         elif name in ("set item", "set slice", "delete item"):
             has_value = name != "delete item" and len(inputs) > 1  # it comes before the container
             self._change(inputs[1] if has_value else inputs[0], shapes, op)
+        elif name == "binary" and op.arg in _IN_PLACE and inputs:
+            self._operate(_IN_PLACE[op.arg], inputs[0], shapes, op)
         elif place := stored(op):
             self._store(function, shapes, op, place, inputs)
         return ()
@@ -175,7 +196,7 @@ class Flow:
     def _attribute(self, name: str, owners: set[Reach]) -> set[Reach]:
         found: set[Reach] = set()
         for method in self._named.get(name, ()):  # a property, or a method that may be passed on
-            if _is_method(method):
+            if method in self._methods:
                 self._bind(method, [owners])
                 found |= self._returns[method]
             else:
@@ -205,15 +226,15 @@ class Flow:
         for callee in callees:
             if callee.__name__ == "__new__":
                 first = [inputs[0]]
-            elif method and _is_method(callee):
+            elif method and callee in self._methods:
                 first = [receiver]
             else:
                 first = []
             self._bind(callee, first + inputs[1:], op.arg)
             found |= self._returns[callee]
-        if not method and callees and (place := loaded(op.inputs[0])) in self._types:
+        if op.inputs and (place := loaded(op.inputs[0])) in self._types:
             if any(hasattr(cls, "cache_info") for cls in self._types[place]):
-                found.add(Reach(place, inside=True))
+                found.add(Reach(place, inside=1))
         if method and name in _MUTATORS:
             containers = {r for r in receiver if self._may_be([r], _CONTAINERS)}
             self._change({r for r in containers if not (callees and r.inside)}, shapes, op)
@@ -233,22 +254,31 @@ class Flow:
     ) -> None:
         name = callee_name(call)
         known = [reach for reach in receiver or () if not reach.inside]
-        if receiver is None or self._may_be(known, ModuleType):
+        if receiver is None or name == "shuffle" or self._may_be(known, ModuleType):
             if name != "print":
-                self._change(self._written_by(call, inputs), shapes, call)
+                self._library_function(shapes, call, inputs)
         elif name in LEARNING:
             self._change(receiver, shapes, call)
         elif _is_for_effect(call):
             unknown = {reach for reach in receiver if self._may_be([reach], NoneType)}
             self._change(unknown, shapes, call, perhaps=True)
 
-    def _written_by(self, call: Operation, inputs: list[set[Reach]]) -> set[Reach]:
-        """What a library's function may write to: `heappush(heap, x)`, or `add(a, b, out=a)`."""
+    def _library_function(self, shapes: Shapes, call: Operation, inputs: list[set[Reach]]) -> None:
+        """It may write to an argument: `heappush(heap, x)`, or `add(a, b, out=a)`."""
         keywords = dict(zip(reversed(call.arg or ()), reversed(inputs), strict=False))
         is_statement = only_user(call, "drop") and len(inputs) > 1 + len(keywords)
         first = inputs[1] if is_statement else set()
         containers = {r for r in first if not r.inside and self._may_be([r], (list, dict, set))}
-        return containers | keywords.get("out", set())
+        self._change(containers | keywords.get("out", set()), shapes, call)
+        self._operated.update((r, "__setitem__") for r in _exposed(first, shapes, call))
+
+    def _operate(self, method: str, reaches: set[Reach], shapes: Shapes, op: Operation) -> None:
+        """`x += y` changes a list and not a number, so it depends on the type."""
+        for reach in _exposed(reaches, shapes, op):
+            self._operated.add((reach, method))
+            classes = () if reach.inside else self._types.get(reach.place, ())
+            if any(class_attribute(cls, method) is not ABSENT for cls in classes):
+                self._changed.add(reach)
 
     def _callees(self, function: FunctionType, call: Operation) -> list[FunctionType]:
         callee = call.inputs[0]
@@ -288,17 +318,13 @@ class Flow:
     def _change(
         self, reaches: Iterable[Reach], shapes: Shapes, op: Operation, perhaps: bool = False
     ) -> None:
-        """A lazy load may finish what it makes."""
-        making = {place for fill in shapes.lazy if op.at in fill.body for place in fill.sets}
-        found = (reach for reach in reaches if not reach.layers and reach.place not in making)
-        if perhaps:
-            self._handed.update(found)
-        else:
-            self._changed.update(found)
+        (self._handed if perhaps else self._changed).update(_exposed(reaches, shapes, op))
 
 
-def _is_method(function: FunctionType) -> bool:
-    return function.__code__.co_varnames[:1] in (("self",), ("cls",))
+def _exposed(reaches: Iterable[Reach], shapes: Shapes, op: Operation) -> list[Reach]:
+    """Those that a change would touch. A lazy load may finish what it makes."""
+    making = {place for fill in shapes.lazy if op.at in fill.body for place in fill.sets}
+    return [reach for reach in reaches if not reach.layers and reach.place not in making]
 
 
 def _is_for_effect(call: Operation) -> bool:
@@ -317,15 +343,3 @@ def _is_replaced(shapes: Shapes, load: Operation) -> bool:
     program = shapes.program
     stores = (op for op in program.operations if (op.name, op.arg) == ("set local", load.arg))
     return any(op.at < load.at and load.at not in program.reachable(0, op.at) for op in stores)
-
-
-def _plain_methods(survey: Survey) -> set[FunctionType]:
-    """Methods that run only if the project's code names them: no library's base calls them."""
-    found = set()
-    for node, cls in survey.subjects.items():
-        if node.kind == kinds.CLASS and not any(map(library_of_class, cls.__mro__[:-1])):
-            for name, member in vars(cls).items():
-                code: CodeType | None = getattr(project_function(member), "__code__", None)
-                if code and code.co_name == name and not name.startswith("__"):
-                    found.add(project_function(member))
-    return {function for function in found if function is not None and function is not survey.entry}

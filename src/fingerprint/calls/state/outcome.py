@@ -11,10 +11,10 @@ from ...hashing.graph import Graph
 from ...hashing.node import Node
 from ...origins.libraries import library_of_namespace
 from ...tables import once
+from . import lru
 from .basis import same_basis
 from .draws import Draws
 from .keyed import KeyedState
-from .lru import Held
 from .overlap import Interval
 from .overlooked import table
 from .proofs import Kind, cached_properties
@@ -106,7 +106,7 @@ class Outcome:
         with table.lock:
             for ident, (variable, overlooked) in list(keyed.overlooked.items()):
                 size = overlooked.size()
-                fits = overlooked.take_in(variable)
+                fits = overlooked.take_in(variable, self._operators(variable, overlooked.kind))
                 if fits and proofs is not None and overlooked.size() > size:
                     fits = ident in proofs and same_basis(overlooked.basis, proofs[ident].basis)
                 if not fits:
@@ -123,16 +123,26 @@ class Outcome:
             withdraw()
         return all_fit
 
-    def _take_in_cache(self, cache: Any, held: Held, node: Node, after: Graph) -> None:
-        name = cache.__name__
+    def _take_in_cache(self, cache: Any, held: lru.Held, node: Node, after: Graph) -> None:
+        name = lru.name_of(cache)
+        names = {name, *(variable.name for variable in lru.variables_of(cache, self._keyed.survey))}
         has_run = cache.cache_info().misses != self._cache_misses[held]
         if has_run and all(other.digest != node.digest for other in after.subjects):
             held.has_state = True  # its values depend on when they were asked for
         found_before = self._in_caches.get(self._keyed.cache_names[held], "")
-        steady = held.take_in(cache, node) and held.look(cache, node) == found_before
-        changed = {reach.place.name for reach in self._keyed.prover.mutations.changed}
-        if not steady or name in changed:
+        mutations = self._keyed.prover.mutations
+        fits = held.take_in(cache, node, mutations.operators_on(names, inside=1))
+        steady = fits and held.look(cache, node) == found_before
+        if not steady or any(reach.place.name in names for reach in mutations.changed):
             self.refusal = f"it changes a value that the lru_cache of {name} holds", ""
+            while held.withdrawals:
+                held.withdrawals.pop()()
+
+    def _operators(self, variable: Variable, kind: Kind) -> set[str]:
+        if kind is Kind.WRITE_ONLY:  # its proof has not followed any value
+            return set()
+        inside = int(kind is Kind.MEMO)
+        return self._keyed.prover.mutations.operators_on({variable.name}, inside)
 
     def _from_outside(self) -> tuple[str, str] | None:
         survey = self._keyed.survey

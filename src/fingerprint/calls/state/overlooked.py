@@ -7,7 +7,7 @@ import operator
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
@@ -17,9 +17,9 @@ from ...hashing import kinds
 from ...hashing.graph import build
 from ...hashing.node import Deferred, IfReadable, Node
 from ...hashing.scalars import SCALARS, encode
-from ...rules.generators import moves_when_used
 from ...rules.reading import ABSENT, state_of
 from ...tables import ById
+from .first_use import may_have_changed
 from .proofs import Kind, Proof, is_empty, tallies_for
 from .survey import Ident, is_narrow
 from .variables import HOLDERS, WHOLE_OBJECTS, Variable, captured, variables
@@ -47,6 +47,14 @@ def is_fixed(value: Any) -> bool:
     return cls in SCALARS or (cls in (tuple, frozenset) and all(map(is_fixed, value)))
 
 
+class _Left:
+    digest = b""  # of what a lazy load has loaded, or of the values in a memo that could change
+
+
+class _LeftPerThread(_Left, threading.local):
+    pass
+
+
 class Overlooked:
     """One variable. It holds no reference to an object that has the variable."""
 
@@ -66,10 +74,13 @@ class Overlooked:
         self._values = list(self.first.values()) if self.kind is Kind.MEMO else []
         self._known = len(self._keys)
         self._mutable: list[int] = []
-        self._digest = b""
+        is_per_thread = self.kind is Kind.LAZY and proof.variable.is_per_thread
+        self._left = _LeftPerThread() if is_per_thread else _Left()
 
     def size(self) -> int:
-        return len(self._keys) - self._known if self.kind is Kind.MEMO else int(bool(self._digest))
+        if self.kind is Kind.MEMO:
+            return len(self._keys) - self._known
+        return int(bool(self._left.digest))
 
     def is_as_first(self, variable: Variable) -> bool:
         if self.kind is Kind.WRITE_ONLY:
@@ -87,8 +98,8 @@ class Overlooked:
 
     def _holds(self, value: Any, may_grow: bool) -> bool:
         if self.kind is Kind.LAZY:
-            if self._digest:
-                return digest_now(value) == self._digest
+            if self._left.digest:
+                return digest_now(value) == self._left.digest
             return may_grow or value is self.first
         if type(value) is not dict or len(value) < len(self._keys):
             return False
@@ -97,12 +108,12 @@ class Overlooked:
         now = dict.copy(value) if may_grow else value
         same = all(map(operator.is_, now, self._keys))
         same = same and all(map(operator.is_, now.values(), self._values))
-        return same and (not self._mutable or self._digest == self._digest_of_mutable())
+        return same and (not self._mutable or self._left.digest == self._digest_of_mutable())
 
     def _digest_of_mutable(self) -> bytes:
         return checksum([self._values[n] for n in self._mutable])
 
-    def take_in(self, variable: Variable) -> bool:
+    def take_in(self, variable: Variable, operators: Collection[str]) -> bool:
         """Note what a call has added. False if it did more than add."""
         value = variable.seen()
         if self.kind is Kind.WRITE_ONLY:
@@ -110,9 +121,9 @@ class Overlooked:
         if not self._holds(value, True):
             return False
         if self.kind is Kind.LAZY:
-            if not self._digest and value is not self.first:
-                self._digest = digest_now(value)
-                return not _moves(value)
+            if not self._left.digest and value is not self.first:
+                self._left.digest = digest_now(value)
+                return not _may_have_changed(value, operators)
             return True
         count, now = len(self._keys), dict.copy(value)
         if len(now) > count:
@@ -120,8 +131,8 @@ class Overlooked:
             added = [n for n in range(count, len(now)) if not is_fixed(self._values[n])]
             if added:
                 self._mutable += added
-                self._digest = self._digest_of_mutable()
-            return not any(_moves(self._values[n]) for n in added)
+                self._left.digest = self._digest_of_mutable()
+            return not any(_may_have_changed(self._values[n], operators) for n in added)
         return True
 
     def put_into(self, node: Node, position: int) -> None:
@@ -147,10 +158,10 @@ def _like(part: Any, value: Any) -> Any:
     return value
 
 
-def _moves(value: Any) -> bool:
-    """Whether the first call may already have advanced it, which no later look could tell."""
-    parts = [value, *state_of(value).values()] if not issubclass(type(value), type) else []
-    return any(moves_when_used(type(part)) for part in parts)
+def _may_have_changed(value: Any, operators: Collection[str]) -> bool:
+    """A variable can still count as ordinary state, so a library's object is looked into too."""
+    attributes = {} if issubclass(type(value), type) else state_of(value)
+    return may_have_changed(value, operators) or may_have_changed(attributes, ())
 
 
 class Table:

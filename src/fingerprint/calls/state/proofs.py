@@ -138,7 +138,8 @@ class Prover:
             return None
         if any(fill.place in fill.reads for _, fill in fills):
             return None
-        if any(Reach(place, inside=True) in self._suspects for _, _, place in uses):
+        places = {place for _, _, place in uses}
+        if any(reach.inside and reach.place in places for reach in self._suspects):
             return None
         if any(chance.is_fresh(chance.names_in_fill(*fill, self._survey)) for fill in fills):
             return None  # such as a table of pseudonyms

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Collection, Iterator
+import threading
+from collections.abc import Collection, Iterator, Mapping
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 from ...bytecode.places import Place
 from ...hashing import kinds
 from ...hashing.node import Node
-from ...origins.libraries import namespace_of
+from ...origins.libraries import library_of_class, namespace_of
 from ...rules.reading import ABSENT, class_attribute, instance_dict
 
 # Nodes whose parts are the attributes of their object.
@@ -33,6 +34,10 @@ class Variable:
     def place(self) -> Place:
         return Place(self.where, self.name)
 
+    @property
+    def is_per_thread(self) -> bool:
+        return issubclass(type(self.holder), threading.local)
+
     def get(self) -> Any:
         """What the holder itself has, or ABSENT. None of its code runs."""
         holder, name = self.holder, self.name
@@ -47,7 +52,7 @@ class Variable:
                 return holder.cell_contents
             if slot := self._slot():
                 return slot.__get__(holder)
-            own = vars(holder) if issubclass(type(holder), type) else instance_dict(holder)
+            own = vars(holder) if issubclass(type(holder), type) else self._attributes()
             return own.get(name, ABSENT)
         return ABSENT
 
@@ -67,7 +72,7 @@ class Variable:
         if self.where == "free":
             name = "cell_contents"
         elif self.where == "global" or self._is_in_a_dict():
-            own: Any = holder if self.where == "global" else instance_dict(holder)
+            own: Any = holder if self.where == "global" else self._attributes()
             if value is ABSENT:
                 own.pop(name)
             else:
@@ -78,6 +83,12 @@ class Variable:
             base.__delattr__(holder, name)
         else:
             base.__setattr__(holder, name, value)
+
+    def _attributes(self) -> Mapping[str, Any]:
+        if not self.is_per_thread:
+            return instance_dict(self.holder)
+        found: Mapping[str, Any] = threading.local.__getattribute__(self.holder, "__dict__")
+        return found
 
     def _is_in_a_dict(self) -> bool:
         return not (self.name == "__class__" or self._slot() or issubclass(type(self.holder), type))
@@ -94,6 +105,12 @@ def attribute(subject: Any, name: str) -> Variable:
     if issubclass(type(subject), ModuleType):
         return Variable("global", namespace_of(subject), name)
     return Variable("attr", subject, name)
+
+
+def is_the_projects(obj: Any) -> bool:
+    """Whether the project's code decides which attributes it has, as for a `SimpleNamespace`."""
+    library = library_of_class(obj if issubclass(type(obj), type) else type(obj))
+    return library is None or library.standard
 
 
 def captured(function: FunctionType, name: str) -> Variable:

@@ -10,13 +10,12 @@ from ...hashing import kinds
 from ...hashing.graph import Graph
 from ...hashing.node import Node, join
 from ...hashing.scalars import SCALARS, encode
-from ...origins.libraries import library_of_class
 from ...rules.files import CONTENT
 from ...rules.generators import handle_of
 from ...rules.reading import ABSENT, state_of
 from . import containers
 from .survey import Ident, Survey, nodes_below
-from .variables import WHOLE_OBJECTS, Variable, omitted, variables
+from .variables import WHOLE_OBJECTS, Variable, is_the_projects, omitted, variables
 
 _PLAIN = frozenset({kinds.CALL, kinds.FUNCTION, kinds.CODE, kinds.TUPLE, kinds.MODULE})
 
@@ -270,17 +269,12 @@ def _step(where: Uncovered, node: Node, position: int, held: dict[int, Variable]
         name = "self" if label == "self" else ""
     elif variable and variable.where != "attr":
         name = variable.name
-    elif variable and name and where.is_open and _is_the_projects(variable.holder):
+    elif variable and name and where.is_open and is_the_projects(variable.holder):
         name = f"{name}.{variable.name}"
     else:  # inside a library's object or a container, which can only be ignored whole
         is_open = where.is_open and not label
         return Uncovered(join(where.path, label), name, where.slot, is_open)
     return Uncovered(join(where.path, label), name, where.slot)
-
-
-def _is_the_projects(obj: Any) -> bool:
-    library = library_of_class(obj if issubclass(type(obj), type) else type(obj))
-    return library is None or library.standard
 
 
 def _same(old: Any, new: Any) -> bool:
