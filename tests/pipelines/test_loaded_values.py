@@ -19,7 +19,7 @@ KEEPERS = {
     "memo": """
 memo = {}
 def look_up(name):
-    if name not in memo: memo[name] = make()
+    if name not in memo: memo[name] = {"only": make}[name]()
     return memo[name]
 def get(): return look_up("only")
 """,
@@ -177,6 +177,11 @@ def use(word):
     text = get()
     text += word
     return text
+""",
+    "a logger, which leads to a stream": """
+import logging
+def make(): return logging.getLogger("program"), os
+def use(word): return get()[0].name + word
 """,
     "numbers from a list": """
 def make(): return [0, 1]

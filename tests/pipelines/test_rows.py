@@ -347,6 +347,16 @@ def test_rowwise_follows_a_null_that_changes_its_batchs_type():
         assert_alike(fp.datasets.map(rows, successor, **ROWWISE), rows.map(successor, **BATCHED))
 
 
+def test_a_null_outside_the_input_columns_costs_rowwise_nothing(probe):
+    def successors(numbers):
+        return {"next": [probe("") or n + 1 for n in numbers]}
+
+    for numbers in ([1, 2], [0, 1, 2]):
+        rows = Dataset.from_dict({"n": numbers, "note": [None] * len(numbers)}).with_format("numpy")
+        result = fp.datasets.map(rows, successors, input_columns="n", **ROWWISE)
+    assert (list(result["next"][:]), probe.count) == ([1, 2, 3], 3)
+
+
 @pytest.mark.parametrize("answer", ["text", 1])
 @pytest.mark.parametrize("format", ["pandas", "polars", "arrow"])
 def test_rowwise_joins_rows_whose_batches_had_other_types(format, answer):

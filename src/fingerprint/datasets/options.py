@@ -72,7 +72,7 @@ class Recipe:
             (dataset._format_type, dataset._format_kwargs),
             names_from(settings.ignore),
             settings.strict,
-            bool(settings.rowwise and options["batched"]) and not _nulls_spread(dataset),
+            bool(settings.rowwise and options["batched"]) and not _nulls_spread(dataset, options),
             _rows_see_their_batch(step, dataset, options),
         )
 
@@ -161,14 +161,16 @@ def _rows_see_their_batch(step: str, dataset: Any, options: dict[str, Any]) -> b
     """An unbatched filter is still formatted a batch at a time, and a transform may pad that."""
     if step != "filter" or options["batched"]:
         return False
-    return dataset._format_type == "custom" or _nulls_spread(dataset)
+    return dataset._format_type == "custom" or _nulls_spread(dataset, options)
 
 
-def _nulls_spread(dataset: Any) -> bool:
+def _nulls_spread(dataset: Any, options: dict[str, Any]) -> bool:
     """Whether the format turns a batch's whole numbers into floats for a null among them."""
     if dataset._format_type in (None, "custom", "arrow", "polars"):
         return False
-    return any(map(_has_nulls, (c for column in dataset.data.columns for c in column.chunks)))
+    given = _names(options["input_columns"]) or dataset.column_names
+    columns = (dataset.data.column(name) for name in dataset.column_names if name in given)
+    return any(_has_nulls(chunk) for column in columns for chunk in column.chunks)
 
 
 def _has_nulls(array: Any) -> bool:

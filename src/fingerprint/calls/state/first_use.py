@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Collection, Iterable
+from types import SimpleNamespace
 from typing import Any
 
 from ...hashing.scalars import SCALARS
+from ...origins.libraries import library_of_class
 from ...rules.generators import moves_when_used
 from ...rules.reading import ABSENT, class_attribute, state_of
-from .variables import is_the_projects
 
 _SEQUENCES = (list, tuple, collections.deque)
 
@@ -36,7 +37,7 @@ def _parts(obj: Any) -> Iterable[Any]:
         parts: Collection[Any] = list(dict.values(obj))
     elif base := next((base for base in _SEQUENCES if issubclass(cls, base)), None):
         parts = list(base.__iter__(obj))
-    elif not issubclass(cls, type) and is_the_projects(obj):
+    elif cls is SimpleNamespace or not (issubclass(cls, type) or library_of_class(cls)):
         parts = state_of(obj).values()
     else:
         return ()

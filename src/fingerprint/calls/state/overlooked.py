@@ -17,6 +17,7 @@ from ...hashing import kinds
 from ...hashing.graph import build
 from ...hashing.node import Deferred, IfReadable, Node
 from ...hashing.scalars import SCALARS, encode
+from ...rules.generators import moves_when_used
 from ...rules.reading import ABSENT, state_of
 from ...tables import ById
 from .first_use import may_have_changed
@@ -160,8 +161,8 @@ def _like(part: Any, value: Any) -> Any:
 
 def _may_have_changed(value: Any, operators: Collection[str]) -> bool:
     """A variable can still count as ordinary state, so a library's object is looked into too."""
-    attributes = {} if issubclass(type(value), type) else state_of(value)
-    return may_have_changed(value, operators) or may_have_changed(attributes, ())
+    parts = () if issubclass(type(value), type) else state_of(value).values()
+    return may_have_changed(value, operators) or any(map(moves_when_used, map(type, parts)))
 
 
 class Table:

@@ -104,10 +104,9 @@ class Replay:
         for slot, found in slots.items():
             argument = subjects.get(root.values[slot]) if slot > 0 else None
             if argument is None or not found_in(result, {id(argument): None}):
-                raise Refusal(
-                    f"{found.path} changed while it ran, in a way that a hit could not repeat",
-                    found.name,
-                )
+                path = found.path or "its state"
+                cause = f"{path} changed while it ran, in a way that a hit could not repeat"
+                raise Refusal(cause, found.name)
         for slot in slots:
             writes.leave_out(root.values[slot])
             below = set(nodes_below([root.values[slot]]))
