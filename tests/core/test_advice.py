@@ -101,7 +101,7 @@ def test_the_suggested_ignore_works():
             refusal(fp.cached(double, ignore=ignored), 1, log).fix.splitlines()[-1].strip(), options
         )
         ignored = ignored + options["ignore"]
-    assert ignored == ["log", "db"]
+    assert sorted(ignored) == ["db", "log"]
     assert [fp.cached(double, ignore=ignored)(n, log) for n in (1, 2)] == [2, 4]
 
 

@@ -1,8 +1,11 @@
 """What a memo, a lazy load or an lru_cache keeps for later rows and calls: files, and state."""
 
 import pytest
+from probes import texts
 from reruns import compare
 
+import fingerprint as fp
+import fingerprint.datasets
 from support import cases
 
 PRELUDE = """\
@@ -210,6 +213,79 @@ def use(word): return word + get()
 """
     fill = "local.value = <<'old' ~ 'new'>>"
     compare(f"{PRELUDE}WORDS = 'ab'\n{program}{KEEPERS['thread-local']}{fill}\n{runner}")
+
+
+@keepers
+@runners
+def test_a_value_that_other_code_changed(keeper, runner):
+    program = "def make(): return {}\ndef use(word): return word * get()['times']\n"
+    change = "\nget()['times'] = <<1 ~ 2>>\n"
+    compare(f"{PRELUDE}WORDS = 'ab'\n{program}{keeper}{change}{runner}", (0, 1))
+
+
+@runners
+@pytest.mark.parametrize("before", ["", "get()"])
+def test_an_iterator_in_an_lru_cache(before, runner):
+    program = "def make(): return (n for n in range(9))\ndef use(word): return next(get())\n"
+    keeper = KEEPERS["lru_cache"]
+    compare(f"{PRELUDE}WORDS = <<'ab' ~ 'abc'>>\n{program}{keeper}\n{before}\n{runner}", (0, 1))
+
+
+DATABASE = """
+def make():
+    db = sqlite3.connect(":memory:")
+    db.execute("create table seen(word primary key)")
+    return db
+def add(word): return get().execute("insert or ignore into seen values (?)", [word]).rowcount
+def count(word): return get().execute("select count(*) from seen").fetchone()[0]
+"""
+
+
+@keepers
+@runners
+def test_a_function_that_writes_through_its_connection(keeper, runner):
+    words = "WORDS = <<'ab' ~ 'abAB'>>\ndef use(word): return add(word.lower())\n"
+    first, _ = compare(f"{PRELUDE}{DATABASE}{words}{keeper}\n{runner}", (0, 1))
+    assert "not storing" in first.warnings[0]
+
+
+@keepers
+@runners
+@pytest.mark.parametrize("between", ["count('')", "add('x')"])
+def test_other_code_that_uses_the_connection(between, keeper, runner):
+    runs = f"{runner}first = result\n{between}\n{runner}result = first, result\n"
+    compare(f"{PRELUDE}{DATABASE}WORDS, use = 'ab', count\n{keeper}\n{runs}", (0, 0))
+
+
+def test_a_connection_that_is_no_lazy_load_is_still_refused():
+    program = f"""{PRELUDE}{DATABASE}{KEEPERS["lazy load"]}
+other = make()
+get()
+result = fp.cached(lambda: (count(""), other))()
+"""
+    with pytest.raises(fp.UnhashableError):
+        compare(program)
+
+
+@pytest.mark.parametrize("variable", ["tokenizer", "local.tokenizer"])
+def test_a_lazy_load_may_set_up_what_it_loads(variable, probe):
+    names = {"__name__": "program", "probe": probe}
+    program = f"""
+import threading, types
+tokenizer, local = None, threading.local()
+local.tokenizer = None
+def pad(row):
+    global tokenizer
+    if {variable} is None:
+        {variable} = types.SimpleNamespace(end="!")
+        {variable}.padding = {variable}.end
+    probe("")
+    return {{"padded": row["text"] + {variable}.padding}}
+"""
+    for words in ("ab", "abc"):
+        exec(compile(program, __file__, "exec"), fresh := dict(names))
+        result = fp.datasets.map(texts(words), fresh["pad"])
+    assert (result["padded"][:], probe.count) == (["a!", "b!", "c!"], 3)
 
 
 def test_a_method_is_one_whatever_it_calls_its_object():

@@ -65,6 +65,11 @@ class Call:
         }
 
     @property
+    def found_in_caches(self) -> dict[str, str]:
+        """What other code has left in its `lru_cache`s, which counts although it is in no key."""
+        return self._keyed.found_in_caches
+
+    @property
     def writes_state(self) -> bool:
         """Whether its code may change state in its key, beyond what is overlooked."""
         return self._keyed.writes_state

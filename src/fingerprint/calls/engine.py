@@ -22,6 +22,7 @@ from .ignoring import innermost
 from .keys import Keyer
 from .lookup import Fresh, Lookup
 from .plain import Shortcut
+from .state.keyed import UnreadableLoad
 
 # A call that others keep overtaking stops looking, and runs.
 _MOST_LOOKS = 3
@@ -62,6 +63,8 @@ class Engine:
             return compute()
         for looks in range(_MOST_LOOKS + 1):
             attempt, key_seconds = self._attempt(args, kwargs, refresh or looks == _MOST_LOOKS)
+            if attempt is None:
+                return compute()
             try:
                 result = attempt.run(compute)
             except Overtaken:
@@ -77,6 +80,8 @@ class Engine:
             return await compute()
         for looks in range(_MOST_LOOKS + 1):
             attempt, key_seconds = self._attempt(args, kwargs, refresh or looks == _MOST_LOOKS)
+            if attempt is None:
+                return await compute()
             try:
                 result = await attempt.run_async(compute)
             except Overtaken:
@@ -86,11 +91,16 @@ class Engine:
 
     def _attempt(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], refresh: bool
-    ) -> tuple[Attempt, float]:
-        """With the seconds that its key took."""
+    ) -> tuple[Attempt | None, float]:
+        """With the seconds that its key took. None if the function must run without a key."""
         store = open_store(self.location)
         start = time.perf_counter()
-        call = self._calls.call(args, kwargs)
+        try:
+            call = self._calls.call(args, kwargs)
+        except UnreadableLoad as error:
+            subject = self.keyer.full_name, self._policy.subject
+            store.warn_once(subject, "unstorable", error.warning(self.keyer.name))
+            return None, 0.0
         key_seconds = time.perf_counter() - start
         return Attempt(store, call, self.keyer.full_name, refresh, self._policy), key_seconds
 

@@ -67,7 +67,7 @@ class Dispatch:
             except tasks.UnsendableError as error:
                 self._stop(f"it cannot be pickled ({error})")
                 return []
-            job = tasks.Job(token, self._observer.call.key, torch.gradient_mode())
+            job = tasks.Job(token, self._observer.key(), torch.gradient_mode())
             work = self._tasks(dataset, missing, workers)
             with tqdm(unit=" examples", total=total, initial=total - left, desc=description) as bar:
                 self._feed(

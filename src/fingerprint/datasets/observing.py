@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import json
 import random
 import time
 from typing import Any, NamedTuple
+
+from xxhash import xxh3_128_hexdigest
 
 from ..calls import inputs
 from ..hashing.errors import UnhashableError
@@ -45,6 +48,15 @@ class Observer:
         self._overlapping |= recipe.rows_see_their_batch
         self._stack = contextlib.ExitStack()
         self._ended = False
+
+    def key(self, is_copied: bool = False) -> str:
+        """Equal wherever the function gives a unit the same output.
+
+        The copy of it that `num_proc` makes may have lost what its `lru_cache`s held.
+        """
+        if found := self.call.found_in_caches:
+            return xxh3_128_hexdigest(json.dumps([self.call.key, found, is_copied]).encode())
+        return self.call.key
 
     def __enter__(self) -> Observer:
         self._stack.enter_context(self.call.running())

@@ -56,7 +56,8 @@ class _Step:
         self._executor = settings.executor
         self._observer = Observer(recipe)
         call = self._observer.call
-        key = Address(group_of(call.name), call.key)
+        self._pooled = pools.are_started(recipe.options["num_proc"], len(dataset))
+        key = Address(group_of(call.name), self._observer.key(is_copied=self._pooled))
         location = absolute(settings.store)
         self._shelf = Segments(location, key, self._call.function, attempt.call.key, work)
         self._units = Units(len(dataset), recipe)
@@ -129,9 +130,8 @@ class _Step:
         changed = {"with_indices": True, "with_rank": True, "fn_kwargs": None, "desc": description}
         stand_in.start(observer)
         # Processes watch for themselves, row by row, and must not be handed this watch.
-        pooled = pools.are_started(self._recipe.options["num_proc"], len(self._dataset))
         try:
-            with observer, inputs.unwatched() if pooled else contextlib.nullcontext():
+            with observer, inputs.unwatched() if self._pooled else contextlib.nullcontext():
                 result = library(stand_in.function, changed)
         finally:
             stand_in.publish()

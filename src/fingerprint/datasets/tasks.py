@@ -103,7 +103,7 @@ def _run(job: Job, own: Recipe | None, recipe_bytes: bytes, task: Task) -> Outco
         observer = Observer(recipe)
     except Exception as error:
         return Outcome([], trouble=f"a worker cannot load it ({error})")
-    if observer.call.key != job.key:
+    if observer.key() != job.key:
         trouble = "it has another key on a worker, whose code, libraries or copy of it must differ"
         return Outcome([], here=bool(own), trouble=trouble)
     collector, start = _Collector(observer, task), time.monotonic()

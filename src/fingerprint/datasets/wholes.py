@@ -13,6 +13,7 @@ from ..calls.call import Call
 from ..calls.engine import until_settled
 from ..calls.ignoring import innermost
 from ..calls.keys import identify
+from ..calls.state.keyed import UnreadableLoad
 from ..explain.result import Change
 from ..hasher import announce
 from ..report import Unstorable, warn
@@ -27,6 +28,10 @@ _LAYOUT = "layout"
 
 class Unkeyed(Exception):
     """Under `strict`, a step has no key, and its function has not run. The cause says why."""
+
+
+class _Keyless(Exception):
+    """A step must run without a key. The argument is the warning."""
 
 
 class StepCall(Call):
@@ -98,6 +103,8 @@ def cached(
         except Exception as error:
             if settings.strict:
                 raise Unkeyed(str(error)) from error
+            if isinstance(error, UnreadableLoad):
+                raise _Keyless(error.warning(identify(function)[0])) from None
             raise
         announce(call.graph)
         code = getattr(innermost(function), "__code__", None)
@@ -118,7 +125,11 @@ def cached(
             warn(f"cannot write rows to the store ({error}); running {name} again in memory")
             return run(None)
 
-    result = until_settled(begin, compute)
+    try:
+        result = until_settled(begin, compute)
+    except _Keyless as keyless:
+        warn(str(keyless))
+        return run(None), False
     if result is MISS:
         return result, False
     if attempt.stored:

@@ -6,6 +6,7 @@ import contextlib
 import io
 import os
 import struct
+import sys
 from collections.abc import Iterator
 
 from xxhash import xxh3_128
@@ -99,3 +100,12 @@ def _committed(log: io.FileIO | io.BytesIO) -> tuple[int, int, dict[int, int]]:
             pending.clear()
         log.seek(size, os.SEEK_CUR)
     return size, count, pages
+
+
+def rows_changed_through(obj: object) -> int:
+    """All that can be read of an SQLite connection: it counts uncommitted writes too."""
+    if sqlite3 := sys.modules.get("sqlite3"):
+        with contextlib.suppress(sqlite3.ProgrammingError):  # closed
+            if issubclass(type(obj), sqlite3.Connection):
+                return int(sqlite3.Connection.total_changes.__get__(obj))
+    return 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+from collections.abc import Iterable
 from types import FunctionType
 from typing import Any
 
@@ -10,6 +11,7 @@ from ...bytecode.fills import Fill
 from ...bytecode.places import Place
 from ...bytecode.shapes import stores_anything
 from ...hashing import kinds
+from ...hashing.errors import UnhashableError
 from ...hashing.graph import Graph, build
 from ...hashing.node import Editor, Node
 from ...rules.code.attributes import LRU, project_function
@@ -21,11 +23,26 @@ from .basis import same_basis
 from .overlap import ordinary_around
 from .overlooked import FirstCounts, Overlooked, Substitution, table
 from .proofs import Kind, Proof, Prover
-from .survey import Ident, Survey
+from .survey import Ident, Survey, nodes_below
 from .variables import Variable, omitted
 
 _FIXED = frozenset({kinds.CALL, kinds.CODE, kinds.TUPLE, kinds.STR, kinds.BYTES})
 _WITH_FILES = frozenset({CONTENT})
+
+
+class UnreadableLoad(UnhashableError):
+    """A memo or a lazy load that must count as it is holds something that cannot be read.
+
+    Whether it must depends on which earlier calls were hits, so a cached call runs all the same.
+    """
+
+    variable = ""
+
+    def warning(self, name: str) -> str:
+        return (
+            f"not storing the result of {name}: {self.variable} cannot be read ({self.type}), and "
+            "was filled or changed after the call that loads it, or by other code"
+        )
 
 
 class KeyedState:
@@ -34,7 +51,7 @@ class KeyedState:
         self.overlooked: dict[Ident, tuple[Variable, Overlooked]] = {}
         substitution = Substitution()
         self.caches: list[tuple[Any, lru.Held, Node]] = []
-        self.graph = self._build(root, substitution, _WITH_FILES, lenient=bool(table.by_id))
+        self.graph = self._build(root, substitution, _WITH_FILES)
         # The variables that the same key may overlook elsewhere, and that a hit here must write.
         self.repeated: list[str] = []
         self.is_stateless = _is_stateless(self.graph)
@@ -48,7 +65,19 @@ class KeyedState:
                     if held := lru.held_by(subject, self.survey):
                         self.caches.append((subject, held, node))
         if self.graph.errors:
-            raise self.graph.errors[0]
+            raise self._error()
+
+    def _error(self) -> UnhashableError:
+        first = self.graph.errors[0]
+        proofs = (proof for proof in self.prover.proofs() if proof.kind is not Kind.WRITE_ONLY)
+        loads = {proof.variable.ident for proof in proofs}
+        held = [(node.values[n], v) for node, n, v in self.survey.held if v.ident in loads]
+        blamed = [variable for part, variable in held if _is_unreadable([part])]
+        if not blamed or _is_unreadable([self.graph.root], [part for part, _ in held]):
+            return first
+        error = UnreadableLoad(first.reason, first.path, first.type, first.fix)
+        error.variable = blamed[0].name
+        return error
 
     @once
     def survey(self) -> Survey:
@@ -58,9 +87,9 @@ class KeyedState:
     def prover(self) -> Prover:
         return Prover(self.survey)
 
-    def _build(self, root: Any, editor: Editor, revealed: frozenset[str], lenient: bool) -> Graph:
+    def _build(self, root: Any, editor: Editor, revealed: frozenset[str]) -> Graph:
         return build(
-            root, ordered=True, name=self._name, revealed=revealed, lenient=lenient, editor=editor
+            root, ordered=True, name=self._name, revealed=revealed, lenient=True, editor=editor
         )
 
     def _proofs(self) -> dict[Ident, Proof]:
@@ -96,7 +125,7 @@ class KeyedState:
                 return
             allowed = set(self.overlooked)
             substitution = Substitution(allowed)
-            self.graph = self._build(self._root, substitution, self.graph.revealed, lenient=True)
+            self.graph = self._build(self._root, substitution, self.graph.revealed)
             del self.survey, self.prover
             proofs = self._proofs()
 
@@ -114,7 +143,7 @@ class KeyedState:
 
         chosen = self._root if root is None else root
         edit = both if editor else substitution
-        return self._build(chosen, edit, self.graph.revealed, lenient=True)
+        return self._build(chosen, edit, self.graph.revealed)
 
     def proofs_in(self, graph: Graph) -> dict[Ident, Proof]:
         """The proofs that hold in a later graph."""
@@ -214,6 +243,12 @@ class KeyedState:
     def holds_a_generator(self) -> bool:
         subjects = self.graph.subjects.items()
         return any(moves_when_used(type(obj)) for node, obj in subjects if node.kind != kinds.INERT)
+
+
+def _is_unreadable(roots: list[Any], without: Iterable[Any] = ()) -> bool:
+    """An optional part that cannot be read has no address."""
+    below = nodes_below(roots, (part for part in without if type(part) is Node))
+    return any(node.kind == kinds.UNREADABLE and node.data is not None for node in below)
 
 
 def _is_stateless(graph: Graph) -> bool:

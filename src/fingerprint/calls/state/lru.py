@@ -53,6 +53,7 @@ class Held:
         self._ours: set[int] = set()  # the ids of the values that calls put in
         self._mutable: dict[int, bytes] = {}  # and the checksums of those that could change
         self._others: set[int] = set()
+        self._restless: dict[int, bool] = {}  # whether each changes as it is used
         self._misses = 0
         self._all_fixed = True
 
@@ -86,7 +87,7 @@ class Held:
         return self._all_fixed
 
     def take_in(self, cache: Any, node: Node, operators: Collection[str]) -> bool:
-        """Note what a call has put in. False if that is something that changes as it is used."""
+        """Note what a call has put in. False if it holds something that changes as it is used."""
         if self._holds_only_fixed(cache) and not _may_read(node):
             return True
         values = _values(cache)
@@ -97,7 +98,12 @@ class Held:
             ident: checksum([values[ident]]) for ident in added if not is_fixed(values[ident])
         }
         self._mutable = mutable
-        return not any(may_have_changed(values[ident], operators) for ident in added)
+        known = self._restless
+        self._restless = {
+            ident: known[ident] if ident in known else may_have_changed(values[ident], operators)
+            for ident in mutable.keys() | (self._others & values.keys())
+        }
+        return not any(self._restless.values())
 
 
 _caches: ById[Held] = ById()

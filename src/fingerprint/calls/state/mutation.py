@@ -307,7 +307,7 @@ class Flow:
         self, function: FunctionType, shapes: Shapes, op: Operation, place: Place, inputs: Any
     ) -> None:
         if place.where == "attr":
-            if owners := {reach for reach in inputs[-1] if not reach.layers}:
+            if owners := _exposed(inputs[-1], shapes, op):
                 self._assigned.add(place)
                 self._change({r for r in owners if self._may_be([r], NoneType)}, shapes, op)
         elif self._is_state(function, place):

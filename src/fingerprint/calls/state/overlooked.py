@@ -17,12 +17,13 @@ from ...hashing import kinds
 from ...hashing.graph import build
 from ...hashing.node import Deferred, IfReadable, Node
 from ...hashing.scalars import SCALARS, encode
+from ...rules.databases import rows_changed_through
 from ...rules.generators import moves_when_used
 from ...rules.reading import ABSENT, state_of
 from ...tables import ById
 from .first_use import may_have_changed
 from .proofs import Kind, Proof, is_empty, tallies_for
-from .survey import Ident, is_narrow
+from .survey import Ident, is_narrow, nodes_below
 from .variables import HOLDERS, WHOLE_OBJECTS, Variable, captured, variables
 
 _MOST_KEPT_ALIVE = 4096
@@ -32,7 +33,11 @@ FirstCounts = list[tuple[FunctionType, str, Any]]
 
 def digest_now(value: Any) -> bytes:
     """Changes when the value does. It is no key: what cannot be read counts by its address."""
-    return build([value], ordered=True, lenient=True).root.digest
+    graph = build([value], ordered=True, lenient=True)
+    if not graph.errors:
+        return graph.root.digest
+    unread = (node.source for node in nodes_below([graph.root]) if node.kind == kinds.UNREADABLE)
+    return graph.root.digest + encode(sum(map(rows_changed_through, unread)))
 
 
 def checksum(values: list[Any]) -> bytes:
