@@ -1,5 +1,7 @@
 """What a memo, a lazy load or an lru_cache keeps for later rows and calls: files, and state."""
 
+import functools
+
 import pytest
 from probes import texts
 from reruns import compare
@@ -286,6 +288,16 @@ def pad(row):
         exec(compile(program, __file__, "exec"), fresh := dict(names))
         result = fp.datasets.map(texts(words), fresh["pad"])
     assert (result["padded"][:], probe.count) == (["a!", "b!", "c!"], 3)
+
+
+def test_an_lru_cache_around_a_cached_function_is_no_state(probe):
+    def make(suffix):
+        get = functools.cache(fp.cached(lambda: suffix))
+        return lambda row: {"out": probe("") or row["text"] + get()}
+
+    for words, suffix, computed in [("ab", "!", 2), ("abc", "!", 3), ("abc", "?", 6)]:
+        result = fp.datasets.map(texts(words), make(suffix))
+        assert (result["out"][:], probe.count) == ([word + suffix for word in words], computed)
 
 
 def test_a_method_is_one_whatever_it_calls_its_object():

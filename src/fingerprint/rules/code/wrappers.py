@@ -12,7 +12,8 @@ from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ..instances import described, with_attributes
 from ..reading import COPIED, state_of
-from .attributes import LRU
+from .attributes import LRU, is_our_wrapper
+from .closures import own_attributes
 
 
 def _own(wrapper: Any) -> dict[str, Any]:
@@ -33,7 +34,10 @@ def partial(value: functools.partial[Any], scope: Scope) -> Node:
 def lru_cache(value: Any, scope: Scope) -> Node:
     # Without `typed`, 1 and 1.0 can share a result.
     parts = {"": value.__wrapped__, "typed": value.cache_parameters()["typed"]}
-    return labelled(kinds.LRU_CACHE, parts | _own(value))
+    own = _own(value)
+    if is_our_wrapper(value.__wrapped__):  # `.why` and the rest were copied, and lead to the store
+        own = {label: own[label] for label in own_attributes(value) if label in own}
+    return labelled(kinds.LRU_CACHE, parts | own)
 
 
 @rule(staticmethod, classmethod)
