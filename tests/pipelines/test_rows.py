@@ -376,11 +376,14 @@ def test_processes_keep_the_rows_before_an_error_in_the_library(probe):
         probe(row["text"])
         return "no dict" if row["text"] == "w9" else {"label": 1}
 
-    with pytest.raises(TypeError, match="returns a variable of type"):
+    with pytest.raises(TypeError) as ours:
         fp.datasets.map(texts(WORDS), label, num_proc=2)
     assert probe.count == 10
     fp.datasets.map(texts(WORDS[:9]), label)
     assert probe.count == 10
+    with pytest.raises(TypeError) as theirs:
+        texts(WORDS).map(label, num_proc=2)
+    assert str(ours.value) == str(theirs.value)
 
 
 def test_processes_keep_the_rows_of_an_async_function_that_failed(probe):
