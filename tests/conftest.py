@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 
 import pytest
 from hypothesis import settings
@@ -17,6 +18,10 @@ os.environ |= {
     "PYTHONDONTWRITEBYTECODE": "1",  # tests edit a file twice within one second
     "TOKENIZERS_PARALLELISM": "false",
 }
+
+# A shell starts a background job with SIGINT ignored. The programs that tests interrupt would
+# inherit that, whereas a handler gives them the default.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
