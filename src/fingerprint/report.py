@@ -23,8 +23,25 @@ class CacheWarning(UserWarning):
     """
 
 
-class Unstorable(Exception):
-    """A result that a hit could not stand in for. Its text is the whole warning."""
+class Refusal(Exception):
+    """Why something is not stored: a hit could not stand in for it."""
+
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(cause, fix)
+        self.cause, self.fix = cause, fix
+
+    def __str__(self) -> str:
+        if not self.fix:
+            return self.cause
+        return f"{self.cause}{'.' if self.fix[0].isupper() else ';'} {self.fix}"
+
+    def warning(self, function: str) -> str:
+        return f"not storing the result of {function}: {self}"
+
+
+def tell(message: str) -> None:
+    """A line on stderr, about something that works but costs more than it need."""
+    print(f"fingerprint: {message}", file=sys.stderr)
 
 
 def warn(message: str) -> None:

@@ -174,7 +174,7 @@ def test_a_file_that_changes_meanwhile_is_not_recorded(argument, restored):
     body = "f = open(x)\nedit('other')\ntext = f.read()\n"
     if restored:
         body += "edit('one\\n')\n"
-    before = "from fingerprint.calls import inputs\n" + edit
+    before = "from fingerprint import inputs\n" + edit
     first, _ = compare(job(body + "return text", OTHER_EDITED, before, argument), (0, 0))
     assert len(first.warnings) == 1
     assert "data/a.txt changed while it ran" in first.warnings[0]

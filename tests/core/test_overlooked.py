@@ -233,7 +233,7 @@ def accepts_old_entries(program):
     answers, enter = [], Call.running
 
     def running(call):
-        answers.append(call.accepts(None))
+        answers.append(not call.may_change_state)
         return enter(call)
 
     with mock.patch.object(Call, "running", running):

@@ -11,16 +11,17 @@ from pathlib import Path
 import pytest
 
 import fingerprint as fp
-from fingerprint.calls import inputs
-from fingerprint.calls.inputs.entries import on_entry
-from fingerprint.report import Unstorable
+from fingerprint import inputs
+from fingerprint.inputs.entries import on_entry
+from fingerprint.report import Refusal
+from fingerprint.runs import Run
 from support import FROZEN, python, write
 
 CALL = types.SimpleNamespace(name="work", graph=None)
 
 
 def record_of(work):
-    with inputs.Watch(CALL) as watch:
+    with inputs.Watch(CALL) as watch, Run((watch,)):
         work()
     return watch.record()
 
@@ -82,17 +83,17 @@ def test_one_change_among_many_files_is_found(here):
 
 def test_cuts_part_the_record_and_merging_joins_it(here):
     write("## a\none\n## b\ntwo\n")
-    with inputs.Watch(CALL) as watch:
+    with inputs.Watch(CALL) as watch, Run((watch,)):
         cuts = []
         for name in ("a", "", "b", "a"):
             if name:
                 Path(name).read_text()
             cuts.append(watch.cut())
     assert [inputs.listing(cut) for cut in cuts] == [["read a"], [], ["read b"], ["read a"]]
-    assert inputs.merged(cuts, "work") == watch.record()
+    assert inputs.merged(cuts) == watch.record()
     Path("a").write_text("changed")
-    with pytest.raises(Unstorable, match="a changed while it ran"):
-        inputs.merged([cuts[0], record_of(Path("a").read_text)], "work")
+    with pytest.raises(Refusal, match="a changed while it ran"):
+        inputs.merged([cuts[0], record_of(Path("a").read_text)])
 
 
 def test_a_lazy_load_is_not_charged_with_what_is_read_after_it(here, tally):

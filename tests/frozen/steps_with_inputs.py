@@ -7,7 +7,7 @@ from datasets import Dataset
 
 import fingerprint as fp
 from fingerprint.calls.call import Call
-from fingerprint.calls.state.lru import Held
+from fingerprint.state.lru import Held
 
 from .steps import Pinned
 

@@ -74,7 +74,7 @@ def test_the_start_up_code_is_in_no_key_and_is_no_input(here, store):
     assert b"startup" not in entry.read_bytes()
 
 
-@pytest.mark.parametrize("first", ["fingerprint.datasets", "fingerprint.store.rows"])
+@pytest.mark.parametrize("first", ["fingerprint.datasets", "fingerprint.pickling.datasets"])
 def test_it_patches_a_program_that_reaches_datasets_through_this_package(here, first):
     code = (
         f"import {first}, datasets; datasets.Dataset.from_dict({{'n': [1]}}).map(lambda row: row)"

@@ -4,58 +4,37 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import contextvars
 import logging
 import time
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from .. import inputs, runs
 from ..explain.result import Diff
 from ..report import log
-from ..store import limit, settings
-from ..store.entry import lenders
-from ..store.stores import Store
+from ..store import settings
+from ..store.entry import Header
 from ..store.turns import Turn
-from . import inputs, journal, verifying, why
-from .call import Call
-from .lookup import Found, Fresh, Lookup, state_of
+from . import journal, verifying, why
+from .lookup import Found, Lookup
 from .saving import Saving
-
-MISS: Any = object()
-
-# The calls that are being computed further up this stack.
-_around: contextvars.ContextVar[tuple[Saving, ...]] = contextvars.ContextVar("around", default=())
+from .trace import Computed, Trace
 
 
-class Policy(NamedTuple):
-    """The options of a cached function that enter no key."""
-
-    fresh: Fresh | None = None
-    keep: Callable[[Any], object] | None = None
-    subject: Hashable = None  # tells functions of one name apart, so that each gets its warnings
+class Served(NamedTuple):
+    value: Any
+    header: Header | None  # of its entry, or None if it is not stored
+    seconds: float | None  # that the function takes
 
 
 class Attempt:
-    def __init__(
-        self,
-        store: Store,
-        call: Call,
-        function: str,
-        refresh: bool = False,
-        policy: Policy = Policy(),  # noqa: B008
-    ) -> None:
-        self.store, self.call, self.policy = store, call, policy
+    def __init__(self, lookup: Lookup, refresh: bool = False, key_seconds: float = 0.0) -> None:
+        self.store, self.call, self.key_seconds = lookup.store, lookup.call, key_seconds
         self.refresh = refresh  # also set for a hit that is to be verified
-        self.borrows = False  # whether the result may use the Arrow files of other entries
-        self.defer_log = False  # if set, it counts as a hit unless `missed` is called
-        self.remark = ""  # for the end of the line in the log
-        self.stored = False
-        self.seconds: float | None = None  # that the function takes
-        self._lookup = Lookup(store, call, function, policy.fresh)
+        self._lookup = lookup
         self._verified_share = settings.verified_share()
         self._check: verifying.Check | None = None
         self._logged = False
-        self._saved_seconds = 0.0
 
     @property
     def work(self) -> str | None:
@@ -66,58 +45,57 @@ class Attempt:
         except OSError:
             return None
 
-    def run(self, compute: Callable[[], Any]) -> Any:
+    def run(self, compute: Callable[[], Computed]) -> Served:
         if found := self._look():
             return self._serve(found)
-        turn = self._new_turn()
-        for delay in turn.waits():
+        for delay in self._waits():
             time.sleep(delay)
-        with turn:
-            if found := self._look_again(turn):
+        with self._turn:
+            if found := self._look_again():
                 return self._serve(found)
-            with self._computing():
-                result = compute()
-            return self._save(result)
+            with self._watching() as run, run:
+                computed = compute()
+            return self._save(computed)
 
-    async def run_async(self, compute: Callable[[], Awaitable[Any]]) -> Any:
+    async def run_async(self, compute: Callable[[], Awaitable[Any]]) -> Served:
         # Other tasks must not change the state between its key and its use, or before it is saved.
         aside = _at_once if self.call.writes_state else _in_a_thread
         if found := await aside(self._look):
             return self._serve(found)
-        turn = self._new_turn()
-        for delay in turn.waits():
+        for delay in self._waits():
             await asyncio.sleep(delay)
-        with turn:
-            if found := await aside(self._look_again, turn):
+        with self._turn:
+            if found := await aside(self._look_again):
                 return self._serve(found)
-            with self._computing():
-                result = await compute()
-            return await aside(self._save, result)
+            with self._watching() as run, run:
+                computed = Computed(await compute())
+            served: Served = await aside(self._save, computed)
+            return served
 
     def explain(self) -> Diff:
         """Why nothing stored would do."""
         with inputs.unwatched():
             return why.why_missed(self._lookup)
 
-    def missed(self, lines: Iterable[str] = (), saved: float = 0.0) -> None:
+    def missed(self, lines: Iterable[str] = (), saved: float = 0.0, remark: str = "") -> None:
         """Say that something is computed. `saved` is the time of the rows that are reused."""
-        self._saved_seconds = saved
         if not self._logged and not self._check:
-            self._log("miss")
+            self._log("miss", remark)
             journal.miss(self.call.name, lambda: list(lines) or self._causes(), saved)
 
     def _causes(self) -> list[str]:
         return ["it was refreshed"] if self.refresh else why.lines(self.explain())
 
-    def _log(self, outcome: str) -> None:
+    def _log(self, outcome: str, remark: str = "") -> None:
         self._logged = True
         if log.isEnabledFor(logging.INFO):
-            remark = f" {self.remark}" if self.remark else ""
-            log.info("%s %s %s%s", outcome, self.call.name, self.call.key, remark)
+            log.info("%s %s %s%s", outcome, self.call.name, self.call.key, remark and f" {remark}")
 
-    def _new_turn(self) -> Turn:
-        self._max_size = settings.max_size()  # a bad one is refused before anything is computed
-        return Turn(self.store.local, self._lookup.address, self.call.name, inputs.locks_above())
+    def _waits(self) -> Iterator[float]:
+        settings.max_size()  # a bad one is refused before anything is computed
+        address = self._lookup.address
+        self._turn = Turn(self.store.local, address, self.call.name, inputs.locks_above())
+        return self._turn.waits()
 
     def _look(self) -> Found | None:
         if self.refresh:
@@ -125,19 +103,18 @@ class Attempt:
         with inputs.unwatched():
             return self._take(self._lookup.local())
 
-    def _look_again(self, turn: Turn) -> Found | None:
-        self._turn = turn
+    def _look_again(self) -> Found | None:
         with inputs.unwatched():
             if not self.refresh:
                 found = self._lookup.local(complain=True)
                 if not found and self.store.remote and (work := self.work):
                     found = self._lookup.shared(work)
                     if found:
-                        self._make_room(found)
+                        self.store.make_room(found.address, found.header)
                 if found := self._take(found):
                     return found
-            self._saving = Saving(self._lookup, turn, self.policy.subject, self.refresh)
-            if not self.defer_log:
+            self._saving = Saving(self._lookup, self._turn, self.refresh)
+            if not self._lookup.policy.logs_its_miss:
                 self.missed()
         return None
 
@@ -146,7 +123,7 @@ class Attempt:
         if found is None:
             return None
         if self._verified_share and verifying.is_chosen(self._verified_share):
-            stored = self.call.result_of(found.value, state_of(found.header))
+            stored = self.call.result_of(found.value, Trace(found.header).state)
             self._check = verifying.Check(self.call.name, stored)
             self.refresh = True
             return None
@@ -155,57 +132,51 @@ class Attempt:
             self.store.share(found.address)
         return found
 
-    def _serve(self, found: Found) -> Any:
-        header = found.header
-        result = self.call.unpack(found.value, state_of(header))
-        if "inputs" in header:
-            inputs.pass_up(header["inputs"])
-        if not header.get("watched") or header.get("used old"):
-            for saving in _around.get():
-                saving.used_old = True
-        self.stored, self.seconds = True, header.get("seconds")
-        self._hit(header["function"], self.seconds or 0.0)
-        return result
+    def _serve(self, found: Found) -> Served:
+        header, trace = found.header, Trace(found.header)
+        result = self.call.unpack(found.value, trace.state)
+        inputs.pass_up(trace.inputs)
+        if trace.state is None or header.get("used old"):
+            for run in runs.around():
+                run.used_old = True
+        self._hit(header["function"], header.get("seconds") or 0.0)
+        return Served(result, header, header.get("seconds"))
 
-    def _hit(self, function: str, saved: float) -> None:
-        self._log("hit")
+    def _hit(self, function: str, saved: float, remark: str = "") -> None:
+        self._log("hit", remark)
         if settings.setting(journal.JOURNAL):
             journal.hit(self.call.name, saved)
         self.store.local.count_hit(self._lookup.address.group, function, saved)
 
     @contextlib.contextmanager
-    def _computing(self) -> Iterator[None]:
-        token = _around.set((*_around.get(), self._saving))
-        try:
-            with self.call.running(), inputs.Watch(self.call) as self.watch:
-                start = time.perf_counter()
-                yield
-                self.seconds = time.perf_counter() - start
-        finally:
-            _around.reset(token)
+    def _watching(self) -> Iterator[runs.Run]:
+        """Gives the run in which to call the function."""
+        lock = self._turn.lock_name
+        with self.call.running() as outcome, inputs.Watch(self.call, lock) as self._watch:
+            run = runs.Run((self._watch,), lock, outcome and outcome.interval)
+            start = time.perf_counter()
+            yield run
+            self._facts: Header = {"seconds": time.perf_counter() - start}
+        if run.used_old:
+            self._facts["used old"] = True
 
-    def _save(self, result: Any) -> Any:
+    def _save(self, computed: Computed) -> Served:
         """Store a result if that can be done, and return it in any case."""
+        seconds, found = self._facts["seconds"], None
         with inputs.unwatched():
-            if self._check and result is not MISS and not self._check.agrees(result):
+            if self._check and computed.is_whole and not self._check.agrees(computed.value):
                 self._log("miss")
                 journal.miss(self.call.name, lambda: ["FINGERPRINT_VERIFY found another result"])
             if not self._logged:
-                self._hit(self._lookup.function, self._saved_seconds)
-            if result is MISS or not self._saving.is_wanted(result, self.policy.keep):
-                return result
-            seconds = (self.seconds or 0.0) + self._saved_seconds
-            found = self._saving.save(result, self.watch, seconds, self.borrows)
+                self._hit(self._lookup.function, computed.saved, computed.remark)
+            keep = self._lookup.policy.keep
+            if computed.is_whole and self._saving.is_wanted(computed.value, keep):
+                facts = self._facts | {"seconds": seconds + computed.saved}
+                found = self._saving.save(computed, self._watch, facts)
             if found is None:
-                return result
-            self.stored = True
-            self._make_room(found)
-            return found.value
-
-    def _make_room(self, added: Found) -> None:
-        if self._max_size is not None:
-            spare = {added.address, *lenders(added.header)}
-            limit.enforce(self.store.local, self._max_size, spare)
+                return Served(computed.value, None, seconds)
+            self.store.make_room(found.address, found.header)
+            return Served(found.value, found.header, seconds)
 
 
 async def _at_once(work: Callable[..., Any], *args: Any) -> Any:

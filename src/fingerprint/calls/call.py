@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ..explain.result import Change
 from ..hashing import kinds
-from ..hashing.node import Deferred, Node, join
+from ..hashing.graph import build
+from ..hashing.node import Deferred, Node, join, labelled
 from ..hashing.pickler import KeyPickler
 from ..hashing.walk import Scope
-from ..report import Unstorable
+from ..pickling import values
+from ..report import Refusal
 from ..rules.files import CONTENT
+from ..state import caveats, chance, draws
+from ..state.keyed import KeyedState
+from ..state.lru import Held
+from ..state.outcome import Outcome, name_of, refusal_about
+from ..state.overlap import Interval
+from ..state.overlooked import FirstCounts, Overlooked
+from ..state.proofs import Kind
+from ..state.replay import Packed, Replay, StateRecord
+from ..state.survey import unwrapped
+from ..state.variables import Variable
 from ..tables import once
 from .ignoring import Ignores
-from .state import caveats, chance, draws
-from .state.keyed import KeyedState
-from .state.lru import Held
-from .state.outcome import Outcome
-from .state.overlap import Interval
-from .state.overlooked import FirstCounts, Overlooked
-from .state.proofs import Kind
-from .state.replay import Packed, Record, Refusal, Replay
-from .state.survey import unwrapped
-from .state.variables import Variable
 
 _MOST_NOTED = 100
 
@@ -50,9 +52,9 @@ class Call:
         self.waivers = ignores.waivers if ignores else ()
         self._ignores, self._writes_before = ignores, Interval.writes_so_far
         self._function = unwrapped(slots[0].value)
-        self._keyed = KeyedState(Deferred(_call, slots), name, self._function, strict)
+        self.state = KeyedState(Deferred(_call, slots), name, self._function, strict)
         self._outcome: Outcome | None = None
-        self.graph = self._keyed.graph
+        self.graph = self.state.graph
         self.key = self.graph.key
         if ignores:
             ignores.check(name)
@@ -67,31 +69,31 @@ class Call:
     @property
     def found_in_caches(self) -> dict[str, str]:
         """What other code has left in its `lru_cache`s, which counts although it is in no key."""
-        return self._keyed.found_in_caches
+        return self.state.found_in_caches
 
     @property
     def writes_state(self) -> bool:
         """Whether its code may change state in its key, beyond what is overlooked."""
-        return self._keyed.writes_state
+        return self.state.writes_state
 
     @property
     def carriers(self) -> list[Any]:
         """The memos, lazy loads and `lru_cache`s, which hand what one call read to the next."""
-        if self._keyed.is_stateless:
+        if self.state.is_stateless:
             return []
-        return [*self._keepers(), *self._keyed.inner_getters]
+        return [*self._keepers(), *self.state.inner_getters]
 
     def _keepers(self) -> list[Overlooked | Held]:
-        overlooked = [found for _, found in self._keyed.overlooked.values()]
+        overlooked = [found for _, found in self.state.overlooked.values()]
         filled = [found for found in overlooked if found.kind is not Kind.WRITE_ONLY]
-        return [*filled, *(held for _, held, _ in self._keyed.caches)]
+        return [*filled, *(held for _, held, _ in self.state.caches)]
 
     def first_counts(self) -> FirstCounts:
-        return self._keyed.first_counts()
+        return self.state.first_counts()
 
     def size_of(self, carrier: Any) -> int | None:
         """Changes at once when a memo or a lazy load is filled. None if nothing does."""
-        for variable, found in self._keyed.overlooked.values():
+        for variable, found in self.state.overlooked.values():
             if found is carrier and not variable.is_per_thread:
                 value = variable.seen()
                 return len(value) if found.kind is Kind.MEMO and type(value) is dict else id(value)
@@ -111,14 +113,14 @@ class Call:
     def key_without_files(self) -> str | None:
         if not self.paths:
             return None
-        graph = self._keyed.again(editor=_blank_content)
+        graph = self.state.again(editor=_blank_content)
         return None if graph.errors else graph.key
 
     def running(self) -> Outcome:
-        """Run the function inside this context manager."""
-        self._outcome = Outcome(self._keyed, self._blind)
+        """Run the function inside this context manager, and in a `Run` with its interval."""
+        self._outcome = Outcome(self.state, self._blind)
         if self._is_overtaken():
-            self._outcome.refusal = "other calls changed its state while it waited to run", ""
+            self._outcome.refusal = Refusal("other calls changed its state while it waited to run")
         return self._outcome
 
     @property
@@ -132,13 +134,13 @@ class Call:
         outcome = self._outcome
         if outcome is None or self.strict or outcome.moved != ["random"]:
             return self.changed_state
-        is_kept = any(package == "random" for package, _ in self._keyed.names_in_fills)
-        return outcome.wrote or is_kept or "random" in draws.seeded(self._keyed.survey)
+        is_kept = any(package == "random" for package, _ in self.state.names_in_fills)
+        return outcome.wrote or is_kept or "random" in draws.seeded(self.state.survey)
 
     @property
     def keeps_chance(self) -> bool:
         """Whether one run leaves a drawn value for later ones, which a hit would draw anew."""
-        return chance.is_fresh(self._keyed.names_in_fills)
+        return chance.is_fresh(self.state.names_in_fills)
 
     def moved(self) -> bool:
         """Inside `running`: what `changed_state` would say now."""
@@ -151,28 +153,64 @@ class Call:
         return bool(self._outcome.draws.moved())
 
     def pack(self, result: Any) -> Packed:
-        """What to store. Raises Unstorable if a hit could not stand in for this run."""
+        """What to store. Raises `Refusal` if a hit could not stand in for this run."""
         outcome = self._outcome
         assert outcome
-        try:
-            if outcome.refusal:
-                raise Refusal(*outcome.refusal)
-            if self.strict:
-                self._refuse_what_stays_undone(outcome)
-            if self._keyed.is_stateless and not outcome.moved:
-                return Packed(result, {}, None, lambda: None)
-            packed = self._replay.pack(result, outcome, self._refusal)
-        except Refusal as refusal:
-            raise Unstorable(self._refusal(*refusal.args)) from None
+        if outcome.refusal:
+            raise outcome.refusal
+        if self.strict:
+            self._refuse_what_stays_undone(outcome)
+        if self.state.is_stateless and not outcome.moved:
+            return Packed(result, {}, None, lambda: None)
+        packed = self._replay.pack(result, outcome)
         caveats.give(self.name, self._function, packed.record)
         return packed
 
     def _refuse_what_stays_undone(self, outcome: Outcome) -> None:
-        if libraries := outcome.moved or sorted(draws.seeded(self._keyed.survey)):
-            raise Refusal(f"it draws from the global generator of {libraries[0]}", "")
-        if not self._keyed.is_stateless and outcome.writes.uncovered:
+        if libraries := outcome.moved or sorted(draws.seeded(self.state.survey)):
+            raise Refusal(f"it draws from the global generator of {libraries[0]}")
+        if not self.state.is_stateless and outcome.writes.uncovered:
             first = outcome.writes.uncovered[0]
-            raise Refusal(f"it changes {first.path} in place", first.name)
+            raise refusal_about(f"it changes {first.path} in place", first.name)
+
+    # These four serve a link of a step's chain, whose units keep their own additions and draws.
+
+    def has_written(self) -> bool:
+        """Inside `running`: look at the state, and say whether it has changed so far."""
+        assert self._outcome
+        self._outcome.look()
+        return self._outcome.wrote
+
+    def written(self) -> list[str]:
+        """The variables that were seen to change, or else those that the code can assign."""
+        outcome, survey = self._outcome, self.state.survey
+        names = []
+        if outcome and outcome.wrote:
+            names += [found.variable.name for found in outcome.writes.assignments.values()]
+            names += [name_of(edit, survey)[0] for edit in outcome.writes.edits.values()]
+            names += [found.name or found.path for found in outcome.writes.uncovered]
+        return list(dict.fromkeys(names)) or ["its state"]
+
+    def pack_writes(self) -> tuple[StateRecord, bytes]:
+        """After `has_written`: the writes, without additions or draws. Raises `Refusal`."""
+        assert self._outcome
+        if self._outcome.refusal:
+            raise self._outcome.refusal
+        self._outcome.moved = []
+        packed = self._replay.pack(None, self._outcome)
+        try:
+            return packed.record, values.dumps(packed.value, packed.reference)
+        except Exception as error:
+            raise packed.culprit() or Refusal(f"its state cannot be pickled ({error})") from None
+
+    def repeat_writes(self, record: StateRecord, writes: bytes) -> None:
+        """For a record against which there are no `objections`."""
+        self.unpack(values.loads(writes, self.resolve), record)
+
+    def key_with(self, label: str, value: Any) -> str:
+        """The key with another value in one slot. The other slots are not read again."""
+        parts = dict(zip((slot.label for slot in self.slots), self.graph.root.values, strict=True))
+        return build(labelled(kinds.CALL, parts | {label: value}), ordered=True).key
 
     def was_stored(self, withdraw: Callable[[], Any]) -> None:
         """Only a later call can show that this one changed what it loaded. Its entry then goes."""
@@ -180,39 +218,35 @@ class Call:
             if len(keeper.withdrawals) < _MOST_NOTED:
                 keeper.withdrawals.append(withdraw)
 
-    def accepts(self, record: Record | None) -> bool:
-        """Whether an entry's state fits this call. None is for an entry from before records."""
-        if record is None:
-            keyed = self._keyed
-            return not (keyed.writes_state or keyed.holds_a_generator() or keyed.found_in_caches)
-        if self.strict and ("draws" in record or "copied" in record):
-            return False
-        if not record and not self._keyed.caches:
-            return not self._keyed.repeated
-        return not any(self._replay.objections(record))
+    @property
+    def may_change_state(self) -> bool:
+        """Whether an entry from before records of state could lack something."""
+        keyed = self.state
+        return bool(keyed.writes_state or keyed.holds_a_generator() or keyed.found_in_caches)
 
-    def why_not(self, record: Record | None) -> list[Change]:
-        if record is None and not self.accepts(None):
-            cause = "its entry is from a release that did not keep what a call changes"
-            return [Change(self.name, "content", cause)]
-        found = self._replay.objections(record or {})
-        return [Change(join(self.name, name), "value", cause) for name, cause in found]
+    def objections(self, record: StateRecord) -> Iterator[Change]:
+        """Why an entry with this record of state does not fit the call."""
+        if record or self.state.caches or self.state.repeated:
+            for name, cause in self._replay.objections(record):
+                yield Change(join(self.name, name), "value", cause)
+        if self.strict and ("draws" in record or "copied" in record):
+            yield Change(self.name, "content", "its state differs")
 
     def resolve(self, reference: Any) -> Any:
         """An unpickler's `persistent_load`."""
         return self._replay.resolve(reference)
 
-    def result_of(self, value: Any, record: Record | None) -> Any:
+    def result_of(self, value: Any, record: StateRecord | None) -> Any:
         return value[0] if record and record.get("writes") else value
 
-    def unpack(self, value: Any, record: Record | None) -> Any:
+    def unpack(self, value: Any, record: StateRecord | None) -> Any:
         """Apply an entry's writes, and return its result."""
         if not record:
             return value
         if record.get("writes"):
             if self._is_overtaken():
                 raise Overtaken
-            survey = self._keyed.survey
+            survey = self.state.survey
             held = [*(variable for _, _, variable in survey.held), *survey.blind]
             with Interval(lambda: [*survey.nodes_of, *(variable.ident for variable in held)]):
                 self._replay.apply(value[1])
@@ -222,29 +256,23 @@ class Call:
 
     @once
     def _replay(self) -> Replay:
-        return Replay(self._keyed, self._blind)
+        return Replay(self.state, self._blind)
 
     def _blind(self) -> list[Variable]:
         ignored = self._ignores.variables if self._ignores else ()
-        found = self._keyed.survey.blind
+        found = self.state.survey.blind
         return [v for v in found if v.where == "attr" or v.name not in ignored]
 
     def _is_overtaken(self) -> bool:
         if Interval.writes_so_far == self._writes_before or not self.writes_state:
             return False
-        return self._keyed.again().root.digest != self.graph.root.digest
-
-    def _refusal(self, cause: str, name: str) -> str:
-        message = f"not storing the result of {self.name}: {cause}"
-        if not name:
-            return message
-        return f'{message}. If neither results nor later code depend on it, add ignore=["{name}"]'
+        return self.state.again().root.digest != self.graph.root.digest
 
 
 def _call(slots: list[Slot], detail: None, scope: Scope) -> Node:
     defaults = {n: slot.default for n, slot in enumerate(slots) if slot.default}
-    values, labels = [slot.value for slot in slots], [slot.label for slot in slots]
-    return Node(kinds.CALL, values, labels=labels, variables=defaults)
+    parts, labels = [slot.value for slot in slots], [slot.label for slot in slots]
+    return Node(kinds.CALL, parts, labels=labels, variables=defaults)
 
 
 def _digest_of(part: Any) -> bytes:

@@ -17,8 +17,8 @@ from .engine import Engine
 from .expiry import expiring
 from .ignoring import is_defined_in_class
 from .keys import Keyer
-from .lookup import Fresh
 from .protocols import Cached, Keyed
+from .trace import Fresh
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -3,39 +3,39 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from .. import inputs
 from ..explain.result import Diff
 from ..hashing.errors import UnhashableError
 from ..report import warn
+from ..state.keyed import UnreadableLoad
 from ..store.layout import Address, Shelf, group_of
 from ..store.stores import disabled, open_store
 from ..store.upkeep import Stored, with_headers
-from . import inputs, why
-from .attempt import Attempt, Policy
+from . import why
+from .attempt import Attempt, Served
 from .call import Overtaken
 from .costs import Costs
 from .ignoring import innermost
 from .keys import Keyer
-from .lookup import Fresh, Lookup
+from .lookup import Lookup
 from .plain import Shortcut
-from .state.keyed import UnreadableLoad
+from .trace import Computed, Fresh, Policy
 
 # A call that others keep overtaking stops looking, and runs.
 _MOST_LOOKS = 3
 
 
-def until_settled(make: Callable[[], Attempt], compute: Callable[[], Any]) -> Any:
-    """Run an attempt, and a new one whenever other calls change the state behind its key."""
-    for _ in range(_MOST_LOOKS):
-        with contextlib.suppress(Overtaken):
-            return make().run(compute)
-    attempt = make()
-    attempt.refresh = True
-    return attempt.run(compute)
+def attempts(make: Callable[[bool], Attempt], refresh: bool) -> Iterator[Attempt]:
+    """A new attempt for each time that other calls change the state behind the last one's key.
+
+    `make` is told whether to refresh. An attempt that does is never overtaken.
+    """
+    for looks in range(_MOST_LOOKS + 1):
+        yield make(refresh or looks == _MOST_LOOKS)
 
 
 class Engine:
@@ -58,56 +58,48 @@ class Engine:
         return disabled()
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any], refresh: bool = False) -> Any:
-        compute = functools.partial(self.keyer.function, *args, **kwargs)
-        if self.is_off():
-            return compute()
-        for looks in range(_MOST_LOOKS + 1):
-            attempt, key_seconds = self._attempt(args, kwargs, refresh or looks == _MOST_LOOKS)
-            if attempt is None:
-                return compute()
-            try:
-                result = attempt.run(compute)
-            except Overtaken:
-                continue
-            self._weigh(attempt, key_seconds)
-            return result
+        function = self.keyer.function
+        if not self.is_off():
+            for attempt in self._attempts(args, kwargs, refresh):
+                with contextlib.suppress(Overtaken):
+                    served = attempt.run(lambda: Computed(function(*args, **kwargs)))
+                    return self._weighed(attempt, served)
+        return function(*args, **kwargs)
 
     async def run_async(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], refresh: bool = False
     ) -> Any:
-        compute = functools.partial(self.keyer.function, *args, **kwargs)
-        if self.is_off():
-            return await compute()
-        for looks in range(_MOST_LOOKS + 1):
-            attempt, key_seconds = self._attempt(args, kwargs, refresh or looks == _MOST_LOOKS)
-            if attempt is None:
-                return await compute()
-            try:
-                result = await attempt.run_async(compute)
-            except Overtaken:
-                continue
-            self._weigh(attempt, key_seconds)
-            return result
+        function = self.keyer.function
+        if not self.is_off():
+            for attempt in self._attempts(args, kwargs, refresh):
+                with contextlib.suppress(Overtaken):
+                    served = await attempt.run_async(lambda: function(*args, **kwargs))
+                    return self._weighed(attempt, served)
+        return await function(*args, **kwargs)
 
-    def _attempt(
+    def _attempts(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], refresh: bool
-    ) -> tuple[Attempt | None, float]:
-        """With the seconds that its key took. None if the function must run without a key."""
+    ) -> Iterator[Attempt]:
+        """They end early if the function must run without a key."""
         store = open_store(self.location)
-        start = time.perf_counter()
-        try:
+
+        def make(refresh: bool) -> Attempt:
+            start = time.perf_counter()
             call = self._calls.call(args, kwargs)
+            lookup = Lookup(store, call, self.keyer.full_name, self._policy)
+            return Attempt(lookup, refresh, key_seconds=time.perf_counter() - start)
+
+        try:
+            yield from attempts(make, refresh)
         except UnreadableLoad as error:
             subject = self.keyer.full_name, self._policy.subject
-            store.warn_once(subject, "unstorable", error.warning(self.keyer.name))
-            return None, 0.0
-        key_seconds = time.perf_counter() - start
-        return Attempt(store, call, self.keyer.full_name, refresh, self._policy), key_seconds
+            store.warn_once(subject, "unstorable", error.refusal.warning(self.keyer.name))
 
-    def _weigh(self, attempt: Attempt, key_seconds: float) -> None:
-        if complaint := self._costs.complaint(attempt.call, key_seconds, attempt.seconds):
+    def _weighed(self, attempt: Attempt, served: Served) -> Any:
+        if complaint := self._costs.complaint(attempt.call, attempt.key_seconds, served.seconds):
             subject = self.keyer.full_name, self._policy.subject
             attempt.store.warn_once(subject, "cost", complaint)
+        return served.value
 
     def refresh(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the function, and replace its stored result."""
@@ -122,7 +114,7 @@ class Engine:
         store = open_store(self.location)
         call = self.keyer.call(args, kwargs)
         with inputs.unwatched():
-            return why.why(Lookup(store, call, self.keyer.full_name, self._policy.fresh))
+            return why.why(Lookup(store, call, self.keyer.full_name, self._policy))
 
     def clear(self) -> int:
         """Remove this function's entries, of every version. Returns how many there were."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..store import quantities
 from ..store.entry import Header
-from .lookup import Fresh
+from .trace import Fresh
 
 
 def expiring(expires: str | datetime.timedelta) -> Fresh:

@@ -15,9 +15,9 @@ from ..hashing.node import Ignoring, Node
 from ..origins.libraries import library_of_class, library_of_namespace, namespace_of
 from ..rules.code.functions import binding
 from ..rules.reading import ABSENT, instance_dict
+from ..state.survey import unwrapped
+from ..state.variables import attribute, captured, omitted, variables
 from ..tables import once
-from .state.survey import unwrapped
-from .state.variables import attribute, captured, omitted, variables
 
 _MOST_SEARCHED = 20_000
 

@@ -39,6 +39,11 @@ def miss(name: str, why: Callable[[], Iterable[str]], saved: float = 0.0) -> Non
     _append(event="miss", name=name, saved=saved, causes=causes)
 
 
+def remark(name: str, text: str) -> None:
+    """Note what a step has said about the reuse of its rows."""
+    _append(event="remark", name=name, causes=[text])
+
+
 def uncached(name: str, cause: str) -> None:
     """Note a step that was left to the library."""
     _append(event="uncached", name=name, causes=[cause])

@@ -6,19 +6,19 @@ import contextlib
 import functools
 import inspect
 import pathlib
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..bytecode.summary import summarise
 from ..hasher import announce
 from ..hashing.node import Deferred, labelled
 from ..rules.code.attributes import narrowed, project_function
+from ..runs import Run
+from ..state.overlooked import FirstCounts, table
+from ..state.variables import Variable
 from .call import Call, Slot
 from .ignoring import Ignores, innermost
 from .parameters import Parameters
-from .state.overlooked import FirstCounts, table
-from .state.variables import Variable
 from .versions import captured_data
 
 
@@ -31,6 +31,19 @@ def identify(function: Any) -> tuple[str, str]:
         script = getattr(inner, "__globals__", {}).get("__file__", "__main__")
         module = pathlib.PurePath(script).stem
     return inner.__name__, f"{module}.{inner.__qualname__}"
+
+
+def code_in_key(code: Any, name: str, version: Any) -> Any:
+    """With `version=`, only the data that the code reaches counts."""
+    return code if version is None or name == "<lambda>" else Deferred(captured_data, code)
+
+
+def options_in_key(full_name: str, version: Any, depends: Any) -> Iterable[tuple[str, Any]]:
+    if version is not None:
+        yield "version=", version
+        yield "function name", full_name  # without code, only this tells functions apart
+    if depends := depends if isinstance(depends, (list, tuple)) else [depends]:
+        yield "depends=", [item() if _is_thunk(item) else item for item in depends]
 
 
 class Keyer:
@@ -89,31 +102,27 @@ class Keyer:
         """The function without arguments."""
         return Call(self.name, [self._function_slot()])
 
-    def watching(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> AbstractContextManager[Any]:
+    @contextlib.contextmanager
+    def watching(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[None]:
         """Once keys are in use, what a call puts in a memo or loads must not move them."""
+        call = None
         if self.asked:
             with contextlib.suppress(TypeError):  # the call itself needs no key
                 call = self._call(args, kwargs)
-                if call.carriers:
-                    return call.running()
-        return contextlib.nullcontext()
+        if call is None or not call.carriers:
+            yield
+            return
+        with call.running() as outcome, Run(interval=outcome.interval):
+            yield
 
     def _function_slot(self) -> Slot:
         return Slot("", self._code(self.function))
 
     def _options(self) -> Iterable[tuple[str, Any]]:
-        if self.version is not None:
-            yield "version=", self.version
-            yield "function name", self.full_name  # without code, only this tells functions apart
-        if self.depends:
-            yield "depends=", [item() if _is_thunk(item) else item for item in self.depends]
+        return options_in_key(self.full_name, self.version, self.depends)
 
     def _code(self, value: Any) -> Any:
-        if self.version is not None and self.name != "<lambda>":
-            value = Deferred(captured_data, value)
-        return self.ignores.apply(value)
+        return self.ignores.apply(code_in_key(value, self.name, self.version))
 
     def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Slot]:
         parameters, ignores = self._parameters, self.ignores

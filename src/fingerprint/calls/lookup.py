@@ -13,10 +13,8 @@ from ..store import contents
 from ..store.entry import DamagedError, Header
 from ..store.layout import Address, group_of
 from ..store.stores import Store
-from . import inputs
 from .call import Call
-
-Fresh = Callable[[Header], bool]
+from .trace import Policy, Trace
 
 _MOST_COMPARED = 5
 
@@ -31,14 +29,9 @@ class _Foreign(Exception):
     """A result that would come back with the classes of another module."""
 
 
-def state_of(header: Header) -> Any:
-    """An entry's record of state. None for an old entry, whose call nothing watched."""
-    return header.get("state", {}) if header.get("watched") else None
-
-
 class Lookup:
-    def __init__(self, store: Store, call: Call, function: str, fresh: Fresh | None = None) -> None:
-        self.store, self.call, self.function, self.fresh = store, call, function, fresh
+    def __init__(self, store: Store, call: Call, function: str, policy: Policy) -> None:
+        self.store, self.call, self.function, self.policy = store, call, function, policy
         self.address = Address(group_of(call.name), call.key)
         self.refused: dict[Address, Header] = {}
 
@@ -114,21 +107,10 @@ class Lookup:
 
     def objections(self, header: Header, first: bool = False) -> list[Change]:
         """Why an entry of this call's key cannot be served. With `first`, one reason will do."""
-        name, state = self.call.name, state_of(header)
-        if self.fresh and not self.fresh(header):
-            return [Change(name, "expired", "its entry has expired")]
-        if state is None:
-            if not self.call.accepts(None):
-                cause = "its entry is an old one, with no record of the state that the call changes"
-                return [Change(name, "content", cause)]
-            if self._local_variants():
-                return [Change(name, "content", "its entry is an old one, and has been replaced")]
-            return []
-        found: list[Change] = []
-        if not self.call.accepts(state):
-            found = list(self.call.why_not(state)) or [Change(name, "content", "its state differs")]
-        if "inputs" in header and not (first and found):
-            found += inputs.changes(header["inputs"], self.call.waivers, first=first)
+        found = Trace(header).objections(self.call, self.policy, first)
+        if not found and not header.get("watched") and self._local_variants():
+            cause = "its entry is an old one, and has been replaced"
+            return [Change(self.call.name, "content", cause)]
         return found
 
     def nearest_objections(self) -> list[Change]:

@@ -9,12 +9,13 @@ from __future__ import annotations
 import contextlib
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_digest
 
 from ..explain.flat import FlatNode, Leaf, leaf_of
+from ..explain.result import Change
 from ..explain.snapshot import dumps_like, from_graph
 from ..hasher import RECORD, announce
 from ..hashing import kinds
@@ -24,10 +25,10 @@ from ..hashing.pins import pins
 from ..hashing.scalars import CHILD, LONGEST_INLINE, NUMBERS, TEXT, encode
 from ..hashing.walk import Scope, Walk
 from ..rules.code import functions
+from ..state.replay import Packed, StateRecord
 from ..store.settings import setting
 from .call import Call, Slot
 from .keys import Keyer
-from .state.replay import Packed, Record
 
 
 class PlainCall(Call):
@@ -79,13 +80,15 @@ class PlainCall(Call):
     def pack(self, result: Any) -> Packed:
         return Packed(result, {}, None, lambda: None)
 
-    def accepts(self, record: Record | None) -> bool:
-        return not record
+    @property
+    def may_change_state(self) -> bool:
+        return False
 
-    def why_not(self, record: Record | None) -> list[Any]:
-        return []
+    def objections(self, record: StateRecord) -> Iterator[Change]:
+        if record:
+            yield Change(self.name, "content", "its state differs")
 
-    def unpack(self, value: Any, record: Record | None) -> Any:
+    def unpack(self, value: Any, record: StateRecord | None) -> Any:
         return value
 
 

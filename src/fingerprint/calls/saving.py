@@ -4,30 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
+from .. import inputs
 from ..explain.snapshot import dumps, from_graph
-from ..report import Unstorable, warn
+from ..report import Refusal, warn
 from ..store import contents
 from ..store.entry import Header
 from ..store.layout import Address
 from ..store.settings import switched_on
 from ..store.turns import Turn
-from . import inputs, why
+from . import why
 from .lookup import Found, Lookup
 from .plain import PlainCall
+from .trace import LAYOUT, Computed, Trace
 
 _MOST_CAUSES = 20
 
 
 class Saving:
-    def __init__(self, lookup: Lookup, turn: Turn, subject: Hashable, refresh: bool) -> None:
+    def __init__(self, lookup: Lookup, turn: Turn, refresh: bool) -> None:
         """Made before the function runs, which may change what the key and the entries rest on."""
         self._lookup, self._turn = lookup, turn
         self._store, self._call = lookup.store, lookup.call
-        self._subject = lookup.function, subject
-        self.used_old = False
+        self._subject = lookup.function, lookup.policy.subject
         call = self._call
         self._values = None
         if switched_on("FINGERPRINT_VALUES"):
@@ -39,10 +40,11 @@ class Saving:
         self._fields = why.facts(lookup) | {"watched": True}
         self._replaced: set[Address] = set()
         if refresh:
+            # An entry of another layout holds the old results too.
             self._replaced = {
                 address
                 for address, header, _ in lookup.headers()
-                if not header.get("watched") or not lookup.objections(header, first=True)
+                if not header.get("watched") or not Trace(header).changes(call, first=True)
             }
         elif lookup.refused:
             causes = lookup.nearest_objections()[:_MOST_CAUSES]
@@ -56,35 +58,38 @@ class Saving:
             return keep is None or bool(keep(result))
         except Exception as error:  # the result may have been costly, and is right
             name = self._call.name
-            self._warn("keep", f"not storing the result of {name}: keep= raised {error!r}")
+            self._warn("keep", Refusal(f"keep= raised {error!r}").warning(name))
             return False
 
-    def save(self, result: Any, watch: Any, seconds: float, borrows: bool) -> Found | None:
+    def save(self, computed: Computed, watch: inputs.Watch, facts: Header) -> Found | None:
         """The new entry, with the result as a hit would give its datasets. None after a warning."""
-        call, packed = self._call, None
+        call, packed, result = self._call, None, computed.value
         try:
+            if computed.refusal:
+                raise computed.refusal
             packed = call.pack(result)
-            read = watch.record()
+            read, state = watch.record(), packed.record
+            if layout := self._lookup.policy.layout:
+                state = state | {LAYOUT: layout}
             address = self._lookup.keys[-1 if watch.wrote_key_file else 0]
-            fields = self._fields | {"seconds": seconds}
-            if read or packed.record or borrows or watch.wrote_key_file:
-                address = address.varied(inputs.identity(read), packed.record)
-                fields |= {"inputs": read, "state": packed.record}
-            if self.used_old:
-                fields["used old"] = True
+            fields = self._fields | facts | dict(computed.fields)
+            if read or state or computed.is_variant or watch.wrote_key_file:
+                address = address.varied(inputs.identity(read), state)
+                fields |= {"inputs": read, "state": state}
             header = self._write(address, packed, fields)
             if header["files"] or "borrowed" in header:
                 value = contents.load(self._store.local, address, call.resolve)[1]
                 result = call.result_of(value, packed.record)
         except Warning:  # turned into an error by the user
             raise
-        except Unstorable as error:
-            self._warn("unstorable", str(error))
+        except Refusal as refusal:
+            self._warn("unstorable", refusal.warning(call.name))
         except OSError as error:
             self._warn("store", f"cannot store the result of {call.name}: {error}")
         except Exception as error:
             plain = f"cannot store the result of {call.name}: it cannot be pickled ({error})"
-            self._warn("unstorable", (packed and packed.culprit()) or plain)
+            culprit = packed and packed.culprit()
+            self._warn("unstorable", culprit.warning(call.name) if culprit else plain)
         else:
             call.was_stored(functools.partial(self._store.withdraw, address))
             self._store.share(address, replace=True)

@@ -18,8 +18,8 @@ from ..hashing.scalars import SCALARS, leaf
 from ..hashing.walk import Scope
 from ..rules.code.attributes import is_our_wrapper, project_function
 from ..rules.reading import ABSENT, instance_dict
-from .state.survey import unwrapped
-from .state.variables import Variable, attribute, variables
+from ..state.survey import unwrapped
+from ..state.variables import Variable, attribute, variables
 
 _CODE = (type, FunctionType, BuiltinFunctionType, ModuleType, property, classmethod, staticmethod)
 _HOLDS_CODE = frozenset(

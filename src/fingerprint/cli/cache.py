@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from ..calls import inputs as watched
+from .. import inputs as watched
 from ..store import nearest, quantities, upkeep
 from ..store.layout import Listed, Shelf
 from ..store.stores import Store, absolute, open_store

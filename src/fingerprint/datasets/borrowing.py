@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 from datasets.table import MemoryMappedTable
 
-from ..store import rows
+from ..pickling import datasets as rows
+from ..pickling.datasets import Slice as Run
 from ..store.entry import DamagedError, rows_of
 from ..store.layout import Address
-from ..store.rows import Run
 from . import digests
 from .segments import Segments
 

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 from datasets.utils import tqdm
 
-from ..calls import inputs
-from ..calls.state.draws import restore
+from .. import inputs
 from ..rules.data.arrow_selections import take
 from ..rules.generators import global_generators, handle_of
+from ..state.draws import restore
 from . import dask, tasks, torch
 from .observing import Observer
 from .segments import Draft, Segments, Stored

@@ -8,7 +8,7 @@ from typing import Any
 
 from datasets import Dataset
 
-from ..store import rows
+from ..pickling import datasets as rows
 from ..store.stores import Location
 from .steps import Settings, cached_step, options_of
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 from datasets import Dataset, Value
 from datasets.formatting.formatting import LazyRow
 
-from ..calls.inputs.taps import wrap
+from ..inputs.taps import wrap
 from ..rules.data.arrow_selections import take
 
 _WINDOW = 256

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
-from ..calls import inputs
+from .. import inputs
 from ..hashing.errors import UnhashableError
-from ..report import Unstorable
+from ..report import Refusal
+from ..runs import Run
 from .options import Recipe
 from .segments import Span
 
@@ -59,9 +60,10 @@ class Observer:
         return self.call.key
 
     def __enter__(self) -> Observer:
-        self._stack.enter_context(self.call.running())
+        outcome = self._stack.enter_context(self.call.running())
         self._random = random.getstate()
         self._watch = self._stack.enter_context(inputs.Watch(self.call))
+        self._stack.enter_context(Run((self._watch,), interval=outcome.interval))
         return self
 
     def __exit__(self, *exception: Any) -> None:
@@ -81,7 +83,7 @@ class Observer:
             record = self._watch.cut()
             if self._watch.has_carriers:
                 self._follow_carriers()
-        except Unstorable as error:
+        except Refusal as error:
             self.unstorable = str(error)
             return None
         if record:
@@ -130,8 +132,5 @@ class Observer:
 
     def report(self) -> Report:
         if self.recipe.strict and not self.unstorable and self.call.generators_moved():
-            self.unstorable = (
-                f"not storing the result of {self.call.name}: it draws from a global random "
-                "generator, which is in no key"
-            )
+            self.unstorable = "it draws from a global random generator, which is in no key"
         return Report(self.records, self.carried, self.moved, self.unstorable, self.warnings)

@@ -14,7 +14,7 @@ from typing import Any
 import datasets
 import numpy as np
 
-from ..calls import inputs
+from .. import inputs
 from .observing import Observer, Report
 from .stand_in import Rounds, StandIn
 from .termination import ending

@@ -7,10 +7,12 @@ import tempfile
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..calls import inputs
+from .. import inputs
 from ..calls.attempt import Attempt
+from ..calls.keys import identify
+from ..calls.trace import Computed
 from ..hashing.errors import UnhashableError
-from ..report import warn
+from ..report import Refusal, warn
 from ..store.layout import Address, group_of
 from ..store.stores import absolute
 from . import borrowing, executors, pools
@@ -18,7 +20,6 @@ from .observing import Observer, Report
 from .options import Recipe, Settings
 from .segments import Segments, Stored
 from .units import Units
-from .wholes import StepCall
 
 # Runs the library's step with this function in place of the user's, and these options changed.
 Library = Callable[[Any, dict[str, Any]], Any]
@@ -59,7 +60,7 @@ class _Step:
         self._pooled = pools.are_started(recipe.options["num_proc"], len(dataset))
         key = Address(group_of(call.name), self._observer.key(is_copied=self._pooled))
         location = absolute(settings.store)
-        self._shelf = Segments(location, key, self._call.function, attempt.call.key, work)
+        self._shelf = Segments(location, key, identify(recipe.function)[1], attempt.call.key, work)
         self._units = Units(len(dataset), recipe)
         self._digests = None
         if not self._observer.moved:
@@ -81,33 +82,31 @@ class _Step:
         result, reports = self._replay(library, description)
         self._give_warnings()
         self._hand_over(reports)
+        borrows = False
         if self._digests is not None and self._attempt.work and result is not self._dataset:
             with inputs.unwatched(), contextlib.suppress(OSError):  # these only save space
                 if self._attempt.refresh:
                     self._shelf.drop_replaced(self._digests)
                 elif self._recipe.step == "map" and borrowing.borrow(result, self._shelf):
-                    self._attempt.borrows = True
-        return result
+                    borrows = True
+        refusal = next((Refusal(r.unstorable) for r in reports if r.unstorable), None)
+        saved = self._stored.seconds
+        return Computed(result, refusal, is_variant=borrows, saved=saved, remark=self._remark)
 
     def _give_warnings(self) -> None:
         while self._observer.warnings:
             warn(self._observer.warnings.pop(0))
 
-    @property
-    def _call(self) -> StepCall:
-        assert isinstance(self._attempt.call, StepCall)
-        return self._attempt.call
-
     def _announce(self) -> str:
         """Log the hit or the miss, and return the words for the progress bar."""
         description = str(self._recipe.options["desc"] or self._recipe.step.capitalize())
-        lines = []
+        lines, self._remark = [], ""
         if self._reused:
-            self._attempt.remark = f"(reused {self._reused:,} of {self._rows:,} rows)"
-            description += f" {self._attempt.remark}"
+            self._remark = f"(reused {self._reused:,} of {self._rows:,} rows)"
+            description += f" {self._remark}"
             lines = [f"{self._rows - self._reused:,} of {self._rows:,} rows are new"]
         if self._reused < self._rows or not self._rows:
-            self._attempt.missed(lines, self._stored.seconds)
+            self._attempt.missed(lines, self._stored.seconds, self._remark)
         return description
 
     def _send(self, description: str) -> None:
@@ -149,4 +148,3 @@ class _Step:
         for report in reports:
             for record in (*report.records, *report.carried):
                 inputs.pass_up(record)
-            self._call.unstorable = self._call.unstorable or report.unstorable

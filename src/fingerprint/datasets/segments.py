@@ -18,9 +18,10 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_128_hexdigest
 
-from ..calls import inputs
+from .. import inputs
+from ..pickling import datasets as rows
 from ..report import warn
-from ..store import contents, rows
+from ..store import contents
 from ..store.entry import DamagedError, Header
 from ..store.layout import Address
 from ..store.stores import Store, open_store

@@ -12,7 +12,7 @@ import time
 from collections.abc import Generator
 from typing import Any
 
-from ..calls import inputs
+from .. import inputs
 from . import rowwise, segments
 from .calling import Caller, why_not_kept
 from .observing import Observer
@@ -242,6 +242,6 @@ class StandIn:
 
 def state_found_late(name: str) -> str:
     return (
-        f"not storing the result of {name}: it changed its state after some rows had been run out "
+        "it changed its state after some rows had been run out "
         "of order, so they may be wrong; run it again with load_from_cache_file=False"
     )

@@ -12,8 +12,9 @@ from typing import Any
 from datasets import Dataset, DatasetDict, dataset_dict
 from datasets.arrow_dataset import transmit_format
 
-from ..calls.attempt import MISS, Attempt
-from ..store import rows
+from ..calls.attempt import Attempt
+from ..calls.trace import Computed
+from ..pickling import datasets as rows
 from ..store.stores import Location, disabled
 from . import executors, filters, reusing, wholes
 from .iterating import quickly_iterated
@@ -128,20 +129,22 @@ def _transform(
 
         if attempt and function:
             recipe = Recipe.of(step, function, dataset, options, settings)
-            result = reusing.run(attempt, recipe, dataset, settings, library)
+            computed = reusing.run(attempt, recipe, dataset, settings, library)
         else:
             if attempt:
                 attempt.missed()
-            result = library(function, {})
+            computed = Computed(library(function, {}))
+        result = computed.value
         if result._fingerprint == dataset._fingerprint:  # it ran for its side effects
-            return MISS
+            return computed._replace(value=None, is_whole=False)
         if step == "filter":
-            return {"passed": filters.passed(dataset, result)}
+            value = {"passed": filters.passed(dataset, result)}
+            return computed._replace(value=value, is_variant=True)
         result.reset_format()  # the caller's format is put back, and may not pickle
-        return result
+        return computed
 
     result, stored = wholes.cached(step, function, dataset, options, settings, run)
-    if result is MISS:
+    if result is None:
         return dataset
     places = result["passed"] if isinstance(result, dict) else None
     if stored and options["keep_in_memory"]:
@@ -171,12 +174,12 @@ def cached_step(
 
     def compute(attempt: Attempt | None) -> Any:
         if attempt is None:
-            return run(None, secrets.token_hex(16))
+            return Computed(run(None, secrets.token_hex(16)))
         attempt.missed()
-        return run(attempt.work, attempt.call.key)
+        return Computed(run(attempt.work, attempt.call.key))
 
     if disabled():
-        return compute(None)
+        return compute(None).value
     result, stored = wholes.cached(step, function, dataset, options, settings, compute)
     return rows.detached(result, copy=True) if stored and options["keep_in_memory"] else result
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from multiprocess.util import Finalize  # type: ignore[import-untyped, unused-ignore]
 
-from ..calls import inputs
+from .. import inputs
 
 _REPEAT_SECONDS = 0.5
 

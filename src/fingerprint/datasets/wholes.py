@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import secrets
 from collections.abc import Callable
 from typing import Any
 
-from ..calls.attempt import MISS, Attempt, Policy
-from ..calls.call import Call
-from ..calls.engine import until_settled
+from ..calls.attempt import Attempt
+from ..calls.call import Call, Overtaken
+from ..calls.engine import attempts
 from ..calls.ignoring import innermost
 from ..calls.keys import identify
-from ..calls.state.keyed import UnreadableLoad
-from ..explain.result import Change
+from ..calls.lookup import Lookup
+from ..calls.trace import Computed, Policy
 from ..hasher import announce
-from ..report import Unstorable, warn
-from ..store import rows
+from ..pickling import datasets as rows
+from ..report import warn
+from ..state.keyed import UnreadableLoad
 from ..store.stores import absolute, open_store
 from . import dask
 from .options import Settings, layout_of, whole_slots
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
-_LAYOUT = "layout"
 
 
 class Unkeyed(Exception):
@@ -34,58 +35,13 @@ class _Keyless(Exception):
     """A step must run without a key. The argument is the warning."""
 
 
-class StepCall(Call):
-    """Its entries also record the layout under which they were made, and serve only that."""
-
-    def __init__(
-        self, step: str, function: Any, dataset: Any, options: dict[str, Any], settings: Settings
-    ) -> None:
-        slots, ignores = whole_slots(step, function, dataset, options, settings)
-        name, self.function = identify(function) if function else (step, step)
-        super().__init__(name, slots, ignores, settings.strict)
-        self.refresh = options.get("load_from_cache_file") is False
-        self.layout = layout_of(options, settings.ignore)
-        self.unstorable: str | None = None  # what a worker has found against storing the result
-
-    def pack(self, result: Any) -> Any:
-        if self.unstorable:
-            raise Unstorable(self.unstorable)
-        packed = super().pack(result)
-        if self.layout:
-            packed.record[_LAYOUT] = self.layout
-        return packed
-
-    def accepts(self, record: Any) -> bool:
-        if record is None:
-            return super().accepts(None)
-        # A refresh replaces the entries that it accepts, which must be those of any layout.
-        fits = self.refresh or record.get(_LAYOUT, {}) == self.layout
-        return fits and super().accepts(_of_state(record))
-
-    def unpack(self, value: Any, record: Any) -> Any:
-        return super().unpack(value, _of_state(record))
-
-    def result_of(self, value: Any, record: Any) -> Any:
-        return super().result_of(value, _of_state(record))
-
-    def why_not(self, record: Any) -> list[Change]:
-        then = self.layout if record is None else record.get(_LAYOUT, {})
-        names = [name for name in then | self.layout if then.get(name) != self.layout.get(name)]
-        changes = [Change(name, "content", "changed") for name in sorted(names)]
-        return [*changes, *super().why_not(_of_state(record))]
-
-
-def _of_state(record: Any) -> Any:
-    return record and {name: value for name, value in record.items() if name != _LAYOUT}
-
-
 def cached(
     step: str,
     function: Any,
     dataset: Any,
     options: dict[str, Any],
     settings: Settings,
-    run: Callable[[Attempt | None], Any],
+    run: Callable[[Attempt | None], Computed],
 ) -> tuple[Any, bool]:
     """The step's result, and whether it is in the store.
 
@@ -94,46 +50,44 @@ def cached(
     """
     store = open_store(absolute(settings.store))  # first, since it holds the digests of datasets
     dask.separate_draws()
-    attempt: Attempt
+    name, full_name = identify(function) if function else (step, step)
+    code = getattr(innermost(function), "__code__", None)
+    site = code and (code.co_filename, code.co_firstlineno)
+    policy = Policy(subject=site, layout=layout_of(options, settings.ignore), logs_its_miss=True)
 
-    def begin() -> Attempt:
-        nonlocal attempt
+    def begin(refresh: bool) -> Attempt:
         try:
-            call = StepCall(step, function, dataset, options, settings)
+            slots, ignores = whole_slots(step, function, dataset, options, settings)
+            call = Call(name, slots, ignores, settings.strict)
         except Exception as error:
             if settings.strict:
                 raise Unkeyed(str(error)) from error
             if isinstance(error, UnreadableLoad):
-                raise _Keyless(error.warning(identify(function)[0])) from None
+                raise _Keyless(error.refusal.warning(name)) from None
             raise
         announce(call.graph)
-        code = getattr(innermost(function), "__code__", None)
-        policy = Policy(subject=code and (code.co_filename, code.co_firstlineno))
-        attempt = Attempt(store, call, call.function, call.refresh, policy)
-        attempt.defer_log = True
-        attempt.borrows = step == "filter"  # release 0.1 would take its places for its rows
-        return attempt
+        return Attempt(Lookup(store, call, full_name, policy), refresh)
 
-    def compute() -> Any:
+    def compute() -> Computed:
         try:
             return run(attempt)
         except Exception as error:
             # A function that has changed its state cannot begin again.
             if not _is_the_stores_fault(error, attempt.work) or attempt.call.moved():
                 raise
-            name = attempt.call.name
             warn(f"cannot write rows to the store ({error}); running {name} again in memory")
             return run(None)
 
     try:
-        result = until_settled(begin, compute)
+        for attempt in attempts(begin, options.get("load_from_cache_file") is False):
+            with contextlib.suppress(Overtaken):
+                result, header, _ = attempt.run(compute)
+                break
     except _Keyless as keyless:
         warn(str(keyless))
-        return run(None), False
-    if result is MISS:
-        return result, False
-    if attempt.stored:
-        return result, True
+        return run(None).value, False
+    if result is None or header:
+        return result, bool(header)
     if settings.on_unstored:
         settings.on_unstored()
     # Its files have gone with the work folder.

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
 
-from . import results
+from ..pickling import results
 from .entry import Checksums, Header, Writer, clues, read_header, read_sections
 from .layout import Address, Shelf, owner_of_rows
 from .local import LocalStore
@@ -62,9 +62,9 @@ def save(
         attached.add(path)
 
     def save_dataset(dataset: Any) -> Any:
-        from . import rows
+        from ..pickling import datasets
 
-        return rows.save(dataset, work.folder, attached.add)
+        return datasets.save(dataset, work.folder, attached.add)
 
     # Without truncation: ext4 writes a truncated file out at once when it is closed.
     with open(work.file, "ab", _BUFFER) as file:
@@ -142,14 +142,14 @@ def paths(local: LocalStore, address: Address, header: Header) -> list[str]:
 
 
 def _load_dataset(local: LocalStore, address: Address, saved: dict[str, Any]) -> Any:
-    from . import rows
+    from ..pickling import datasets
 
     folder = local.folder if address.variant else local.path(address.data)
-    dataset = rows.load(folder, address.key, saved)
+    dataset = datasets.load(folder, address.key, saved)
     files = dataset.cache_files
     # The library writes the results of its own steps beside the first file.
     if files and not _is_writable(os.path.dirname(files[0]["filename"])):
-        return rows.detached(dataset)
+        return datasets.detached(dataset)
     return dataset
 
 

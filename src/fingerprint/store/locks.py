@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import contextvars
 import errno
 import os
 import sys
@@ -16,11 +15,6 @@ import threading
 from collections.abc import Callable
 
 from xxhash import xxh3_64_intdigest
-
-# The locks of the calls that this code is a part of. To wait for one would be to wait for ever.
-ancestors: contextvars.ContextVar[frozenset[str]] = contextvars.ContextVar(
-    "ancestors", default=frozenset()
-)
 
 if sys.platform == "win32":
     import msvcrt

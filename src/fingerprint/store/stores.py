@@ -13,12 +13,12 @@ from typing import Any
 
 from ..report import log, warn
 from ..rules import index
-from . import contents
+from . import contents, limit
 from .entry import DamagedError, Header, check_body, check_rows, clues, lenders, read_header
 from .layout import DIGESTS, Address, Shelf
 from .local import LocalStore
 from .remote import RemoteStore
-from .settings import secret, setting, switched_on
+from .settings import max_size, secret, setting, switched_on
 
 Location = str | os.PathLike[str] | None
 
@@ -94,6 +94,11 @@ class Store:
         else:
             self._warned.add((function, topic))
             warn(message)
+
+    def make_room(self, address: Address, header: Header) -> None:
+        """Keep to the size limit, now that this entry has been added."""
+        if (most := max_size()) is not None:
+            limit.enforce(self.local, most, {address, *lenders(header)})
 
     def shelves(self) -> list[Shelf]:
         return [self.local, self.remote] if self.remote else [self.local]

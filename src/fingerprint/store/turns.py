@@ -12,7 +12,6 @@ from ..report import log
 from ..tables import Recent
 from .layout import Address
 from .local import LocalStore
-from .locks import ancestors
 
 _SILENT_SECONDS = 3
 _REPEAT_SECONDS = 60
@@ -23,10 +22,11 @@ class Turn:
     def __init__(
         self, local: LocalStore, address: Address, name: str, above: frozenset[str]
     ) -> None:
-        """`above` are the locks of calls in other threads and processes that this is part of."""
+        """`above` are the locks of the calls that this is part of."""
         self._local, self._address, self._name = local, address, name
         self._lock = local.lock(address)
-        self._nested = self._lock.name in ancestors.get() | above
+        self._nested = self._lock.name in above
+        self.lock_name = self._lock.name
         self.waited = False
         self.trouble: OSError | None = None  # if the store cannot be written
         self.file = ""  # for the unfinished entry
@@ -80,7 +80,6 @@ class Turn:
         except BaseException:
             lock.release()
             raise
-        self._token = ancestors.set(ancestors.get() | {lock.name})
         self._process = os.getpid()
         return self
 
@@ -95,4 +94,3 @@ class Turn:
                         os.remove(self.file)
         finally:
             self._lock.release()
-            ancestors.reset(self._token)

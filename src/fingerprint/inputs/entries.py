@@ -1,0 +1,90 @@
+"""Runs a hook as a Python function starts.
+
+The function stays the same object and gains no frame, so it does not matter who holds it already,
+how it is pickled, or how far up the stack its warnings point.
+"""
+
+from __future__ import annotations
+
+import dis
+import sys
+from collections.abc import Callable
+from types import CodeType, FrameType, FunctionType
+from typing import Any
+
+from ..tables import ById
+
+Hook = Callable[[FrameType], None]
+
+_hooks: ById[Hook] = ById()  # by the code's identity: equal code may be another function's
+
+
+def on_entry(function: Any, hook: Hook) -> None:
+    if type(function) is FunctionType and _hooks.get(function.__code__) is None:
+        code = _arrange(function)
+        _hooks.set(code, hook)
+
+
+def _started(code: CodeType, offset: int) -> None:
+    if hook := _hooks.values.get(id(code)):
+        hook(sys._getframe(1))
+
+
+if sys.version_info >= (3, 12):
+    _tools: list[int] = []
+
+    def _arrange(function: FunctionType) -> CodeType:
+        monitoring = sys.monitoring
+        if not _tools:
+            # 0, 1, 2 and 5 are meant for debuggers, coverage, profilers and optimisers.
+            free = [tool for tool in (4, 3, 5, 2, 1, 0) if monitoring.get_tool(tool) is None]
+            _tools.append(free[0])
+            monitoring.use_tool_id(free[0], "fingerprint")
+            monitoring.register_callback(free[0], monitoring.events.PY_START, _started)
+        monitoring.set_local_events(_tools[0], function.__code__, monitoring.events.PY_START)
+        return function.__code__
+
+else:
+
+    class _Prologue:
+        """Python 3.11 has no `sys.monitoring`, so the code begins with `-prologue`."""
+
+        def __neg__(self) -> None:
+            frame = sys._getframe(1)
+            if hook := _hooks.values.get(id(frame.f_code)):
+                hook(frame)
+
+    def _arrange(function: FunctionType) -> CodeType:
+        code = function.__code__
+        high, low = divmod(len(code.co_consts), 256)
+        steps = [("EXTENDED_ARG", high), ("LOAD_CONST", low), ("UNARY_NEGATIVE", 0), ("POP_TOP", 0)]
+        prologue = b"".join(bytes([dis.opmap[name], argument]) for name, argument in steps)
+        start = next(i.offset for i in dis.get_instructions(code) if i.opname == "RESUME") + 2
+        # An entry of the line table: its form 13 has no columns, and the line moves by 0.
+        on_first_line = bytes([0x80 | (13 << 3) | (len(steps) - 1), 0])
+        # Jumps are relative, so only the two tables have to move.
+        function.__code__ = code.replace(
+            co_code=code.co_code[:start] + prologue + code.co_code[start:],
+            co_consts=(*code.co_consts, _Prologue()),
+            co_stacksize=code.co_stacksize + 1,
+            co_linetable=on_first_line + code.co_linetable,
+            co_exceptiontable=_moved_handlers(code, len(steps)),
+        )
+        return function.__code__
+
+    def _moved_handlers(code: CodeType, by: int) -> bytes:
+        table = bytearray()
+        for handler in dis.Bytecode(code).exception_entries:  # type: ignore[attr-defined]
+            start, end, target = handler.start // 2, handler.end // 2, handler.target // 2
+            fields = start + by, end - start, target + by, handler.depth << 1 | handler.lasti
+            entry = bytearray().join(map(_varint, fields))
+            entry[0] |= 0x80
+            table += entry
+        return bytes(table)
+
+    def _varint(number: int) -> bytes:
+        """Six bits to a byte, highest first. 0x40 says that more follow."""
+        groups = [number & 0x3F]
+        while number := number >> 6:
+            groups.insert(0, 0x40 | number & 0x3F)
+        return bytes(groups)

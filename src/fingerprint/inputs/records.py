@@ -1,0 +1,196 @@
+"""What is done with a stored record: check it, pass it up, join it with others, and show it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from xxhash import xxh3_128_hexdigest
+
+from ..explain.result import Change
+from ..report import Refusal
+from ..rules import index
+from . import events, places
+from .account import changed
+from .context import current, live, unwatched, working_directory
+from .events import FILE, PATH_KINDS, Event, Record
+from .measures import A_FILE, MEASURES, measure
+from .reporting import send
+
+_MANY_FILES = 16
+_CHANGED = {
+    events.FILE: "content changed",
+    events.DATABASE: "content changed",
+    events.TREE: "content changed",
+    events.LISTING: "listing changed",
+    events.GLOB: "matches changed",
+    events.SIZE: "size changed",
+    events.TIME: "modification time changed",
+    events.LINK: "target changed",
+    events.SOURCE: "code changed",
+    events.CODE: "code changed",
+    events.VARIABLES: "names changed",
+}
+
+
+def items(record: Record) -> Iterator[tuple[str, str, str, str | None]]:
+    for side in ("read", "left"):
+        for kind, values in record.get(side, {}).items():
+            for name, value in values.items():
+                yield side, kind, name, value
+
+
+def changes(record: Record, waivers: Iterable[str] = (), first: bool = False) -> list[Change]:
+    """What is not as recorded. Empty if a hit may be served. With `first`, at most one."""
+    if not record:
+        return []
+    found: list[Change] = []
+    with unwatched():
+        for change in _changes(record, tuple(waivers)):
+            if change not in found[-1:]:
+                found.append(change)
+            if first:
+                break
+    return found
+
+
+def _changes(record: Record, waivers: tuple[str, ...]) -> Iterator[Change]:
+    for waiver in record.get("waived", ()):
+        if waiver not in waivers:
+            yield Change(waiver, "removed", "no longer in ignore=")
+    cwd = working_directory()
+    old_cwd = record.get("cwd", cwd)
+    if old_cwd == cwd:
+        record = {side: _less_unchanged_files(record.get(side, {})) for side in ("read", "left")}
+    for side, kind, recorded, value in items(record):
+        if kind not in MEASURES:
+            yield Change(recorded, "added", "only a later release can check it")
+            continue
+        for name in _names_here(kind, recorded, old_cwd, cwd):
+            if waivers and places.waiver_of(kind, places.located(kind, name, cwd), cwd, waivers):
+                break
+            if (now := measure(kind, name)) != value:
+                yield _change(side, kind, name, value, now)
+
+
+def _names_here(kind: str, name: str, old_cwd: str, cwd: str) -> list[str]:
+    """A path below the old working directory may have been made from it, so both places count."""
+    if old_cwd != cwd and kind in PATH_KINDS and places.is_below(name, old_cwd):
+        return [name, os.path.relpath(name, old_cwd)]
+    return [name]
+
+
+def _less_unchanged_files(side: dict[str, Any]) -> dict[str, Any]:
+    """Many files are checked at once, with a `stat` for each and one look in the index."""
+    files = side.get(FILE, {})
+    if len(files) < _MANY_FILES:
+        return side
+    absent = {}
+    if None in files.values():
+        absent = {name: None for name, value in files.items() if value is None}
+        files = {name: value for name, value in files.items() if value is not None}
+
+    def compare() -> bytes:
+        return bytes([all(measure(FILE, name) == value for name, value in files.items())])
+
+    with contextlib.suppress(OSError):  # one has gone
+        if index.remembered(" ".join(files.values()), list(files), compare) == bytes([True]):
+            return side | {FILE: absent}
+    return side
+
+
+def _change(side: str, kind: str, name: str, old: str | None, new: str | None) -> Change:
+    if kind == events.SETTING or None not in (old, new):
+        message = _CHANGED.get(kind, "changed")
+        if kind in (events.CODE, events.SOURCE):
+            sort = "code"
+        elif kind in _CHANGED:
+            sort = "content"
+        else:
+            sort = "value"
+    elif new is None:
+        sort = "removed"
+        message = "no longer set" if kind == events.VARIABLE else "is gone"
+    else:
+        sort = "added"
+        message = "now set" if kind == events.VARIABLE else "now exists"
+    if side == "left":
+        message += " (an output)"
+    return Change(shown(kind, name), sort, message)
+
+
+def shown(kind: str, name: str) -> str:
+    if kind == events.VARIABLE:
+        return f"${name}"
+    if kind == events.VARIABLES:
+        return "the environment"
+    return "the working directory" if kind == events.DIRECTORY else name
+
+
+def listing(record: Record) -> list[str]:
+    """A line for each input and output."""
+    lines = []
+    for side, kind, name, value in items(record):
+        verb = "read" if side == "read" else "wrote"
+        if value is None and kind != events.SETTING:
+            note = "unset" if kind == events.VARIABLE else "absent"
+        elif kind == events.PRESENCE:
+            note = "exists"
+        else:
+            note = "" if kind in (FILE, events.VARIABLE, events.DIRECTORY) else kind
+        line = f"{verb} {shown(kind, name)}"
+        lines.append(f"{line} ({note})" if note else line)
+    return sorted(lines) + [f"ignored {waiver}" for waiver in record.get("waived", ())]
+
+
+def identity(record: Record) -> str:
+    """What tells the variants under one key apart."""
+    return xxh3_128_hexdigest(json.dumps(record, sort_keys=True).encode()) if record else ""
+
+
+def pass_up(record: Record) -> None:
+    """On a hit, tell the calls around what the call would have read and written."""
+    if not record or not live or not (listeners := current()):
+        return
+    with unwatched():
+        cwd = working_directory()
+        old_cwd = record.get("cwd", cwd)
+        for side, kind, recorded, value in items(record):
+            for name in _names_here(kind, recorded, old_cwd, cwd):
+                base = cwd if kind in PATH_KINDS and not os.path.isabs(name) else ""
+                if side == "read":
+                    send(listeners, Event(events.PASSED, kind, name, value, base))
+                elif kind not in PATH_KINDS:
+                    send(listeners, Event(events.MADE, kind, name, value))
+                elif kind in (FILE, events.TREE, events.DATABASE):
+                    send(listeners, Event(events.MADE, kind, name, None, base))
+                else:
+                    send(listeners, Event(events.UPDATED, kind, name, A_FILE, base))
+
+
+def merged(records: Iterable[Record]) -> Record:
+    """The record of work that was done in these parts, in this order."""
+    whole: Record = {}
+    for record in records:
+        add_to(whole, record)
+    return whole
+
+
+def add_to(whole: Record, record: Record) -> None:
+    for side, kind, name, value in items(record):
+        values = whole.setdefault(side, {}).setdefault(kind, {})
+        if side == "left":
+            values[name] = value
+            continue
+        first = values.setdefault(name, value)
+        if first != value:
+            if kind in (FILE, events.DATABASE) and None not in (first, value):
+                raise Refusal(changed(name))
+            whole.setdefault("left", {}).setdefault(kind, {})[name] = value
+    if "cwd" in record:
+        whole.setdefault("cwd", record["cwd"])
+    if "waived" in record:
+        whole["waived"] = sorted({*whole.get("waived", ()), *record["waived"]})

@@ -1,0 +1,188 @@
+"""Ways to hear of a call to a function that raises no audit event, without changing it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import operator
+import sys
+import types
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..hashing.registry import rule
+from ..hashing.walk import Scope
+from ..rules.code.hooks import wrapper_rule
+from . import places
+from .context import live
+from .entries import on_entry
+from .reporting import Reporter, notice
+
+
+class Arguments(NamedTuple):
+    """Those of one call, without `self`."""
+
+    positional: tuple[Any, ...]
+    named: dict[str, Any]
+
+    def get(self, position: int, *names: str) -> Any:
+        if position < len(self.positional):
+            return self.positional[position]
+        return next((self.named[name] for name in names if name in self.named), None)
+
+    @property
+    def first(self) -> Any:
+        return self.positional[0] if self.positional else next(iter(self.named.values()), None)
+
+
+Look = Callable[[Reporter, Arguments], object]
+
+
+def reads(reporter: Reporter, arguments: Arguments) -> None:
+    reporter.read_all(arguments.first)
+
+
+def writes(reporter: Reporter, arguments: Arguments) -> None:
+    reporter.write_all(arguments.first)
+
+
+def writes_second(*names: str) -> Look:
+    return lambda reporter, arguments: reporter.write_all(arguments.get(1, *names))
+
+
+def tap(owner: Any, names: str, look: Look, frames_of: str = "") -> None:
+    """Call `look` before each watched call to these members of a module or class.
+
+    Members that this version of the library lacks are passed over. For `frames_of`, see `StandIn`.
+    """
+    for name in names.split():
+        member = inspect.getattr_static(owner, name, None)
+        function = member.__func__ if isinstance(member, staticmethod | classmethod) else member
+        if member is None or type(member) is StandIn:
+            continue
+        if type(function) is types.FunctionType:
+            on_entry(inspect.unwrap(function), functools.partial(_entered, look))
+        else:
+            stand_in = StandIn(member, look, frames_of)
+            with contextlib.suppress(TypeError, AttributeError):  # an immutable type
+                setattr(owner, name, stand_in)
+            if isinstance(owner, types.ModuleType):
+                _rebind(member, stand_in)
+
+
+def _entered(look: Look, frame: types.FrameType) -> None:
+    if live:
+        notice(lambda reporter: look(reporter, arguments_of(frame)), frame.f_back)
+
+
+def arguments_of(frame: types.FrameType) -> Arguments:
+    code, variables = frame.f_code, frame.f_locals
+    count = code.co_argcount + code.co_kwonlyargcount
+    named = {name: variables[name] for name in code.co_varnames[:count]}
+    names = [name for name in code.co_varnames[: code.co_argcount] if name not in ("self", "cls")]
+    positional = [named[name] for name in names]
+    if code.co_flags & inspect.CO_VARARGS:
+        positional += variables[code.co_varnames[count]]
+        count += 1
+    if code.co_flags & inspect.CO_VARKEYWORDS:
+        named |= variables[code.co_varnames[count]]
+    return Arguments(tuple(positional), named)
+
+
+def _rebind(original: Any, stand_in: StandIn) -> None:
+    """Reach the project modules that have already done `from library import function`."""
+    for module in list(sys.modules.values()):
+        if type(module) is types.ModuleType:
+            namespace = vars(module)
+            file, is_main = namespace.get("__file__"), namespace.get("__name__") == "__main__"
+            if is_main or (type(file) is str and not places.is_installed(file)):
+                for name in [name for name, value in list(namespace.items()) if value is original]:
+                    namespace[name] = stand_in
+
+
+_FORWARD = compile("__call__(*__args__, **__kwargs__)", __file__, "eval")
+
+
+class StandIn:
+    """Takes the place of a native function. It compares, pickles and is keyed as the original.
+
+    A library that looks for variables in the frame of its caller is named in `frames_of`, and is
+    called from a frame that has them.
+    """
+
+    __slots__ = ("__weakref__", "_frames_of", "_look", "_original")
+
+    def __init__(self, original: Any, look: Look, frames_of: str = "") -> None:
+        self._original, self._look, self._frames_of = original, look, frames_of
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if live:
+            notice(self._look, sys._getframe().f_back, Arguments(args, kwargs))
+        if not self._frames_of:
+            return self._original(*args, **kwargs)
+        frame = sys._getframe()
+        while frame.f_back and _package_of(frame) in (self._frames_of, "fingerprint"):
+            frame = frame.f_back
+        call = {"__call__": self._original, "__args__": args, "__kwargs__": kwargs}
+        return eval(_FORWARD, frame.f_globals, {**frame.f_locals, **call})
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        bind = getattr(type(self._original), "__get__", None)
+        if bind is None:
+            return self
+        return StandIn(bind(self._original, instance, owner), self._look, self._frames_of)
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in _OWN:
+            return object.__getattribute__(self, name)
+        return getattr(object.__getattribute__(self, "_original"), name)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self._original == (other._original if type(other) is StandIn else other))
+
+    def __hash__(self) -> int:
+        return hash(self._original)
+
+    def __repr__(self) -> str:
+        return repr(self._original)
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return operator.getitem, ((self._original,), 0)
+
+
+_OWN = frozenset({*StandIn.__slots__, "__call__", "__reduce_ex__"})
+
+
+def _package_of(frame: types.FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+@rule(StandIn)
+def _stand_in(value: StandIn, scope: Scope) -> Any:
+    return value._original
+
+
+_wrapped: dict[Any, Any] = {}
+
+
+def wrap(cls: type, name: str) -> Callable[[Callable[..., Any]], None]:
+    """Replace a method by `around(method, self, ...)`, where it is not enough to look on."""
+
+    def replace(around: Callable[..., Any]) -> None:
+        method = vars(cls).get(name)
+        if method is not None and method not in _wrapped:
+
+            @functools.wraps(method)
+            def wrapper(*args: Any, **kwargs: Any) -> Any:
+                return around(method, *args, **kwargs) if live else method(*args, **kwargs)
+
+            _wrapped[wrapper] = method
+            setattr(cls, name, wrapper)
+
+    return replace
+
+
+@wrapper_rule("fingerprint")
+def _method_behind(function: types.FunctionType) -> Any:
+    return _wrapped.get(function)

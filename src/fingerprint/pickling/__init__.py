@@ -1,0 +1,1 @@
+"""How results become bytes, and come back as they were."""

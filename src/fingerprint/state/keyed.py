@@ -1,0 +1,273 @@
+"""A call's graph, with the variables that are proved harmless keyed as they were first found."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable
+from types import FunctionType
+from typing import Any
+
+from ..bytecode.fills import Fill
+from ..bytecode.places import Place
+from ..bytecode.shapes import stores_anything
+from ..hashing import kinds
+from ..hashing.errors import UnhashableError
+from ..hashing.graph import Graph, build
+from ..hashing.node import Editor, Node
+from ..report import Refusal
+from ..rules.code.attributes import LRU, project_function
+from ..rules.files import CONTENT
+from ..rules.generators import moves_when_used
+from ..tables import once
+from . import chance, filling, lru
+from .basis import same_basis
+from .overlap import ordinary_around
+from .overlooked import FirstCounts, Overlooked, Substitution, table
+from .proofs import Kind, Proof, Prover
+from .survey import Ident, Survey, nodes_below
+from .variables import Variable, omitted
+
+_FIXED = frozenset({kinds.CALL, kinds.CODE, kinds.TUPLE, kinds.STR, kinds.BYTES})
+_WITH_FILES = frozenset({CONTENT})
+
+
+class UnreadableLoad(UnhashableError):
+    """A memo or a lazy load that must count as it is holds something that cannot be read.
+
+    Whether it must depends on which earlier calls were hits, so a cached call runs all the same.
+    """
+
+    variable = ""
+
+    @property
+    def refusal(self) -> Refusal:
+        return Refusal(
+            f"{self.variable} cannot be read ({self.type}), and was filled or changed after the "
+            "call that loads it, or by other code"
+        )
+
+
+class KeyedState:
+    def __init__(self, root: Any, name: str, function: Any, strict: bool) -> None:
+        self._root, self._name, self._function, self._strict = root, name, function, strict
+        self.overlooked: dict[Ident, tuple[Variable, Overlooked]] = {}
+        substitution = Substitution()
+        self.caches: list[tuple[Any, lru.Held, Node]] = []
+        self.graph = self._build(root, substitution, _WITH_FILES)
+        # The variables that the same key may overlook elsewhere, and that a hit here must write.
+        self.repeated: list[str] = []
+        self.is_stateless = _is_stateless(self.graph)
+        if not self.is_stateless:
+            proofs = self._proofs()
+            if proofs or substitution.made:
+                with table.lock:
+                    self._overlook(proofs, substitution)
+            for node, subject in self.graph.subjects.items():
+                if type(subject) is LRU and node.kind != kinds.VIEW:
+                    if held := lru.held_by(subject, self.survey):
+                        self.caches.append((subject, held, node))
+        if self.graph.errors:
+            raise self._error()
+
+    def _error(self) -> UnhashableError:
+        first = self.graph.errors[0]
+        proofs = (proof for proof in self.prover.proofs() if proof.kind is not Kind.WRITE_ONLY)
+        loads = {proof.variable.ident for proof in proofs}
+        held = [(node.values[n], v) for node, n, v in self.survey.held if v.ident in loads]
+        blamed = [variable for part, variable in held if _is_unreadable([part])]
+        if not blamed or _is_unreadable([self.graph.root], [part for part, _ in held]):
+            return first
+        error = UnreadableLoad(first.reason, first.path, first.type, first.fix)
+        error.variable = blamed[0].name
+        return error
+
+    @once
+    def survey(self) -> Survey:
+        return Survey(self.graph, project_function(self._function))
+
+    @once
+    def prover(self) -> Prover:
+        return Prover(self.survey)
+
+    def _build(self, root: Any, editor: Editor, revealed: frozenset[str]) -> Graph:
+        return build(
+            root, ordered=True, name=self._name, revealed=revealed, lenient=True, editor=editor
+        )
+
+    def _proofs(self) -> dict[Ident, Proof]:
+        found = {proof.variable.ident: proof for proof in self.prover.proofs()}
+        if not found:
+            return found
+        needed = {ident for ident, proof in found.items() if self._strict or proof.is_needed}
+        needed |= found.keys() & ordinary_around()
+        self.repeated = sorted(name for _, name in needed)
+        return {ident: proof for ident, proof in found.items() if ident not in needed}
+
+    def _overlook(self, proofs: dict[Ident, Proof], substitution: Substitution) -> None:
+        """Build again until exactly the proved variables are overlooked. Once is usually enough."""
+        allowed = set(proofs)
+        while True:
+            again = False
+            self.overlooked = {}
+            for ident in allowed & proofs.keys():
+                proof = proofs[ident]
+                was_made = ident in substitution.made
+                found = substitution.applies_to(proof.variable)
+                if found and not _rests_on(found, proof):
+                    table.forget(proof.variable)
+                    found, again = None, True
+                if found and not was_made and self._is_in_graph(ident):
+                    again = True
+                if found is None and table.find(proof.variable) is None:
+                    found = table.adopt(proof)
+                if found:
+                    found.basis, found.code = found.basis | proof.basis, found.code | proof.code
+                    self.overlooked[ident] = proof.variable, found
+            if not again and substitution.made.keys() <= self.overlooked.keys():
+                return
+            allowed = set(self.overlooked)
+            substitution = Substitution(allowed)
+            self.graph = self._build(self._root, substitution, self.graph.revealed)
+            del self.survey, self.prover
+            proofs = self._proofs()
+
+    def _is_in_graph(self, ident: Ident) -> bool:
+        return any(variable.ident == ident for _, _, variable in self.survey.held)
+
+    def again(self, root: Any = None, editor: Editor | None = None) -> Graph:
+        """The graph as it is now, with the same variables overlooked. It need not be a key."""
+        substitution = Substitution(set(self.overlooked))
+
+        def both(node: Node, subject: Any) -> None:
+            substitution(node, subject)
+            if editor:
+                editor(node, subject)
+
+        chosen = self._root if root is None else root
+        edit = both if editor else substitution
+        return self._build(chosen, edit, self.graph.revealed)
+
+    def proofs_in(self, graph: Graph) -> dict[Ident, Proof]:
+        """The proofs that hold in a later graph."""
+        return {
+            proof.variable.ident: proof
+            for proof in Prover(Survey(graph, self.survey.entry)).proofs()
+        }
+
+    @once
+    def ordinary(self) -> set[Ident]:
+        """The variables that count as they are."""
+        return {variable.ident for _, _, variable in self.survey.held} - self.overlooked.keys()
+
+    def first_counts(self) -> FirstCounts:
+        """The write-only variables that would travel with their functions to a worker."""
+        if not self.overlooked:
+            return []
+        found: FirstCounts = []
+        for node, _, variable in self.survey.held:
+            _, overlooked = self.overlooked.get(variable.ident, (None, None))
+            if overlooked and overlooked.kind is Kind.WRITE_ONLY and node.kind == kinds.FUNCTION:
+                if variable.where in ("global", "free"):
+                    found.append((self.graph.subjects[node], variable.name, overlooked.first))
+        return found
+
+    def closed_ways(self) -> set[tuple[Node, int]]:
+        if not self.overlooked:
+            return set()
+        held = self.survey.variable_at
+        return {way for way, variable in held.items() if variable.ident in self.overlooked}
+
+    @once
+    def found_in_caches(self) -> dict[str, str]:
+        found = {
+            self.cache_names[held]: held.look(cache, node) for cache, held, node in self.caches
+        }
+        return {name: digest for name, digest in sorted(found.items()) if digest}
+
+    @once
+    def cache_names(self) -> dict[lru.Held, str]:
+        """Caches of one name are numbered in the order of the walk."""
+        names: dict[lru.Held, str] = {}
+        counts: collections.Counter[str] = collections.Counter()
+        for cache, held, _ in self.caches:
+            if held not in names:
+                name = lru.name_of(cache)
+                counts[name] += 1
+                names[held] = name if counts[name] == 1 else f"{name} ({counts[name]})"
+        return names
+
+    @once
+    def _makers(self) -> tuple[list[tuple[FunctionType, Fill]], list[Node]]:
+        """What fills the memos, lazy loads and `lru_cache`s: statements, and whole functions."""
+        whole = [node for _, _, node in self.caches]
+        code = {code for _, found in self.overlooked.values() for code in found.code}
+        if not code:
+            return [], whole
+        fills = list(filling.fills_in(self.survey, code))
+        getters = code - {fill.code for _, fill in fills}  # of `cached_property`s
+        return fills, whole + [n for f, n in self.survey.functions.items() if f.__code__ in getters]
+
+    @once
+    def names_in_fills(self) -> set[chance.LibraryName]:
+        """What is taken from libraries to make the values that are kept."""
+        fills, whole = self._makers
+        names = chance.names_below(whole, self.survey) if whole else set()
+        return names.union(*(chance.names_in_fill(*fill, self.survey) for fill in fills))
+
+    @once
+    def inner_getters(self) -> list[filling.Getter]:
+        """Those of the classes that the values that are kept may have."""
+        fills, whole = self._makers
+        used = [part for fill in fills for part in filling.used_by(*fill, self.survey)]
+        return list(filling.getters_below(whole + used, self.survey)) if whole or used else []
+
+    @once
+    def writes_state(self) -> bool:
+        if self.is_stateless:
+            return False
+        mutations = self.prover.mutations
+        known = [*(variable for _, _, variable in self.survey.held), *self.survey.blind]
+        in_key = {variable.place for variable in known}
+        # A place goes by name, so it is harmless only if every variable there is. A class may give
+        # its instances' attribute a first value.
+        harmless = {variable.place for variable, _ in self.overlooked.values()}
+        classes = {id(c) for v, _ in self.overlooked.values() for c in type(v.holder).__mro__}
+        harmless -= {
+            v.place for v in known if v.ident not in self.overlooked and id(v.holder) not in classes
+        }
+        # A module's variable may also be set as its attribute.
+        as_attributes = {Place("attr", place.name) for place in harmless if place.where == "global"}
+        harmless |= as_attributes - in_key
+        harmless |= {Place("attr", name) for node in self.graph.subjects for name in omitted(node)}
+        assigned = {p for p in mutations.assigned if p.where == "attr" or p in in_key}
+        return bool((assigned | {reach.place for reach in mutations.changed}) - harmless)
+
+    def holds_a_generator(self) -> bool:
+        subjects = self.graph.subjects.items()
+        return any(moves_when_used(type(obj)) for node, obj in subjects if node.kind != kinds.INERT)
+
+
+def _is_unreadable(roots: list[Any], without: Iterable[Any] = ()) -> bool:
+    """An optional part that cannot be read has no address."""
+    below = nodes_below(roots, (part for part in without if type(part) is Node))
+    return any(node.kind == kinds.UNREADABLE and node.data is not None for node in below)
+
+
+def _is_stateless(graph: Graph) -> bool:
+    """Whether a key holds only fixed arguments, and code that captures and assigns nothing."""
+    for node, subject in graph.subjects.items():
+        if node.kind == kinds.FUNCTION:
+            if len(node.values) > 1 or stores_anything(subject.__code__):
+                return False
+        elif node.kind not in _FIXED or (node.kind == kinds.TUPLE and node.bulk is not None):
+            return False
+    return True
+
+
+def _rests_on(overlooked: Overlooked, proof: Proof) -> bool:
+    """Whether all else that filled a variable is as it was."""
+    if overlooked.kind is not proof.kind:
+        return False
+    if not overlooked.size() and not overlooked.running:
+        return True
+    return same_basis(overlooked.basis, proof.basis)
