@@ -8,8 +8,9 @@ and its `Account` makes a record of them, which `changes` compares with the worl
 from .comparison import Comparison
 from .context import locks_above, unwatched
 from .events import Record
+from .mentions import mention
 from .overwrites import Overwrites
-from .records import changes, identity, listing, merged, pass_up
+from .records import changed_among, changes, identity, listing, merged, pass_up
 from .settings import settings_here
 from .watch import Watch
 
@@ -18,10 +19,12 @@ __all__ = [
     "Overwrites",
     "Record",
     "Watch",
+    "changed_among",
     "changes",
     "identity",
     "listing",
     "locks_above",
+    "mention",
     "merged",
     "pass_up",
     "settings_here",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from xxhash import xxh3_128_hexdigest
@@ -55,6 +55,12 @@ def changes(record: Record, waivers: Iterable[str] = (), first: bool = False) ->
             if first:
                 break
     return found
+
+
+def changed_among(records: Sequence[Record], waivers: Iterable[str] = ()) -> list[bool]:
+    """For each record, whether something is not as recorded."""
+    waivers = tuple(waivers)
+    return [bool(changes(record, waivers, first=True)) for record in records]
 
 
 def _changes(record: Record, waivers: tuple[str, ...]) -> Iterator[Change]:
