@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import signal
+import sys
 
 import pytest
 from hypothesis import settings
@@ -43,6 +44,24 @@ def here(tmp_path, monkeypatch):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+
+
+def pytest_configure(config):
+    for marker in (
+        "python(version): holds on that minor version alone, and is left out on others",
+        "newest: needs the newest release of its libraries, so stages with older ones leave it out",
+    ):
+        config.addinivalue_line("markers", marker)
+
+
+def pytest_collection_modifyitems(config, items):
+    ours = "{}.{}".format(*sys.version_info)
+
+    def applies(item):
+        return all(ours in mark.args for mark in item.iter_markers("python"))
+
+    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
+    items[:] = filter(applies, items)
 
 
 def pytest_sessionfinish(session):

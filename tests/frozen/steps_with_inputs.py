@@ -1,13 +1,14 @@
-"""The step behind store-steps-inputs. Editing anything here changes keys that are pinned."""
+"""The step behind store-steps-inputs. Editing anything here changes keys that are pinned.
+
+It was stored for "abc". Each row read its own file. The second filled a memo from the file
+"suffix", which the third used, and both added that text to their own.
+"""
 
 from pathlib import Path
-from unittest import mock
 
 from datasets import Dataset
 
 import fingerprint as fp
-from fingerprint.calls.call import Call
-from fingerprint.state.lru import Held
 
 from .steps import Pinned
 
@@ -19,21 +20,3 @@ def write_files():
 
 def read(names, function=None):
     return fp.datasets.map(Dataset.from_dict({"name": list(names)}), Pinned("read", function))
-
-
-def make_the_store():
-    """Each row reads its own file. The second fills a memo from another, which the third uses."""
-    memo = []
-
-    def suffix():
-        if not memo:
-            memo.append(Path("suffix").read_text())
-        return memo[0]
-
-    def content(row):
-        own = Path(row["name"]).read_text()
-        return {"content": own if row["name"] == "a" else own + suffix()}
-
-    write_files()
-    with mock.patch.object(Call, "carriers", [Held(suffix.__code__)]):  # a pinned key shows none
-        read("abc", content)
