@@ -39,6 +39,7 @@ def _prune(local: LocalStore, most: int, spare: Collection[Address]) -> int:
     total = before = sum(listed.size for listed in entries)
     if total <= most * _PRUNE_TO:
         return total
+    spare = {*spare, *local.holds.current()}
     for listed in entries:
         if total <= most * _PRUNE_TO:
             break

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 from ..rules.index import file_signature, settled
 from . import folders, tallies
 from .entry import DamagedError, Header, check_rows, lenders, rows_of, sign
+from .holds import Holds
 from .layout import FOLDER, SIZE_TALLY, VARIANTS_FOLDER, Address, Listed, hits_of, recent_of
 from .leftovers import Workshop
 from .settings import secret
@@ -28,6 +29,7 @@ class LocalStore:
         self.folder, self.private = folder, private
         self.workshop = Workshop(self)
         self.lock = self.workshop.lock
+        self.holds = Holds()
 
     def path(self, name: str) -> str:
         return f"{self.folder}/{name}"
@@ -168,6 +170,8 @@ class LocalStore:
         if not header["files"] and "borrowed" not in header:
             return
         key = secret()
+        for owner in (address, *lenders(header)):
+            self.holds.hand_out(owner)
         for name, expected in rows_of(address, header).items():
             path, own = self.path(name), name.startswith(address.data)
             try:

@@ -95,6 +95,13 @@ class Store:
             self._warned.add((function, topic))
             warn(message)
 
+    def hold(self, address: Address, owner: object = None) -> None:
+        """Keep this process's size limit from evicting an entry that is in use.
+
+        The hold lasts while `owner` lives, or without one until the process ends.
+        """
+        self.local.holds.add(address, owner)
+
     def make_room(self, address: Address, header: Header) -> None:
         """Keep to the size limit, now that this entry has been added."""
         if (most := max_size()) is not None:
