@@ -1,22 +1,26 @@
 """Judges a cached program against the same program uncached, before and after an edit.
 
-A program is as in `support`. It runs in this process, and binds `result`.
+A program is as in `edits`, and runs in this process, in new globals, on the test's store. Its
+result is what it binds to `result`, or else the list of what it passes to `show`.
+
+`run_program` and `assert_as_uncached` run one file where the test is. `runs` and `compare` give
+a program a folder, with its other files, and put `PRELUDE` before it.
 """
 
 import contextlib
+import importlib.util
 import logging
 import os
-import runpy
 import shutil
 import sys
-import tempfile
+import types
 import warnings
+from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
 import fingerprint as fp
-from fingerprint.rules.reading import instance_dict
-from support import cases, write
+from edits import cases, forget_modules, version_of, write
 
 PRELUDE = """\
 import glob, json, os, pickle, shutil, sqlite3, subprocess, sys, tempfile, threading
@@ -30,6 +34,10 @@ class Run(NamedTuple):
     misses: int
     warnings: list
 
+    @property
+    def printed(self):
+        return self.result
+
 
 class _Misses(logging.Handler):
     count = 0
@@ -38,53 +46,82 @@ class _Misses(logging.Handler):
         self.count += record.getMessage().startswith("miss")
 
 
-def run(folder, **environment):
-    """Run the program in a folder, as a new process would."""
-    log, misses = logging.getLogger("fingerprint"), _Misses()
+def _execute(code, module, environment):
+    shown, log, misses = [], logging.getLogger("fingerprint"), _Misses()
+    module.fp, module.show = fp, lambda *values: shown.append(repr(values))
     level = log.level
     log.setLevel(logging.INFO)
     log.addHandler(misses)
+    sys.modules["program"] = module
+    try:
+        with (
+            mock.patch.dict(os.environ, environment),
+            warnings.catch_warnings(record=True, action="always") as caught,
+        ):
+            exec(code, vars(module))
+    finally:
+        del sys.modules["program"]
+        log.removeHandler(misses)
+        log.setLevel(level)
+    ours = [str(item.message) for item in caught if item.category is fp.CacheWarning]
+    return Run(shown or vars(module).get("result", shown), misses.count, ours)
+
+
+def _assert_alike(cached, uncached, program, side):
+    assert cached.result == uncached.result, (
+        f"{cached.result!r} with the cache and {uncached.result!r} without, from\n"
+        + version_of(program, side)
+    )
+
+
+def run_program(program, side=0, cached=True):
+    code = compile(version_of(program, side), "program.py", "exec")
+    environment = {"FINGERPRINT_DISABLE": "" if cached else "1"}
+    return _execute(code, types.ModuleType("program"), environment)
+
+
+def assert_as_uncached(program):
+    """The cached runs of both sides of an edit, once their results are shown to be right."""
+    found = []
+    for side in (0, 1):
+        expected = run_program(program, side, cached=False)
+        assert expected.result, "the program shows nothing"
+        found.append(run_program(program, side))
+        _assert_alike(found[-1], expected, program, side)
+    return found
+
+
+def run(folder, **environment):
+    """Run a folder's program.py, as a new process would."""
+    path = Path(folder, "program.py")
+    module = importlib.util.module_from_spec(
+        importlib.util.spec_from_file_location("program", path)
+    )
     try:
         with (
             contextlib.chdir(folder),
-            mock.patch.dict(os.environ, environment),
             mock.patch.object(sys, "path", [str(folder), *sys.path]),
             mock.patch.object(sys, "dont_write_bytecode", True),
-            warnings.catch_warnings(record=True) as caught,
         ):
-            warnings.simplefilter("always", fp.CacheWarning)
-            result = runpy.run_module("program", {}, "program", alter_sys=True)["result"]
+            found = _execute(compile(path.read_bytes(), path, "exec"), module, environment)
     finally:
-        log.removeHandler(misses)
-        log.setLevel(level)
-        sys.path_importer_cache.pop(str(folder), None)
-        for name, loaded in list(sys.modules.items()):
-            if str(folder) in str(instance_dict(loaded).get("__file__")):
-                del sys.modules[name]
-    ours = [str(item.message) for item in caught if item.category is fp.CacheWarning]
-    return Run(result, misses.count, ours)
+        forget_modules(folder)
+    assert "result" in vars(module) or found.result, "the program has no result"
+    return found
 
 
 def runs(program, sides, **environment):
-    folder = os.environ["FINGERPRINT_STORE"] + "-project"
-    os.mkdir(folder)
+    """One run for each side, in one folder. What a run leaves there stays for the next."""
+    folder = Path(os.environ["FINGERPRINT_STORE"] + "-project")
+    folder.mkdir()
     try:
         found, before = [], set()
         for side in sides:
-            with tempfile.TemporaryDirectory() as draft:
-                write(program, draft, side, first="program.py")
-                with open(os.path.join(draft, "program.py"), "r+") as file:
-                    text = file.read()
-                    file.seek(0)
-                    file.write(PRELUDE + text)
-                files = {
-                    os.path.relpath(os.path.join(parent, name), draft)
-                    for parent, _, names in os.walk(draft)
-                    for name in names
-                }
-                shutil.copytree(draft, folder, dirs_exist_ok=True)
-            for name in before - files:
-                os.remove(os.path.join(folder, name))
+            files = set(write(program, folder, side, first="program.py"))
+            main = folder / "program.py"
+            main.write_text(PRELUDE + main.read_text("utf-8"), "utf-8")
+            for path in before - files:
+                path.unlink()
             before = files
             found.append(run(folder, **environment))
         return found
@@ -96,7 +133,8 @@ def compare(program, sides=(0, 0, 1)):
     """The cached runs, once their results are shown to be right."""
     expected = runs(program, sides, FINGERPRINT_DISABLE="1")
     cached = runs(program, sides)
-    assert [each.result for each in cached] == [each.result for each in expected]
+    for ours, theirs, side in zip(cached, expected, sides, strict=True):
+        _assert_alike(ours, theirs, program, side)
     return cached
 
 

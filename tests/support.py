@@ -1,45 +1,27 @@
 """Runs small programs, in this process or in fresh ones.
 
-A program binds `obj`. `<<old ~ new>>` marks an edit, and `## name.py` starts another file.
+A program is as in `edits`, and binds `obj`. `reruns` compares its cached and uncached runs.
 """
 
 import contextlib
 import json
-import logging
 import os
-import re
 import subprocess
 import sys
 import tempfile
-import textwrap
 import types
-import typing
-import warnings
-from logging.handlers import BufferingHandler
 from pathlib import Path
-from unittest import mock
 
-import pytest
+from reruns import assert_as_uncached as assert_as_uncached
+from reruns import run_program as run_program
 
 import fingerprint as fp
-from fingerprint.rules.reading import instance_dict
+from edits import cases, forget_modules, write
+from edits import version_of as version_of
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 FROZEN = TESTS / "frozen"
-
-
-def version_of(program, side):
-    text = textwrap.dedent(program)
-    return re.sub(r"<<(.*?) ?~ ?(.*?)>>", lambda m: m[side + 1], text, flags=re.DOTALL)
-
-
-def write(program, folder=".", side=0, first="main.py"):
-    pieces = [first, *re.split(r"^## (\S+)\n", version_of(program, side), flags=re.MULTILINE)]
-    for name, text in zip(pieces[::2], pieces[1::2], strict=True):
-        path = Path(folder, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, "utf-8")
 
 
 @contextlib.contextmanager
@@ -55,9 +37,7 @@ def running(program, side=0):
             yield module.obj
         finally:
             sys.path.remove(folder)
-            for name, loaded in list(sys.modules.items()):
-                if folder in str(instance_dict(loaded).get("__file__")):
-                    del sys.modules[name]
+            forget_modules(folder)
 
 
 def key(program, side=0):
@@ -117,10 +97,6 @@ def assert_stable_across_processes(programs):
         assert json.loads(done.stdout.splitlines()[-1]) == here
 
 
-def cases(table):
-    return pytest.mark.parametrize("program", table.values(), ids=table)
-
-
 def edit_tests(same, differ, prelude=""):
     """Three tests: edits that keep the key, edits that change it, and keys across processes."""
 
@@ -167,46 +143,3 @@ def spy(monkeypatch, owner, name):
 
     monkeypatch.setattr(owner, name, noting)
     return calls
-
-
-class Run(typing.NamedTuple):
-    printed: list
-    misses: int
-    warnings: list
-
-
-def run_program(program, side=0, cached=True):
-    """Run a program in new globals, on the test's store. It reports values through `show`."""
-    printed, log, handler = [], logging.getLogger("fingerprint"), BufferingHandler(10**6)
-    module = sys.modules["program"] = types.ModuleType("program")
-    module.fp, module.show = fp, lambda *values: printed.append(repr(values))
-    level = log.level
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    try:
-        with (
-            mock.patch.dict(os.environ, FINGERPRINT_DISABLE="" if cached else "1"),
-            warnings.catch_warnings(record=True) as caught,
-        ):
-            warnings.simplefilter("always")
-            exec(compile(version_of(program, side), "program.py", "exec"), vars(module))
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)
-        del sys.modules["program"]
-    misses = sum(line.getMessage().startswith("miss") for line in handler.buffer)
-    ours = [str(found.message) for found in caught if found.category is fp.CacheWarning]
-    return Run(printed, misses, ours)
-
-
-def assert_as_uncached(program):
-    """Both sides of an edit, run one after the other, give what they give uncached."""
-    runs = []
-    for side in (0, 1):
-        expected = run_program(program, side, cached=False)
-        runs.append(run_program(program, side))
-        assert expected.printed
-        assert runs[-1].printed == expected.printed, (
-            f"run {side + 1} of\n{version_of(program, side)}"
-        )
-    return runs
