@@ -1,11 +1,14 @@
+import functools
 import json
 import os
 import shutil
 import signal
 import sys
+from importlib.metadata import version
 
 import pytest
 from hypothesis import settings
+from packaging.requirements import Requirement
 
 from support import FROZEN, Tally
 
@@ -48,20 +51,34 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     for marker in (
-        "python(version): holds on that minor version alone, and is left out on others",
-        "newest: needs the newest release of its libraries, so stages with older ones leave it out",
+        'python("3.11"): is left out on other versions of Python',
+        'needs("datasets>=5"): is left out where another release of that library is installed',
+        "s3: talks to an S3 server. A test has this mark if it uses the fixture `endpoint`",
     ):
         config.addinivalue_line("markers", marker)
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m looks at the marks
 def pytest_collection_modifyitems(config, items):
-    ours = "{}.{}".format(*sys.version_info)
-
-    def applies(item):
-        return all(ours in mark.args for mark in item.iter_markers("python"))
-
+    for item in items:
+        if "endpoint" in item.fixturenames:
+            item.add_marker("s3")
     config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
     items[:] = filter(applies, items)
+
+
+def applies(item):
+    """A test for other versions is left out and not skipped, since a skip fails CI."""
+    python = "{}.{}".format(*sys.version_info)
+    if any(python not in mark.args for mark in item.iter_markers("python")):
+        return False
+    return all(is_met(text) for mark in item.iter_markers("needs") for text in mark.args)
+
+
+@functools.cache
+def is_met(text):
+    requirement = Requirement(text)
+    return requirement.specifier.contains(version(requirement.name), prereleases=True)
 
 
 def pytest_sessionfinish(session):

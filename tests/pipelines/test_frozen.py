@@ -1,6 +1,7 @@
 import datasets
 import pandas as pd
 import pyarrow as pa
+import pytest
 
 import fingerprint as fp
 from frozen import programs
@@ -22,6 +23,7 @@ def table_keys():
     }
 
 
+@pytest.mark.needs("datasets>=5")
 def test_keys_of_tables(frozen_keys):
     assert table_keys() == frozen_keys["tables"]
 

@@ -59,7 +59,7 @@ def keep_only(store, segments):
             entry.unlink()
 
 
-@pytest.mark.newest
+@pytest.mark.needs("datasets>=5")  # its key holds the options, and older releases have fewer
 @pytest.mark.parametrize(("step", "numbers"), EVERY_STEP.values(), ids=EVERY_STEP)
 def test_a_whole_result_serves_without_its_segments(step, numbers, store, computed):
     keep_only(store, segments=False)
