@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from .. import inputs, runs
 from ..explain.result import Diff
-from ..report import log
+from ..report import from_this_line, log
 from ..store import settings
 from ..store.entry import Header
 from ..store.turns import Turn
@@ -44,6 +44,10 @@ class Attempt:
                 return self._turn.folder
         except OSError:
             return None
+
+    @property
+    def _title(self) -> str:
+        return journal.name_of(self.call.name, self._lookup.policy.subject)
 
     def run(self, compute: Callable[[], Computed]) -> Served:
         if found := self._look():
@@ -81,7 +85,7 @@ class Attempt:
         """Say that something is computed. `saved` is the time of the rows that are reused."""
         if not self._logged and not self._check:
             self._log("miss", remark)
-            journal.miss(self.call.name, lambda: list(lines) or self._causes(), saved)
+            journal.miss(self._title, lambda: list(lines) or self._causes(), saved)
 
     def _causes(self) -> list[str]:
         return ["it was refreshed"] if self.refresh else why.lines(self.explain())
@@ -145,7 +149,7 @@ class Attempt:
     def _hit(self, function: str, saved: float, remark: str = "") -> None:
         self._log("hit", remark)
         if settings.setting(journal.JOURNAL):
-            journal.hit(self.call.name, saved)
+            journal.hit(self._title, saved)
         self.store.local.count_hit(self._lookup.address.group, function, saved)
 
     @contextlib.contextmanager
@@ -166,7 +170,7 @@ class Attempt:
         with inputs.unwatched():
             if self._check and computed.is_whole and not self._check.agrees(computed.value):
                 self._log("miss")
-                journal.miss(self.call.name, lambda: ["FINGERPRINT_VERIFY found another result"])
+                journal.miss(self._title, lambda: ["FINGERPRINT_VERIFY found another result"])
             if not self._logged:
                 self._hit(self._lookup.function, computed.saved, computed.remark)
             keep = self._lookup.policy.keep
@@ -185,7 +189,7 @@ async def _at_once(work: Callable[..., Any], *args: Any) -> Any:
 
 async def _in_a_thread(work: Callable[..., Any], *args: Any) -> Any:
     """A cancelled caller waits for the thread, since that needs the lock and the folder."""
-    with inputs.settings_here():  # the task copies the context now
+    with inputs.settings_here(), from_this_line():  # the task copies the context now
         future = asyncio.ensure_future(asyncio.to_thread(work, *args))
     try:
         return await asyncio.shield(future)

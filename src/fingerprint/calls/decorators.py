@@ -12,11 +12,12 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar, cast, overload
 from ..hashing.registry import rule
 from ..hashing.walk import Scope
 from ..origins.libraries import exported
-from ..store.stores import Location, absolute
+from ..store.stores import Location
 from .engine import Engine
 from .expiry import expiring
 from .ignoring import is_defined_in_class
 from .keys import Keyer
+from .options import check_keep, checked_ignore, checked_store
 from .protocols import Cached, Keyed
 from .trace import Fresh
 
@@ -43,6 +44,7 @@ def cache_key(
     function: Any = None, /, *, ignore: Iterable[str] = (), depends: Any = (), version: Any = None
 ) -> Any:
     """Add `.key(*args, **kwargs)` to a function, and store nothing. The options are `cached`'s."""
+    ignore = checked_ignore(ignore)
 
     def decorate(target: Any) -> Any:
         return _decorate(target, lambda inner: _keyed(Keyer(inner, ignore, depends, version)))
@@ -92,12 +94,10 @@ def cached(
     expires: the age, such as "7d", at which a stored result is computed again.
     keep: a function that is given each new result, and says whether to store it.
     """
-    if keep is not None and not callable(keep):
-        raise TypeError(f"keep= takes a function of the result, not {keep!r}")
+    check_keep(keep)
     fresh = None if expires is None else expiring(expires)
-    decorate = functools.partial(
-        cache, options=Options(absolute(store), ignore, depends, version, fresh, keep)
-    )
+    options = Options(checked_store(store), checked_ignore(ignore), depends, version, fresh, keep)
+    decorate = functools.partial(cache, options=options)
     return decorate if function is None else decorate(function)
 
 

@@ -19,6 +19,14 @@ _MOST_EXPLAINED = 5
 _misses: collections.Counter[str] = collections.Counter()
 
 
+def name_of(name: str, site: Any) -> str:
+    """A function's name in the summary. `site` is its file and line, which tell lambdas apart."""
+    match site:
+        case (str(file), int(line), *_) if "<lambda>" in name:
+            return f"{name} ({os.path.basename(file)}:{line})"
+    return name
+
+
 def hit(name: str, saved: float) -> None:
     """Note a result that came from the store, and had taken `saved` seconds to compute."""
     _append(event="hit", name=name, saved=saved)
