@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import sys
 import warnings
@@ -17,9 +16,12 @@ from ...hashing.errors import UnhashableError
 from ...hashing.node import Node, labelled
 from ...hashing.stream import digest_of
 from ...hashing.walk import Scope
+from ..index import remembered
 
 _MOST_FILES = 2000
 _NOT_SOURCE = ("__pycache__", "site-packages", "node_modules")
+# All else that a digest depends on. A release that reads bytecode in another way needs a new tag.
+_TAG = f"code {sys.version} {sys.flags.optimize}"
 
 
 def all_sources(namespace: Mapping[str, Any], detail: None, scope: Scope) -> Node:
@@ -48,9 +50,8 @@ def _in_folder(file: str | None) -> dict[str, Node]:
     for path in _modules(start):
         if len(parts) == _MOST_FILES:
             raise _too_many(start)
-        with open(path, "rb") as source:
-            name = os.path.relpath(path, root).replace(os.sep, "/")
-            parts[name] = Node(kinds.FILE, data=_digest(source.read()))
+        name = os.path.relpath(path, root).replace(os.sep, "/")
+        parts[name] = Node(kinds.FILE, data=_digest_of_file(path))
     return parts
 
 
@@ -96,8 +97,20 @@ def _modules(folder: str) -> Iterator[str]:
                 yield os.path.join(parent, name)
 
 
-@functools.lru_cache(maxsize=_MOST_FILES)
+def _digest_of_file(path: str) -> bytes:
+    def read() -> bytes:
+        with open(path, "rb") as file:
+            return _digest(file.read())
+
+    return remembered(_TAG, [path], read)
+
+
 def _digest(source: bytes) -> bytes:
+    """Kept by content too, so that a new checkout or a reinstall compiles nothing."""
+    return remembered(f"{_TAG} {digest_of(source).hex()}", [], lambda: _compiled(source))
+
+
+def _compiled(source: bytes) -> bytes:
     try:
         with warnings.catch_warnings(action="ignore"):
             return summarise(compile(source, "<module>", "exec", dont_inherit=True)).digest
