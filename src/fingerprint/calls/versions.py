@@ -17,6 +17,7 @@ from ..hashing.pins import has_stand_in
 from ..hashing.scalars import SCALARS, leaf
 from ..hashing.walk import Scope
 from ..rules.code.attributes import is_our_wrapper, project_function
+from ..rules.code.marimo import without_cell
 from ..rules.reading import ABSENT, instance_dict
 from ..state.survey import unwrapped
 from ..state.variables import Variable, attribute, variables
@@ -34,6 +35,31 @@ _HOLDS_CODE = frozenset(
         kinds.DECORATED,
     }
 )
+_NO_VARIABLE = ("", "import", "base", "metaclass", "class", "self", "cls", ".setter", ".deleter")
+
+
+class _Place(NamedTuple):
+    """Where some code holds a part."""
+
+    node: Node
+    position: int
+    owner: Any  # the function, class, module or instance that the node stands for
+    is_root: bool  # no variable lies between it and the cached function
+
+    @property
+    def label(self) -> str:
+        return str((self.node.labels or ())[self.position])
+
+    @property
+    def name(self) -> str:
+        """Unlike the label, this names a variable of a closure."""
+        return self.node.label(self.position)
+
+    @property
+    def name_in_key(self) -> str:
+        if type(self.owner) is FunctionType:
+            return without_cell(self.name, self.owner.__globals__)
+        return self.name
 
 
 class _Piece(NamedTuple):
@@ -101,9 +127,10 @@ class _Finder:
                 continue
             held = dict(variables(node, subject)) if subject is not None else {}
             for position, part in enumerate(self._parts[node]):
-                step = node.label(position)
+                place = _Place(node, position, subject, is_root=not name)
+                step = place.name_in_key
                 path = name + step if step[:1] in ("", ".") else step
-                if (piece := self._piece(node, position, name, subject)) is not ABSENT:
+                if (piece := self._piece(part, place)) is not ABSENT:
                     found.append(_Piece(path, piece, held.get(position)))
                     if not _is_code(part) or type(part) is Deferred or piece is part:
                         continue
@@ -111,45 +138,38 @@ class _Finder:
                     todo.append((path, node.values[position]))
         return found
 
-    def _piece(self, node: Node, position: int, name: str, subject: Any) -> Any:
+    def _piece(self, part: Any, place: _Place) -> Any:
         """What counts of one part of some code, or ABSENT."""
-        part, label = self._parts[node][position], (node.labels or ())[position]
-        step, value = node.label(position).lstrip("."), unwrapped(part)
+        value = unwrapped(part)
         if _has_options(part):
             inner = value.__stands_for__()
             return Ignoring(inner, frozenset()) if type(inner) is Node else inner
-        if value is instance_dict(subject).get("__wrapped__", ABSENT) or value is self._innermost:
+        if self._is_machinery(value, place):
             return ABSENT
-        if node.kind == kinds.FUNCTION and _is_generated(subject):
-            return ABSENT
-        if label == "closure" and not name:
+        if place.label == "closure" and place.is_root:
             return part  # what a factory was given is never its code
-        if label.startswith("default of ") and (subject is self._innermost or value is None):
-            return ABSENT  # the function's own defaults count as arguments
-        if (
-            node.kind == kinds.CLASS
-            and label.startswith("._")
-            and (label.endswith("_") or label.startswith("._field"))
-        ):
-            return ABSENT
         if type(part) is Node:
             return part if part.kind == kinds.SET else ABSENT
-        if not _is_code(part):
-            return ABSENT if node.kind == kinds.CLASS and hasattr(type(value), "__get__") else part
-        if not issubclass(type(value), _CODE) or issubclass(type(value), ModuleType):
-            return ABSENT
-        if (
-            node.kind == kinds.VIEW
-            and step in instance_dict(subject)
-            and not issubclass(type(subject), _CODE)
-        ):
-            return value  # an instance's data, as in `Step(min)`
-        if label in _NO_VARIABLE:
-            return ABSENT
-        return _choice(step.removeprefix("default of "), value)
+        if _is_code(part):
+            return _chosen_code(value, place)
+        is_descriptor = place.node.kind == kinds.CLASS and hasattr(type(value), "__get__")
+        return ABSENT if is_descriptor else part
+
+    def _is_machinery(self, value: Any, place: _Place) -> bool:
+        """Whether a part comes with the way that the code is written, whatever it holds."""
+        owner, label = place.owner, place.label
+        if value is self._innermost or value is instance_dict(owner).get("__wrapped__", ABSENT):
+            return True
+        if place.node.kind == kinds.FUNCTION and _is_generated(owner):
+            return True
+        if label.startswith("default of "):  # the function's own defaults count as arguments
+            return owner is self._innermost or value is None
+        return place.node.kind == kinds.CLASS and _is_class_bookkeeping(label)
 
 
-_NO_VARIABLE = ("", "import", "base", "metaclass", "class", "self", "cls", ".setter", ".deleter")
+def _is_class_bookkeeping(label: str) -> bool:
+    """Such as `__match_args__`, an enum's `_missing_` and a named tuple's `_fields`."""
+    return label.startswith("._field") or (label.startswith("._") and label.endswith("_"))
 
 
 def _is_generated(function: FunctionType) -> bool:
@@ -157,8 +177,18 @@ def _is_generated(function: FunctionType) -> bool:
     return function.__name__.startswith("__") and function.__code__.co_filename.startswith("<")
 
 
-def _choice(variable: str, value: Any) -> Any:
-    """A variable that holds code under another name says which code was chosen."""
+def _chosen_code(value: Any, place: _Place) -> Any:
+    """Code counts as data where it says which of several was chosen. ABSENT elsewhere."""
+    if not issubclass(type(value), _CODE) or issubclass(type(value), ModuleType):
+        return ABSENT
+    variable = place.name.lstrip(".")
+    on_instance = place.node.kind == kinds.VIEW and not issubclass(type(place.owner), _CODE)
+    if on_instance and variable in instance_dict(place.owner):
+        return value  # as in `Step(min)`
+    if place.label in _NO_VARIABLE:
+        return ABSENT
+    # A variable that holds code under another name, as in `clean = strip_tags`.
+    variable = variable.removeprefix("default of ")
     name = getattr(value, "__name__", variable)
     if name in (variable, "<lambda>") or variable.startswith("__"):
         return ABSENT

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -16,10 +17,11 @@ from ...hashing.reflection import MEMBER_ORDER
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ...origins.libraries import Library, global_name, is_native, library_of_class
-from ..reading import state_of
+from ..reading import instance_dict, state_of
 from ..traces import TRACES
 from .annotations import annotations_of
-from .functions import DESCRIPTION
+from .functions import DESCRIPTION, description
+from .marimo import without_cell
 from .methods import compiled
 from .patches import patches
 
@@ -34,7 +36,6 @@ _BOOKKEEPING = frozenset(
 ).union(TRACES.class_members)
 _DECLARES_FIELDS = ("_fields", "__required_keys__", *TRACES.field_tables)
 _HIDDEN = {
-    **DESCRIPTION,
     "__subclasses__": type.__subclasses__,
     "__slots__": lambda cls: vars(cls).get("__slots__"),
 }
@@ -66,8 +67,9 @@ def describe_class(cls: type, derived: Callable[[str], bool] = lambda name: Fals
     if declarative and metaclass_library:  # it may end up in a schema or a prompt
         members["__doc__"] = DESCRIPTION["__doc__"](cls)
     parts = {"metaclass": type(cls), **attributes(members)}
-    hides = {**_HIDDEN, MEMBER_ORDER: lambda _: list(members)}
-    node = labelled(kinds.CLASS, parts, data=cls.__name__, name=cls.__name__, hides=hides)
+    own_name = without_cell(cls.__name__, instance_dict(sys.modules.get(str(cls.__module__))))
+    hides = {**description(cls, own_name), **_HIDDEN, MEMBER_ORDER: lambda _: list(members)}
+    node = labelled(kinds.CLASS, parts, data=own_name, name=cls.__name__, hides=hides)
     for base in cls.__bases__:
         node.add("base", base)
     return node

@@ -26,6 +26,7 @@ from .attributes import is_our_wrapper, narrowed
 from .closures import cells, code_node, contents, defaults, own_attributes
 from .imports import imported
 from .library_functions import library_function
+from .marimo import summary_without_cell, without_cell
 from .modules import variable, whole_namespace
 from .patches import patches_in_package
 from .queries import named_elsewhere, named_in_code
@@ -55,6 +56,13 @@ DESCRIPTION: Hidden = {
 }
 
 
+def description(obj: Any, name_in_key: str) -> Hidden:
+    """`DESCRIPTION`, and the full name if the key holds only part of it."""
+    if name_in_key == obj.__name__:
+        return DESCRIPTION
+    return {**DESCRIPTION, "__name__": lambda obj: obj.__name__}
+
+
 def _source(obj: Any, detail: None, scope: Scope) -> Any:
     return inspect.getsource(obj)
 
@@ -80,8 +88,10 @@ def _project_function(value: types.FunctionType, scope: Scope) -> Node:
     summary = summarise(code)
     held: list[Any] = []
     # A label enters the key and a name is shown, for parts whose names must not count.
-    parts = [("", "", code_node(code, summary)), *_captured(value, summary, scope, held)]
-    mentions, hides = summary.mentions, DESCRIPTION
+    parts = [("", "", code_node(code, summary_without_cell(code, namespace)))]
+    parts += _captured(value, summary, scope, held)
+    own_name = without_cell(value.__name__, namespace)
+    mentions, hides = summary.mentions, description(value, own_name)
     if summary.sees_globals or not _REFLECTIVE.isdisjoint(map(id, held)):
         parts.append(("globals()", "globals()", Deferred(whole_namespace, namespace)))
     elif summary.queries:
@@ -104,7 +114,7 @@ def _project_function(value: types.FunctionType, scope: Scope) -> Node:
         values,
         labels=list(labels),
         names=list(names),
-        data=value.__name__,
+        data=own_name,
         name=value.__name__,
         mentions=mentions,
         hides=hides,
@@ -143,7 +153,7 @@ def _captured(
         if found is ABSENT or (name in _BUILTINS and _is_the_builtin(name, found)):
             continue
         held.append(found)
-        yield name, name, variable(source, name, paths)
+        yield without_cell(name, namespace), name, variable(source, name, paths)
 
 
 def _without_ignored(namespace: dict[str, Any], scope: Scope) -> dict[str, Any]:
