@@ -1,13 +1,12 @@
-import json
 import os
+import re
 import time
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
+from storing import cache, printed
 
 import fingerprint as fp
-from fingerprint.cli import command
 from support import cli, running, start
 
 
@@ -24,16 +23,6 @@ def prepare(n):
 @fp.cached
 def plain(n):
     return [n] * 1000
-
-
-def printed(*arguments):
-    """The output of a command that is run in this process."""
-    done = CliRunner().invoke(command, ["cache", *arguments], catch_exceptions=False)
-    return done.stdout
-
-
-def cache(*arguments):
-    return json.loads(printed(*arguments, "--json"))
 
 
 def keys(entries):
@@ -60,7 +49,7 @@ def test_ls_puts_the_last_used_first(entries):
     plain(1)
     assert keys(cache("ls")) == [plain.key(1), *entries]
     assert keys(cache("ls", "prepare")) == entries
-    assert printed("ls", "prepare").splitlines()[-1].startswith("3 entries, 30")
+    assert re.fullmatch(r"3 entries, 3\d\d\.\d kB", printed("ls", "prepare").splitlines()[-1])
 
 
 def test_why_explains_the_latest_miss(entries):

@@ -5,9 +5,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from storing import put, put_segment
 
 import fingerprint as fp
-from fingerprint.store import folders, quantities
+from fingerprint.store import folders, nearest, quantities
+from fingerprint.store.layout import Address
 from fingerprint.store.local import LocalStore
 from fingerprint.store.stores import open_store
 from support import running, spy
@@ -151,8 +153,6 @@ def test_a_sweep_frees_what_a_killed_clear_and_a_killed_library_step_left(store)
 
 
 def test_rows_are_synced_through_a_file_that_is_open_for_writing(store, monkeypatch):
-    from core.test_variants import put
-
     synced = []
     monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.write(descriptor, b"")))
     put(open_store(None), "rows", 1, [b"rows"])
@@ -178,3 +178,23 @@ def make(): return Row()
 def test_twin_functions_each_return_their_own_classes():
     with running(TWINS) as twins:
         assert [type(make()).__module__ for make in twins * 2] == ["first", "second"] * 2
+
+
+def test_similar_calls_are_found_among_many_by_reading_little(store):
+    local = open_store(None).local
+    addresses = [Address("fn-job", f"{n:032x}") for n in range(10_000)]
+    for address in addresses:
+        local.note(address, [fp.hash_object(address.key)[:16], "c0de"])
+    for address in (addresses[0], addresses[5000], addresses[-1]):
+        found = local.similar("fn-job", [fp.hash_object(address.key)[:16], "c0de"])
+        assert (found[0], addresses[-1] in found) == (address, True)
+    assert max(path.stat().st_size for path in store.rglob("recent*")) < 140_000
+    local.sweep()
+    assert size_of(store) == 0
+
+
+def test_a_miss_beside_segments_lists_none_of_them(monkeypatch):
+    put_segment("a", 1)
+    listings = spy(monkeypatch, folders, "listing")
+    assert nearest.similar(open_store(None).local, "fn-job", {"parts": {}}) == []
+    assert not [folder for folder, _ in listings if "fingerprint-v2" in folder]

@@ -1,33 +1,11 @@
 """Entries that share a key: stored, shared, listed, checked and pruned like any other."""
 
-import shutil
-import tempfile
-from pathlib import Path
-
 import pytest
+from storing import KEY, put
 
 from fingerprint.store import contents, upkeep
 from fingerprint.store.entry import DamagedError
-from fingerprint.store.layout import Address
 from fingerprint.store.stores import open_store
-
-KEY = Address("fn-job", "a" * 32)
-
-
-def put(store, name, value, files=()):
-    address = KEY.varied(name)
-    work = tempfile.mkdtemp()
-    paths = []
-    for file in files:
-        if isinstance(file, bytes):
-            paths.append(Path(work, f"{len(paths)}.arrow"))
-            paths[-1].write_bytes(file)
-        else:
-            paths.append(file)
-    fields = {"function": "job", "name": name}
-    header = contents.save(store.local, address, work, value, fields, files=map(str, paths))
-    shutil.rmtree(work)
-    return address, contents.paths(store.local, address, header)
 
 
 def test_variants_coexist_where_the_first_release_does_not_look(store):

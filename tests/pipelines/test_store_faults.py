@@ -7,8 +7,10 @@ import time
 import traceback
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from storing import cache
 
 import fingerprint as fp
 from fingerprint.store import client
@@ -22,6 +24,12 @@ class Relay(http.server.BaseHTTPRequestHandler):
         proxy = self.server
         proxy.requests.append(self.path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if proxy.busy:
+            proxy.busy -= 1
+            self.send_response(503)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+            return
         upstream = http.client.HTTPConnection(proxy.upstream)
         upstream.request(self.command, self.path, body, dict(self.headers))
         answer = upstream.getresponse()
@@ -59,6 +67,7 @@ def proxy(bucket, endpoint, monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Relay) as server:
         server.upstream, server.requests = endpoint.removeprefix("http://"), []
         server.forbid_listing = server.stall = False
+        server.busy = 0  # how many requests get a 503
         server.closing = threading.Event()
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
@@ -97,9 +106,64 @@ def test_a_stalled_download_is_given_up(proxy, bucket, another_host, monkeypatch
     job()
     another_host()
     proxy.stall = True
-    monkeypatch.setattr(client, "_PATIENCE", 1)
+    monkeypatch.setattr(client, "_PATIENCE", 0.7)
     with pytest.warns(fp.CacheWarning, match="cannot reach .*no answer"):
         assert job() == bytes(500_000)
+
+
+def test_a_few_503s_cost_nothing(proxy, bucket, another_host, tally):
+    job = fp.cached(store=bucket)(lambda: tally())
+    job()
+    another_host()
+    proxy.busy = 3
+    assert (job(), tally.count, proxy.busy) == (None, 1, 0)
+
+
+def test_a_store_that_was_down_is_soon_asked_again(proxy, bucket, another_host, tally, monkeypatch):
+    job = fp.cached(store=bucket)(lambda n: tally())
+    job(1)
+    another_host()
+    monkeypatch.setattr(client, "_PAUSES", ())
+    proxy.busy = 1000
+    with pytest.warns(fp.CacheWarning, match="cannot reach"):
+        job(2)
+    proxy.busy = 0
+    clock = time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + 6)
+    assert (job(1), tally.count) == (None, 2)
+
+
+def test_a_download_is_judged_by_the_clients_progress(tmp_path, another_host, tally, monkeypatch):
+    from fsspec.implementations.local import LocalFileSystem
+
+    def get_file(self, source, target, callback):
+        """As gcsfs does: the file has its full size from the start."""
+        content = Path(source).read_bytes()
+        Path(target).write_bytes(content)
+        for _ in range(25):
+            time.sleep(0.1)
+            callback.relative_update(1)
+
+    job = fp.cached(store=(tmp_path / "shared").as_uri())(lambda: tally())
+    job()
+    another_host()
+    monkeypatch.setattr(LocalFileSystem, "get_file", get_file)
+    monkeypatch.setattr(client, "_PATIENCE", 0.3)
+    assert (job(), tally.count) == (None, 1)
+
+
+def test_push_uploads_to_a_bucket_and_says_when_it_cannot(proxy, bucket, another_host, tally):
+    def job():
+        tally()
+
+    fp.cached(job)()
+    proxy.busy = 1000
+    with mock.patch.object(client, "_PAUSES", ()), pytest.raises(OSError, match=r"503|Unavailable"):
+        cache("push", bucket)
+    proxy.busy = 0
+    assert len(cache("push", bucket)["pushed"]) == 1
+    another_host()
+    assert (fp.cached(store=bucket)(job)(), tally.count) == (None, 1)
 
 
 def test_building_the_client_does_not_count_against_the_limit(bucket, monkeypatch):

@@ -9,7 +9,7 @@ import click
 
 from .. import __version__
 from ..hashing.errors import UnhashableError
-from . import cache, keys, run
+from . import cache, keys, run, sharing
 from .output import TROUBLE, complain
 
 
@@ -24,6 +24,8 @@ def command() -> None:
 
 for _command in (keys.hash_, keys.snapshot, keys.diff, keys.check, cache.cache, run.run):
     command.add_command(_command)
+for _command in (sharing.push, sharing.sign):
+    cache.cache.add_command(_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import click
 
 from .. import inputs as watched
-from ..store import nearest, quantities, upkeep
+from ..explain.result import Change, Diff
+from ..store import eviction, nearest, quantities, upkeep
 from ..store.layout import Listed, Shelf
 from ..store.stores import Store, absolute, open_store
 from ..store.upkeep import Stored
-from . import choosing
+from . import choosing, listing
 from .output import (
     DIFFERENT,
     SAME,
@@ -25,12 +26,9 @@ from .output import (
     print_diff,
     print_json,
     print_line,
+    progress,
     size,
 )
-
-T = TypeVar("T")
-
-_LONG_WORK = 200  # entries or megabytes
 
 store_option = click.option(
     "--store", metavar="FOLDER_OR_URL", help="Default: FINGERPRINT_STORE, or the user's cache."
@@ -41,7 +39,7 @@ which_argument = click.argument("which", metavar="[FUNCTION_OR_KEY]", required=F
 
 @click.group()
 def cache() -> None:
-    """List, explain, check and prune stored results. Nothing is unpickled.
+    """List, explain, check, prune and share stored results. Nothing is unpickled.
 
     \b
     Example:
@@ -56,19 +54,19 @@ def cache() -> None:
 def ls(which: str | None, store: str | None, as_json: bool) -> None:
     """List entries, most recently used first, with the time that each took to compute.
 
+    A step is one line, with its rows.
+
     \b
     Example:
       fingerprint cache ls prepare
     """
-    found = _stored(_shelf(store), which)
+    found = choosing.with_their_rows(_shelf(store), which)
     if as_json:
-        print_json([_facts(listed) | _details(stored) for listed, stored in found])
+        print_json([facts(listed) | _details(stored) for listed, stored in found])
         return
-    for listed, stored in found:
-        took = "" if stored.seconds is None else duration(stored.seconds)
-        columns = f"{size(listed.size):>9}  {took:>8}  {moment(listed.used)[:19]}"
-        print_line(f"{listed.address.key}  {columns}  {stored.function}{_remark(stored)}")
-    print_line(_total([listed for listed, _ in found]))
+    for line in listing.lines(found):
+        print_line(line)
+    print_line(total([listed for listed, _ in found]))
 
 
 @cache.command()
@@ -82,12 +80,12 @@ def stats(which: str | None, store: str | None, as_json: bool) -> None:
     Example:
       fingerprint cache stats
     """
-    opened = _open(store)
+    both = opened(store)
     rows: dict[str, dict[str, Any]] = {}
-    for listed, stored in _stored(opened.shelves()[-1], which):
+    for listed, stored in choosing.with_their_rows(both.shelves()[-1], which):
         name = stored.function
         if name not in rows:
-            hits, saved = opened.local.hits(listed.address.group, name)
+            hits, saved = both.local.hits(listed.address.group, name)
             rows[name] = {"function": name, "entries": 0, "size": 0, "hits": hits, "saved": saved}
         rows[name]["entries"] += 1
         rows[name]["size"] += listed.size
@@ -117,11 +115,19 @@ def why(which: str | None, store: str | None, as_json: bool) -> None:
     Example:
       fingerprint cache why prepare
     """
-    result = nearest.explain_stored(choosing.latest(_shelf(store), which))
-    if as_json:
-        print_json(result.to_dict())
+    stored = choosing.latest(_shelf(store), which, or_notice=True)
+    if stored.is_call:
+        result = nearest.explain_stored(stored)
     else:
-        print_diff(result)
+        name = stored.function.rpartition(".")[2]
+        rows_only = Change(name, "added", "only its rows are stored, with no call to compare")
+        result = Diff(name, None, stored.address.key, (rows_only,))
+    if as_json:
+        print_json(result.to_dict() | ({"notice": stored.notice} if stored.notice else {}))
+        return
+    print_diff(result)
+    if stored.notice:
+        print_line(stored.notice)
 
 
 @cache.command()
@@ -140,7 +146,7 @@ def inputs(which: str | None, store: str | None, as_json: bool) -> None:
     if as_json:
         print_json({"key": stored.address.key} | _details(stored) | {"inputs": lines})
         return
-    print_line(f"{stored.address.key}  {stored.function}{_remark(stored)}")
+    print_line(f"{stored.address.key}  {stored.function}{listing.remark([stored])}")
     nothing = "nothing outside its key" if stored.header.get("watched") else "not recorded"
     for line in lines or [nothing]:
         print_line(f"  {line}")
@@ -160,14 +166,14 @@ def verify(store: str | None, as_json: bool) -> None:
     entries = list(shelf.entries())
     megabytes = sum(listed.size for listed in entries) >> 20
     damaged = []
-    for listed in _progress(entries, "Verifying", megabytes):
+    for listed in progress(entries, "Verifying", megabytes):
         if problem := upkeep.damage(shelf, listed.address):
-            damaged.append(_facts(listed) | {"problem": problem})
+            damaged.append(facts(listed) | {"problem": problem})
     if as_json:
         print_json({"checked": len(entries), "damaged": damaged})
     else:
-        for facts in damaged:
-            print_line(f"{facts['key']}  {facts['problem']}")
+        for found in damaged:
+            print_line(f"{found['key']}  {found['problem']}")
         print_line(f"{count(len(entries), 'entry')} checked, {len(damaged):,} damaged")
     sys.exit(DIFFERENT if damaged else SAME)
 
@@ -191,7 +197,9 @@ def prune(
     store: str | None,
     as_json: bool,
 ) -> None:
-    """Remove the least recently used entries, and what killed writers left behind.
+    """Remove old or cheap entries, and what killed writers left behind.
+
+    To reach a size, those go first that save the least time for their size and their last use.
 
     \b
     Example:
@@ -203,8 +211,13 @@ def prune(
     entries = list(shelf.entries())
     chosen = upkeep.edited(shelf, entries) if edited else []
     going = set(chosen)
-    chosen += upkeep.surplus([listed for listed in entries if listed not in going], most, age)
-    _remove(shelf, upkeep.with_borrowers(shelf, entries, chosen), dry_run, as_json)
+    chosen += upkeep.surplus([listed for listed in entries if listed not in going], None, age)
+    chosen = upkeep.with_borrowers(shelf, entries, chosen)
+    going = set(chosen)
+    rest = [listed for listed in entries if listed not in going]
+    if most is not None and (excess := sum(listed.size for listed in rest) - most) > 0:
+        chosen += eviction.cheapest(eviction.read(shelf, progress(rest, "Reading")), excess)
+    _remove(shelf, chosen, dry_run, as_json)
 
 
 @cache.command()
@@ -224,67 +237,51 @@ def clear(which: str | None, old: bool, dry_run: bool, store: str | None, as_jso
     if which is None and not old:
         chosen = list(shelf.entries())
     else:
-        chosen = [listed for listed, stored in _stored(shelf, which) if stored.is_old or not old]
+        found = choosing.matching(shelf, progress(choosing.by_last_use(shelf), "Reading"), which)
+        chosen = [listed for listed, stored in found if stored.is_old or not old]
     _remove(shelf, chosen, dry_run, as_json)
 
 
-def _open(location: str | None) -> Store:
+def opened(location: str | None) -> Store:
     if location and "://" not in location and not os.path.isdir(absolute(location) or ""):
         raise ValueError(f"{location}: no such folder")
     return open_store(absolute(location))
 
 
 def _shelf(location: str | None) -> Shelf:
-    return _open(location).shelves()[-1]
-
-
-def _stored(shelf: Shelf, which: str | None) -> list[tuple[Listed, Stored]]:
-    return list(choosing.matching(shelf, _progress(choosing.by_last_use(shelf), "Reading"), which))
+    return opened(location).shelves()[-1]
 
 
 def _remove(shelf: Shelf, chosen: Sequence[Listed], dry_run: bool, as_json: bool) -> None:
     if not dry_run:
         removed = []
-        for listed in _progress(chosen, "Removing"):
+        for listed in progress(chosen, "Removing"):
             if shelf.remove(listed.address):
                 removed.append(listed)
         chosen = removed
         shelf.sweep()
     if as_json:
         freed = sum(listed.size for listed in chosen)
-        print_json({"dry_run": dry_run, "removed": list(map(_facts, chosen)), "bytes": freed})
+        print_json({"dry_run": dry_run, "removed": list(map(facts, chosen)), "bytes": freed})
         return
     if dry_run:
         for listed in chosen:
             print_line(f"{listed.address.key}  {size(listed.size):>9}")
-    print_line(f"{'Would remove' if dry_run else 'Removed'} {_total(chosen)}")
+    print_line(f"{'Would remove' if dry_run else 'Removed'} {total(chosen)}")
 
 
-def _progress(items: Sequence[T], label: str, megabytes: int = 0) -> Iterator[T]:
-    hidden = not sys.stderr.isatty() or len(items) + megabytes < _LONG_WORK
-    steps = max(1, len(items) // 500)
-    with click.progressbar(
-        items, label=label, file=sys.stderr, hidden=hidden, update_min_steps=steps
-    ) as bar:
-        yield from bar
-
-
-def _facts(listed: Listed) -> dict[str, Any]:
+def facts(listed: Listed) -> dict[str, Any]:
     facts = {"key": listed.address.key, "size": listed.size, "used": moment(listed.used)}
     return facts | ({"variant": listed.address.variant} if listed.address.variant else {})
 
 
 def _details(stored: Stored) -> dict[str, Any]:
-    return {"function": stored.function, "seconds": stored.seconds, "old": stored.is_old}
+    details = {"function": stored.function, "seconds": stored.seconds, "old": stored.is_old}
+    if stored.rows_key:
+        details |= {"segment": stored.is_segment, "rows": stored.rows}
+        details["rows_key"] = stored.rows_key.key
+    return details | ({"notice": stored.notice} if stored.notice else {})
 
 
-def _remark(stored: Stored) -> str:
-    if not stored.header:
-        return " (damaged)"
-    if not stored.is_call:
-        return " (segment)"
-    return " (old)" if stored.is_old else ""
-
-
-def _total(entries: Sequence[Listed]) -> str:
+def total(entries: Sequence[Listed]) -> str:
     return f"{count(len(entries), 'entry')}, {size(sum(listed.size for listed in entries))}"

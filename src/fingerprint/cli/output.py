@@ -5,13 +5,18 @@ from __future__ import annotations
 import datetime
 import json
 import os
-from typing import Any
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
 
 import click
 
 from ..explain.result import Diff, render
 from ..explain.text import printable
 
+T = TypeVar("T")
+
+_LONG_WORK = 200  # entries or megabytes
 SAME, DIFFERENT, TROUBLE = 0, 1, 2
 _STYLES: dict[str, dict[str, Any]] = {
     "title": {"bold": True},
@@ -43,6 +48,16 @@ def complain(error: Exception) -> None:
         text = f"{error.filename}: {error.strerror}"
     line = " ".join(part.strip() for part in text.split("\n"))
     click.echo(f"fingerprint: {printable(line)}", err=True)
+
+
+def progress(items: Sequence[T], label: str, megabytes: int = 0, slow: bool = False) -> Iterator[T]:
+    """Shows a bar on a terminal, if there is much to do or each item is `slow`."""
+    hidden = not sys.stderr.isatty() or not (slow or len(items) + megabytes >= _LONG_WORK)
+    steps = max(1, len(items) // 500)
+    with click.progressbar(
+        items, label=label, file=sys.stderr, hidden=hidden, update_min_steps=steps
+    ) as bar:
+        yield from bar
 
 
 def count(number: int, noun: str) -> str:

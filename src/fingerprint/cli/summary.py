@@ -18,6 +18,7 @@ _EVENTS = {"hit": "hits", "miss": "misses", "uncached": "uncached"}  # with thei
 class _Totals:
     events: collections.Counter[str] = field(default_factory=collections.Counter)
     causes: dict[str, None] = field(default_factory=dict)  # in order, each once
+    notices: dict[str, None] = field(default_factory=dict)
     saved: float = 0.0
 
     def counts(self) -> str:
@@ -41,22 +42,26 @@ def summary(journal: Iterable[bytes]) -> str:
             unreached[note["name"]] = note["causes"][0]
             continue
         step = steps[note["name"]]
+        if note["event"] == "remark":
+            step.notices |= dict.fromkeys(note["causes"])
+            continue
         step.causes |= dict.fromkeys(note.get("causes", ()))
         for totals in (step, whole):
             totals.events[note["event"]] += 1
             totals.saved += note.get("saved") or 0.0
 
-    if steps:
+    if whole.events:
         lines = [f"fingerprint: {whole.counts()}; {_duration(whole.saved)} saved"]
     else:
         lines = ["fingerprint: no step went through the cache"]
     width = min(max(map(len, steps), default=0), _WIDEST_NAME)
     for name, step in steps.items():
         saved = f"; {_duration(step.saved)} saved" if step.saved else ""
-        lines.append(f"  {name:{width}}  {step.counts()}{saved}")
+        lines.append(f"  {name:{width}}  {step.counts()}{saved}".rstrip())
         lines += [f"      {cause}" for cause in list(step.causes)[:_MOST_CAUSES]]
         if len(step.causes) > _MOST_CAUSES:
             lines.append(f"      … and {len(step.causes) - _MOST_CAUSES} more")
+        lines += [f"      {notice}" for notice in step.notices]
     lines += [f"  {python} ran without the cache: {cause}" for python, cause in unreached.items()]
     return "\n".join(printable(line) for line in lines)
 

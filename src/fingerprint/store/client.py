@@ -7,6 +7,7 @@ import os
 import queue
 import re
 import threading
+import time
 import urllib.parse
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _PATIENCE = 5.0
+_PAUSES = (0.1, 0.3, 0.9)
 _TO_BUILD = 60.0  # a client loads large tables, and may search for credentials
 _S3 = {"connect_timeout": 3, "read_timeout": 15, "retries": {"max_attempts": 1}}
 # A password may hold any character, so it runs to the last @.
@@ -35,17 +37,29 @@ class Client:
             hint = "; install the extra [s3]" if self.is_s3 else ""
             raise ImportError(f"the store {self.shown} cannot be used: {error}{hint}") from error
 
-    def ask(self, request: Callable[[Any, str], T], progress: Callable[[], Any] = tuple) -> T:
-        """Call `request` with the file system and the store's root in it.
+    def ask(self, request: Callable[[Any, str], T]) -> T:
+        """Call `request` with the file system and the store's root in it, for five seconds."""
+        return self._send(lambda *given: _in_time(lambda: request(*given), _PATIENCE, tuple))
 
-        It is abandoned after five seconds in which the value of `progress` stays the same.
-        """
-        fs, root = self._connection()
-        return self._guarded(lambda: _in_time(lambda: request(fs, root), _PATIENCE, progress))
+    def transfer(self, request: Callable[[Any, str], T], progress: Callable[[], Any]) -> T:
+        """It is abandoned when the value of `progress` stays the same, which moves in parts."""
+        return self._send(lambda *given: _in_time(lambda: request(*given), 3 * _PATIENCE, progress))
 
     def ask_patiently(self, request: Callable[[Any, str], T]) -> T:
         """For what may rightly take long and shows no progress. The client's own limits apply."""
+        return self._send(request)
+
+    def _send(self, request: Callable[[Any, str], T]) -> T:
+        """A busy server refuses some requests, so one that fails quickly is made again."""
         fs, root = self._connection()
+        start = time.monotonic()
+        for pause in _PAUSES:
+            try:
+                return self._guarded(lambda: request(fs, root))
+            except ConnectionError:
+                if time.monotonic() - start >= _PATIENCE:
+                    raise
+            time.sleep(pause)
         return self._guarded(lambda: request(fs, root))
 
     def _connection(self) -> tuple[Any, str]:

@@ -207,5 +207,5 @@ def files_in_use(shelf: Shelf, address: Address) -> set[str]:
     try:
         with shelf.open(address.entry) as file:
             return set(read_header(file, address)["files"])
-    except (FileNotFoundError, DamagedError):
+    except (FileNotFoundError, NotADirectoryError, DamagedError):
         return set()

@@ -7,13 +7,14 @@ import os
 import re
 from collections.abc import Iterator
 
-from .layout import FOLDER, GROUP, KEY, VARIANTS_FOLDER, Address
+from .layout import FOLDER, GROUP, INDEX_FILE, KEY, VARIANTS_FOLDER, Address
 
 Item = os.DirEntry[str]
 
 _PART = re.compile(rf"({KEY})\.(entry|data|sent|values)")
 # datasets puts its own cache files beside the rows that they come from. They go with those.
 _DATA = re.compile(rf"{KEY}\.arrow(\.checked)?|cache-[0-9a-z_]+\.arrow|tmp[0-9a-z_]{{8}}")
+_BLOCK = 4096
 _IGNORE_ALL = b"# A store of cached results, made by fingerprint.\n*\n"
 
 
@@ -43,18 +44,50 @@ def stems(store: str, group: str | None) -> Iterator[tuple[Address, dict[str, It
     for folder in subfolders(f"{store}/{FOLDER}", group or GROUP):
         for key, items in by_stem(folder.path).items():
             yield Address(folder.name, key), items
+    for key in keys_with_variants(store, group):
+        for variant, items in by_stem(f"{store}/{key.variants}").items():
+            yield key._replace(variant=variant), items
+
+
+def keys_with_variants(store: str, group: str | None) -> Iterator[Address]:
     for folder in subfolders(f"{store}/{VARIANTS_FOLDER}", group or GROUP):
         for inner in subfolders(folder.path, KEY):
-            for variant, items in by_stem(inner.path).items():
-                yield Address(folder.name, inner.name, variant), items
+            yield Address(folder.name, inner.name)
 
 
 def data_files(folder: str) -> list[Item]:
     return [] if os.path.islink(folder) else listing(folder, _DATA)
 
 
+def disk_size(path: str | Item) -> int:
+    """The room that a file takes, or a folder without its files. Nothing if it has gone."""
+    try:
+        status = os.lstat(path)
+    except FileNotFoundError:
+        return 0
+    # Windows counts no blocks, and some file systems count them only once they are written out.
+    whole_blocks = -(-status.st_size // _BLOCK) * _BLOCK
+    return max(getattr(status, "st_blocks", 0) * 512, whole_blocks)
+
+
+def size_without_variants(folder: str) -> int:
+    """That of a key's folder of variants, with the files that are derived from them."""
+    return sum(map(disk_size, [folder, *listing(folder, INDEX_FILE)]))
+
+
+def discard_if_no_variants(folder: str) -> None:
+    with contextlib.suppress(OSError):
+        with os.scandir(folder) as items:
+            if any(item.name.endswith(".entry") for item in items):
+                return
+        for item in listing(folder, INDEX_FILE):
+            discard(item.path)
+        os.rmdir(folder)
+
+
 def discard(path: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
+    """What is left, such as a file that is open on Windows, waits for the next sweep."""
+    with contextlib.suppress(OSError):
         os.remove(path)
 
 

@@ -6,10 +6,11 @@ import os
 import re
 import weakref
 
-from .layout import FOLDER, VARIANTS_FOLDER, Address, owner_of_rows
+from .layout import FOLDER, VARIANTS_FOLDER, Address, parse
 
 _MAPPINGS = "/proc/self/maps"
-_ROWS = re.compile(rf"/((?:{FOLDER}|{VARIANTS_FOLDER})/fn-[\w/]+\.data/\w+\.arrow)$", re.MULTILINE)
+# Any file in an entry's folder: datasets writes the results of its own steps there too.
+_ROWS = re.compile(rf"/((?:{FOLDER}|{VARIANTS_FOLDER})/fn-[\w/]+\.data/)")
 
 
 class Holds:
@@ -39,4 +40,4 @@ class Holds:
                 names = _ROWS.findall(os.fsdecode(file.read()))
         except OSError:  # only Linux tells, so elsewhere all of them may be
             return self._handed_out
-        return {owner for owner in map(owner_of_rows, names) if owner}
+        return {parsed[0] for parsed in map(parse, set(names)) if parsed}

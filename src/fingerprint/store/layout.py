@@ -18,6 +18,7 @@ VARIANTS_FOLDER = "fingerprint-v2"
 GROUP = r"fn-[a-z0-9_]{1,64}"
 KEY = r"[0-9a-f]{32}"
 ROWS_FILE = re.compile(rf"{KEY}\.arrow")
+INDEX_FILE = re.compile(rf"{KEY}\.index")  # derived from the variants that it lies among
 SIZE_TALLY = f"{VARIANTS_FOLDER}/size"
 DIGESTS = f"{VARIANTS_FOLDER}/digests"
 
@@ -120,6 +121,9 @@ class Shelf(Protocol):
     def variants(self, address: Address) -> list[Address]: ...
 
     def similar(self, group: str, clues: Iterable[str]) -> list[Address]: ...
+
+    def unnoted(self, group: str) -> list[Address]:
+        """Some recent entries among which those of release 0.1 are, which `similar` cannot find."""
 
     def open(self, name: str) -> AbstractContextManager[BinaryIO]: ...
 

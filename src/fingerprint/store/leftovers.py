@@ -1,4 +1,8 @@
-"""A local store's unfinished files: where they are made, and how they go if their writer dies."""
+"""A local store's unfinished files: where they are made, and how they go if their writer dies.
+
+A free lock shows that a writer has died only on the writer's own host: some network file systems
+grant each host its own locks. All other work counts as running until it has long stood still.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,7 @@ import time
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from . import folders
+from . import folders, hints
 from .entry import files_in_use
 from .layout import (
     DIGESTS,
@@ -25,7 +29,6 @@ from .layout import (
     UPKEEP,
     VARIANTS_FOLDER,
     Address,
-    recent_of,
 )
 from .locks import KeyLock, close_idle
 
@@ -111,7 +114,8 @@ class Workshop:
 
     def _drop_work(self, match: re.Match[str], lock: KeyLock) -> None:
         path = f"{self._folder}/{match[0]}"
-        if (lock.excludes and not match[5]) or _is_older(path, _UNLOCKED_SECONDS):
+        has_died = lock.excludes and not match[5] and match[4] == _host()
+        if has_died or _stands_still(path.removesuffix(".data")):
             with contextlib.suppress(OSError):
                 self.drop_replaced_rows(Address(match[1], match[2]))
             shutil.rmtree(path, ignore_errors=True)
@@ -147,7 +151,7 @@ class Workshop:
         replaced = any(name not in used for name in rows.values())
         for item in items:
             if item in rows:
-                needed = rows[item] in used
+                needed = rows[item] in used or self._may_be_arriving(item, address)
             elif item.name.startswith("tmp"):  # a step of the library is writing it, or was killed
                 needed = bool(used) and not _is_older(item.path, _LIBRARY_SECONDS)
             else:  # the library's cache, which may come from the replaced rows
@@ -155,6 +159,14 @@ class Workshop:
             if not needed:
                 folders.discard(item.path)
         folders.discard_if_empty(folder)
+
+    def _may_be_arriving(self, rows: folders.Item, address: Address) -> bool:
+        """Whether another host may have moved these rows in, and be about to add their entry."""
+        if not any(match[1] == address.group and match[4] != _host() for match in self._work()):
+            return False
+        with contextlib.suppress(OSError):
+            return time.time() - rows.stat().st_ctime < _LIBRARY_SECONDS
+        return False
 
     def _predates(self, item: folders.Item, address: Address) -> bool:
         """Whether a file is older than the rows that the entry uses."""
@@ -172,7 +184,7 @@ class Workshop:
         for suffix in ("sent", "values"):
             folders.discard(self._store.path(f"{address.stem}.{suffix}"))
         if address.variant:
-            folders.discard_if_empty(self._store.path(address.variants))
+            folders.discard_if_no_variants(self._store.path(address.variants))
 
     def sweep(self, group: str | None = None) -> None:
         """Remove everything that no entry needs."""
@@ -185,6 +197,8 @@ class Workshop:
                 with contextlib.suppress(OSError):  # another user's
                     self._sweep_beside(address)
         with contextlib.suppress(OSError):
+            for key in folders.keys_with_variants(self._store.folder, group):
+                folders.discard_if_no_variants(self._store.path(key.variants))
             for folder in folders.subfolders(self._store.path(VARIANTS_FOLDER), group or GROUP):
                 self._sweep_notes(folder, alive.get(folder.name, set()))
             if not alive and group is None:
@@ -206,18 +220,10 @@ class Workshop:
             lock.release()
 
     def _sweep_notes(self, folder: folders.Item, alive: set[Address]) -> None:
-        recent = self._store.path(recent_of(folder.name))
+        hints.sweep(folder, alive)
         if not alive:
-            for item in folders.listing(folder.path, r"recent|[0-9a-f]{16}\.hits(\.[0-9a-f]{16})?"):
+            for item in folders.listing(folder.path, r"[0-9a-f]{16}\.hits(\.[0-9a-f]{16})?"):
                 folders.discard(item.path)
-            return
-        with contextlib.suppress(OSError), open(recent, "r+b") as file:
-            lines = {Address.named(folder.name, line.partition(b" ")[0]): line for line in file}
-            kept = b"".join(line for address, line in lines.items() if address in alive)
-            if len(kept) < file.tell():  # a line that is added meanwhile is only a lost hint
-                file.seek(0)
-                file.write(kept)
-                file.truncate()
 
     def _sweep_empty_store(self) -> None:
         folders.discard(self._store.path(SIZE_TALLY))
@@ -232,6 +238,14 @@ class Workshop:
                 folders.discard_if_empty(folder.path)
             if folders.is_ignored_in_git(top):
                 folders.discard(f"{top}/.gitignore")
+
+
+def _stands_still(claim: str) -> bool:
+    """Whether nothing has been written for long to a claimed file, or in its folder."""
+    paths = [claim]
+    for folder, _, names in os.walk(f"{claim}.data"):
+        paths += [folder, *(os.path.join(folder, name) for name in names)]
+    return all(_is_older(path, _UNLOCKED_SECONDS) for path in paths)
 
 
 def _is_older(path: str, seconds: float) -> bool:

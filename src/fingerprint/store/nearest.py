@@ -12,12 +12,9 @@ from ..explain.result import Change, Diff
 from ..explain.snapshot import Snapshot, SnapshotError
 from .entry import DamagedError, Header, arguments_of, clues
 from .layout import Shelf
-from .local import LocalStore
 from .upkeep import Stored, snapshot_of, with_headers
 
-# How many stored calls are compared in full, and how many are read where none was noted.
-_COMPARED = 25
-_UNNOTED_LOCAL, _UNNOTED_SHARED = 500, 3
+_COMPARED = 25  # how many stored calls are compared in full
 
 _NOTES = (
     "a store keeps text and code as digests, since they may hold secrets; "
@@ -32,10 +29,7 @@ def similar(shelf: Shelf, group: str, call: Header, known: Sequence[Stored] = ()
     found = _calls(with_headers(shelf, (address for address in noted if address not in seen)), call)
     if found or known:
         return found
-    # The first release kept no notes.
-    most = _UNNOTED_LOCAL if isinstance(shelf, LocalStore) else _UNNOTED_SHARED
-    latest = heapq.nlargest(most, shelf.entries(group), key=lambda listed: listed.used)
-    return _calls(with_headers(shelf, (listed.address for listed in latest)), call)
+    return _calls(with_headers(shelf, shelf.unnoted(group)), call)
 
 
 def _calls(entries: Iterable[Stored], call: Header) -> list[Stored]:
@@ -81,4 +75,9 @@ def explain_stored(stored: Stored) -> Diff:
     if because := stored.header.get("because"):
         changes = (Change(str(path), str(kind), str(text)) for path, kind, text in because)
         return Diff(now.name, now.key, now.key, tuple(changes))
-    return explain(now, stored.header, similar(stored.shelf, stored.address.group, stored.header))
+    shelf, group = stored.shelf, stored.address.group
+    others = similar(shelf, group, stored.header)
+    if not others:  # no call waits for this, so it may list them all
+        latest = heapq.nlargest(_COMPARED, shelf.entries(group), key=lambda listed: listed.used)
+        others = _calls(with_headers(shelf, (listed.address for listed in latest)), stored.header)
+    return explain(now, stored.header, others)

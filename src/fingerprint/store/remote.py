@@ -27,7 +27,7 @@ _NOTE = re.compile(rf"{VARIANTS_FOLDER}/({GROUP})/recent/\w+/((?:{KEY}){{1,2}})"
 _ABANDONED_AFTER = 24 * 3600
 _BLOCK, _LARGEST_REQUEST = 1 << 16, 1 << 20
 _ANY = "any"  # the clue for an entry of each process
-_PER_CLUE = 2
+_PER_CLUE, _MOST_UNNOTED = 2, 3
 
 
 class _Object(NamedTuple):
@@ -71,11 +71,15 @@ class RemoteStore:
         return io.BufferedReader(_Ranges(read, size), _BLOCK)
 
     def download(self, name: str, target: str) -> None:
+        from fsspec.callbacks import Callback
+
+        # Some clients make the file late, or at its full size at once. Others call no callback.
+        callback = Callback()
         # Parts that s3fs fetches side by side show no progress until each is whole.
         options = {"max_concurrency": 1} if self._client.is_s3 else {}
-        self._client.ask(
-            lambda fs, root: fs.get_file(f"{root}/{name}", target, **options),
-            progress=lambda: os.path.exists(target) and os.path.getsize(target),
+        self._client.transfer(
+            lambda fs, root: fs.get_file(f"{root}/{name}", target, callback=callback, **options),
+            lambda: (callback.value, os.path.exists(target) and os.path.getsize(target)),
         )
 
     def upload(self, source: str, name: str) -> None:
@@ -113,6 +117,12 @@ class RemoteStore:
             if notes := self._objects(f"{recent_of(group)}/{clue}"):
                 return [note.address for note in _newest_first(notes)[:_PER_CLUE]]
         return []
+
+    def unnoted(self, group: str) -> list[Address]:
+        found = [
+            item for item in self._objects(f"{FOLDER}/{group}") if item.name.endswith(".entry")
+        ]
+        return [item.address for item in _newest_first(found)[:_MOST_UNNOTED]]
 
     def _objects(self, folder: str) -> list[_Object]:
         found = []

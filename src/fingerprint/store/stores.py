@@ -13,16 +13,17 @@ from typing import Any
 
 from ..report import log, warn
 from ..rules import index
-from . import contents, limit
+from . import contents
 from .entry import DamagedError, Header, check_body, check_rows, clues, lenders, read_header
 from .layout import DIGESTS, Address, Shelf
+from .limit import Limit
 from .local import LocalStore
 from .remote import RemoteStore
 from .settings import max_size, secret, setting, switched_on
 
 Location = str | os.PathLike[str] | None
 
-_RETRY_SECONDS = 300
+_RESTS = (5, 20, 80, 300)  # seconds without the shared store, after each failure in a row
 _REQUESTS_AT_ONCE = 16
 
 
@@ -38,6 +39,12 @@ def absolute(location: Location) -> str | None:
     if not text:
         raise ValueError("the store's location is empty")
     return text if "://" in text else os.path.abspath(os.path.expanduser(text))
+
+
+def between(folder: str | None, url: str) -> Store:
+    """A local store, or the default one, in front of a shared one."""
+    local = open_store(folder).local
+    return _store(local.folder, local.private, url)
 
 
 def open_store(location: str | None) -> Store:
@@ -78,13 +85,19 @@ def _header(shelf: Shelf, address: Address) -> Header | None:
         return None
 
 
+class _Gone(OSError):
+    """A local entry was pruned while it was to be shared."""
+
+
 class Store:
     """A local store, perhaps in front of a shared one."""
 
     def __init__(self, local: LocalStore, remote: RemoteStore | None) -> None:
         self.local, self.remote = local, remote
         self.digests = local.path(DIGESTS)
-        self._failed: dict[str, float] = {}
+        self._limit = Limit(local)
+        self._failures: dict[str, int] = {}  # in a row, by action
+        self._rest_until: dict[str, float] = {}
         self._warned: set[Hashable] = set()
 
     def warn_once(self, function: Hashable, topic: str, message: str) -> None:
@@ -105,7 +118,7 @@ class Store:
     def make_room(self, address: Address, header: Header) -> None:
         """Keep to the size limit, now that this entry has been added."""
         if (most := max_size()) is not None:
-            limit.enforce(self.local, most, {address, *lenders(header)})
+            self._limit.enforce(most, {address, *lenders(header)})
 
     def shelves(self) -> list[Shelf]:
         return [self.local, self.remote] if self.remote else [self.local]
@@ -190,15 +203,13 @@ class Store:
             remote.download(f"{address.data}/{name}", path)
             with open(path, "rb") as file:
                 check_rows(file, header["files"][name])
-        borrowed = header.get("borrowed", ()) if borrow else ()
-        absent = [name for name in borrowed if not os.path.exists(self.local.path(name))]
-        for lender in lenders({"borrowed": absent}):
+        for lender in self.local.lost_lenders(header) if borrow else ():
             self._download(remote, lender, work, borrow=False)
-        self.local.publish(address, entry, files)
-        self.local.mark_sent(address, remote.ident)
+        self.local.publish(address, entry, files, origin=remote.ident)
         if header["parts"]:
             self.local.note(address, clues(header))
-        self.local.check_files(address, header, fresh=True)
+        own = {name: field for name, field in header.items() if borrow or name != "borrowed"}
+        self.local.check_files(address, own, fresh=True)
 
     def share(self, address: Address, replace: bool = False) -> None:
         """Copy a local entry to the shared store, unless it has been there. Lenders go first."""
@@ -207,20 +218,11 @@ class Store:
             return
         if self.local.was_sent(address, remote.ident):
             return
-        header = _header(self.local, address)
-        if header is None:  # pruned meanwhile
-            return
-        for lender in lenders(header):
-            self.share(lender)
         with self._guard("reach"):
-            wanted = not remote.has(address) or replace
-            with self._guard("write to"):
+            wanted = not remote.has(address) or replace or not self.is_shared(address)
+            with self._guard("write to"), contextlib.suppress(_Gone):
                 if wanted:
-                    rows = [f"{address.data}/{name}" for name in header["files"]]
-                    for name in [*rows, address.entry]:
-                        remote.upload(self.local.path(name), name)
-                    if header["parts"]:
-                        remote.note(address, clues(header))
+                    self._upload(remote, address, with_lenders=True)
                 self.local.mark_sent(address, remote.ident)
         if address.variant and not remote.may_list:
             self.warn_once(
@@ -230,16 +232,48 @@ class Store:
                 "that read files or change state; allow s3:ListBucket",
             )
 
+    def is_shared(self, address: Address) -> bool:
+        """Whether the shared store has a copy that would be accepted. Raises OSError."""
+        assert self.remote
+        return _header(self.remote, address) is not None
+
+    def push(self, address: Address) -> None:
+        """Copy a local entry, and the lenders that are not there yet. Raises OSError."""
+        assert self.remote
+        self._upload(self.remote, address, with_lenders=True)
+        self.local.mark_sent(address, self.remote.ident)
+
+    def _upload(self, remote: RemoteStore, address: Address, with_lenders: bool) -> None:
+        header = _header(self.local, address)
+        if header is None:
+            raise _Gone(f"{address.entry} has gone, or is not signed")
+        # Whatever they are marked with: the shared store may have been pruned since.
+        for lender in lenders(header) if with_lenders else ():
+            lent = self.local_header(lender) or {}
+            if (_header(remote, lender) or {}).get("files") != lent.get("files"):
+                self._upload(remote, lender, with_lenders=False)
+                self.local.mark_sent(lender, remote.ident)
+        for name in [*(f"{address.data}/{name}" for name in header["files"]), address.entry]:
+            try:
+                remote.upload(self.local.path(name), name)
+            except FileNotFoundError:
+                if os.path.exists(self.local.path(name)):  # then it is the bucket
+                    raise
+                raise _Gone(f"{name} has gone") from None
+        if header["parts"]:
+            remote.note(address, clues(header))
+
     def withdraw(self, address: Address) -> None:
         """Remove an entry that a newer result has replaced, here and in the shared store."""
         with contextlib.suppress(OSError):  # only the entry: a dataset may still use its rows
             os.remove(self.local.path(address.entry))
+            self.local.workshop.drop_remains(address, rows=False)
         if self.remote and not self._resting("reach") and not self._resting("write to"):
             with self._guard("write to"), contextlib.suppress(PermissionError):
                 self.remote.remove(address)
 
     def _resting(self, action: str) -> bool:
-        return time.monotonic() - self._failed.get(action, -_RETRY_SECONDS) < _RETRY_SECONDS
+        return action in self._rest_until and time.monotonic() < self._rest_until[action]
 
     @contextlib.contextmanager
     def _guard(self, action: str) -> Iterator[None]:
@@ -250,13 +284,12 @@ class Store:
         except Warning:  # turned into an error by the user
             raise
         except Exception as error:
-            message = (
-                f"cannot {action} {self.remote.shown} ({error}); going on with the local store"
-            )
-            now = time.monotonic()
-            first = self._failed.setdefault(action, now) is now  # true in only one thread
-            self._failed[action] = now
-            if first:
-                warn(message)
-            else:
-                log.info("%s", message)
+            if not self._resting(action):  # else another thread has met the same trouble
+                failures = self._failures.get(action, 0)
+                self._failures[action] = failures + 1
+                self._rest_until[action] = time.monotonic() + _RESTS[min(failures, len(_RESTS) - 1)]
+            shown = self.remote.shown
+            message = f"cannot {action} {shown} ({error}); going on with the local store"
+            self.warn_once(shown, action, message)
+        else:
+            self._failures.pop(action, None)

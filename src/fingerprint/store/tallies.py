@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import array
-import contextlib
 import os
 import secrets
 import struct
@@ -43,7 +42,6 @@ def total(path: str) -> tuple[float, float]:
     return sum(numbers[::2]), sum(numbers[1::2])
 
 
-def restart(path: str, amount: float) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.remove(path)
-    add(path, amount)
+def restart(path: str) -> None:
+    with open(path, "wb") as file:  # not removed, which Windows refuses while others add to it
+        file.write(_RECORD.pack(0, 0))

@@ -16,6 +16,8 @@ from .local import LocalStore
 
 
 class Stored(NamedTuple):
+    """An entry as upkeep sees it: where it lies, and its header."""
+
     shelf: Shelf
     address: Address
     header: Header  # empty if it is damaged
@@ -40,6 +42,37 @@ class Stored(NamedTuple):
         return bool(self.header) and self.header["sections"][0] > 0
 
     @property
+    def is_segment(self) -> bool:
+        return "segment" in self.header
+
+    @property
+    def rows_key(self) -> Address | None:
+        """For a segment or a step's whole result, the key of the step's segments."""
+        key = self.address.key if self.is_segment else self._field("step").get("key")
+        return Address(self.address.group, key) if type(key) is str else None
+
+    @property
+    def whole_key(self) -> Address | None:
+        """For a segment of release 0.2, the key of the whole result, which does not name it."""
+        key = self._field("segment").get("whole")
+        return Address(self.address.group, key) if type(key) is str else None
+
+    @property
+    def rows(self) -> int | None:
+        """How many a segment or a step's whole result holds. Release 0.2 did not say."""
+        rows = self._field("segment" if self.is_segment else "step").get("rows")
+        return rows if type(rows) is int else None
+
+    @property
+    def notice(self) -> str:
+        """Why its step reuses rows only in order, or not at all."""
+        return str(self.header.get("notice") or "")
+
+    def _field(self, name: str) -> Header:
+        found = self.header.get(name)
+        return found if type(found) is dict else {}
+
+    @property
     def is_old(self) -> bool:
         """Whether it, or a result that went into it, was stored before inputs were watched."""
         unwatched = self.is_call and not self.header.get("watched")
@@ -51,7 +84,7 @@ def with_headers(shelf: Shelf, addresses: Iterable[Address]) -> Iterator[Stored]
         try:
             with shelf.open(address.entry) as file:
                 header = read_header(file, address)
-        except FileNotFoundError:  # pruned meanwhile
+        except (FileNotFoundError, NotADirectoryError):  # pruned meanwhile
             continue
         except DamagedError:
             header = {}
