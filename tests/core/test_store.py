@@ -194,7 +194,7 @@ def test_a_folder_that_vanishes_warns_and_returns(store):
 
 def test_a_result_that_cannot_be_pickled_warns_and_returns():
     with pytest.warns(fp.CacheWarning, match="cannot be pickled"):
-        assert fp.cached(lambda: lambda: 5)()() == 5
+        assert list(fp.cached(lambda: (n for n in [5]))()) == [5]
 
 
 def test_exceptions_are_not_cached(tally):
@@ -230,8 +230,11 @@ def test_the_default_store_is_private(tmp_path, monkeypatch):
 
 
 class Tripwire:
-    def __reduce__(self):
-        return os.mkdir, ("unpickled",)
+    def __getstate__(self):
+        return "unpickled"
+
+    def __setstate__(self, folder):
+        os.mkdir(folder)
 
 
 @pytest.mark.parametrize(("writer", "cause"), [("", "not signed"), ("other", "signature is wrong")])
@@ -239,6 +242,7 @@ def test_an_entry_without_the_right_signature_is_never_unpickled(here, monkeypat
     job = fp.cached(lambda: Tripwire() if os.getenv("FINGERPRINT_SECRET") != "ours" else 1)
     monkeypatch.setenv("FINGERPRINT_SECRET", writer)
     job()
+    os.rmdir("unpickled")  # its writer has loaded it once, to see that it comes back
     monkeypatch.setenv("FINGERPRINT_SECRET", "ours")
     with pytest.warns(fp.CacheWarning, match=cause):
         assert job() == 1

@@ -7,3 +7,8 @@ from typing import Any, NoReturn
 def stored_dataset(*args: Any) -> NoReturn:
     """The name under which an entry's pickle asks for a dataset. It is part of the format."""
     raise pickle.UnpicklingError("a stored dataset can be loaded only by its store")
+
+
+def stored_array(*args: Any) -> NoReturn:
+    """As `stored_dataset`, for an array that lies in a file of its own."""
+    raise pickle.UnpicklingError("a stored array can be loaded only by its store")

@@ -117,7 +117,7 @@ class Attempt:
                         self.store.make_room(found.address, found.header)
                 if found := self._take(found):
                     return found
-            self._saving = Saving(self._lookup, self._turn, self.refresh)
+            self._saving = Saving(self._lookup, self.refresh)
             if not self._lookup.policy.logs_its_miss:
                 self.missed()
         return None
@@ -176,7 +176,7 @@ class Attempt:
             keep = self._lookup.policy.keep
             if computed.is_whole and self._saving.is_wanted(computed.value, keep):
                 facts = self._facts | {"seconds": seconds + computed.saved}
-                found = self._saving.save(computed, self._watch, facts)
+                found = self._saving.save(computed, self._watch, facts, self._turn)
             if found is None:
                 return Served(computed.value, None, seconds)
             self.store.make_room(found.address, found.header)

@@ -26,7 +26,7 @@ class Found(NamedTuple):
 
 
 class _Foreign(Exception):
-    """A result that would come back with the classes of another module."""
+    """A result that would come back with the classes or the globals of another module."""
 
 
 class Lookup:
@@ -87,9 +87,9 @@ class Lookup:
             entry = contents.read(local, address, lambda header: self._admits(address, header))
             if entry is None:
                 return None
-            check = None if entry.header.get("watched") else self._twin_check(entry.header)
+            check = self._twin_check(entry.header)
             resolve = self.call.resolve if entry.header.get("state") else None
-            value = contents.unpickle(local, address, entry, resolve, check)
+            value = contents.unpickle(local, address, entry, resolve, check, self.policy.mmap_mode)
         except (FileNotFoundError, NotADirectoryError, _Foreign):
             return None
         except Exception as error:
@@ -119,13 +119,18 @@ class Lookup:
         compared = (headers or list(self.refused.values()))[:_MOST_COMPARED]
         return min(filter(None, map(self.objections, compared)), key=len, default=[])
 
-    def _twin_check(self, header: Header) -> Callable[[str], None] | None:
-        """Equal code in two modules has one key, and an old entry names its classes by module."""
+    def _twin_check(self, header: Header) -> Callable[[str, bool], None] | None:
+        """Equal code in two modules has one key.
+
+        But a stored lambda names the module of its globals, and an old entry that of its classes.
+        """
         storer = header["function"]
         if storer == self.function:
             return None
 
-        def check(module: str) -> None:
+        def check(module: str, for_globals: bool) -> None:
+            if header.get("watched") and not for_globals:
+                return
             if module == "__main__":
                 ours = self.function.startswith(f"{_script()}.")
                 theirs = True

@@ -15,7 +15,7 @@ from ..store.entry import Header
 from ..store.layout import Address
 from ..store.settings import switched_on
 from ..store.turns import Turn
-from . import why
+from . import sharing, why
 from .lookup import Found, Lookup
 from .plain import PlainCall
 from .trace import LAYOUT, Computed, Trace
@@ -24,9 +24,9 @@ _MOST_CAUSES = 20
 
 
 class Saving:
-    def __init__(self, lookup: Lookup, turn: Turn, refresh: bool) -> None:
+    def __init__(self, lookup: Lookup, refresh: bool) -> None:
         """Made before the function runs, which may change what the key and the entries rest on."""
-        self._lookup, self._turn = lookup, turn
+        self._lookup = lookup
         self._store, self._call = lookup.store, lookup.call
         self._subject = lookup.function, lookup.policy.subject
         call = self._call
@@ -61,7 +61,9 @@ class Saving:
             self._warn("keep", Refusal(f"keep= raised {error!r}").warning(name))
             return False
 
-    def save(self, computed: Computed, watch: inputs.Watch, facts: Header) -> Found | None:
+    def save(
+        self, computed: Computed, watch: inputs.Watch, facts: Header, turn: Turn
+    ) -> Found | None:
         """The new entry, with the result as a hit would give its datasets. None after a warning."""
         call, packed, result = self._call, None, computed.value
         try:
@@ -76,9 +78,10 @@ class Saving:
             if read or state or computed.is_variant or watch.wrote_key_file:
                 address = address.varied(inputs.identity(read), state)
                 fields |= {"inputs": read, "state": state}
-            header = self._write(address, packed, fields)
+            header = self._write(address, turn, packed, fields, computed.files)
             if header["files"] or "borrowed" in header:
-                value = contents.load(self._store.local, address, call.resolve)[1]
+                mmap_mode = self._lookup.policy.mmap_mode
+                value = contents.load(self._store.local, address, call.resolve, mmap_mode)[1]
                 result = call.result_of(value, packed.record)
         except Warning:  # turned into an error by the user
             raise
@@ -98,14 +101,26 @@ class Saving:
             return Found(address, header, result)
         return None
 
-    def _write(self, address: Address, packed: Any, fields: Header) -> Header:
-        local, work = self._store.local, self._turn
+    def _write(
+        self, address: Address, work: Turn, packed: Any, fields: Header, files: tuple[str, ...]
+    ) -> Header:
+        local = self._store.local
         if work.trouble:
             raise work.trouble
         if work.restore():
             warn(f"the store {local.folder} vanished while {self._call.name} ran; making it anew")
         header = contents.save(
-            local, address, work, packed.value, fields, self._snapshot, (), packed.reference
+            local,
+            address,
+            work,
+            packed.value,
+            fields,
+            self._snapshot,
+            files,
+            packed.reference,
+            approve=functools.partial(sharing.check_closures, self._call, packed.reference),
+            # What a hit writes into the program's variables must stay writable.
+            mapped=bool(self._lookup.policy.mmap_mode) and not packed.record.get("writes"),
         )
         work.published = True
         if self._values:

@@ -15,6 +15,7 @@ from .call import Call
 
 Fresh = Callable[[Header], bool]
 LAYOUT = "layout"
+GENERATOR = {"generator": 1}  # the layout of an entry that holds items
 _EMPTY: Mapping[str, Any] = types.MappingProxyType({})
 
 
@@ -26,6 +27,7 @@ class Policy(NamedTuple):
     subject: Hashable = None  # tells functions of one name apart, so that each gets its warnings
     layout: dict[str, Any] | None = None  # how a step is cut up. An entry serves only its own
     logs_its_miss: bool = False  # a step is a hit after all, unless it calls `Attempt.missed`
+    mmap_mode: str | None = None  # in which arrays are mapped, as numpy spells it
 
 
 class Computed(NamedTuple):
@@ -38,6 +40,7 @@ class Computed(NamedTuple):
     fields: Mapping[str, Any] = _EMPTY  # for its entry's header
     saved: float = 0.0  # the seconds that its reused rows had taken
     remark: str = ""  # for the end of its line in the log
+    files: tuple[str, ...] = ()  # in the store's work folder, for its entry to take over
 
 
 class Trace:
@@ -55,7 +58,7 @@ class Trace:
         if policy.fresh and not policy.fresh(self._header):
             return [Change(call.name, "expired", "its entry has expired")]
         layout = policy.layout or {}
-        if self.state is None or self.layout == layout:
+        if self.layout == layout or (self.state is None and layout != GENERATOR):
             return self.changes(call, first)
         names = [name for name in self.layout | layout if self.layout.get(name) != layout.get(name)]
         found = [Change(name, "content", "changed") for name in sorted(names)]

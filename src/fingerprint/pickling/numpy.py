@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import secrets
 from typing import Any
 
 import numpy as np
@@ -24,3 +26,15 @@ def reduce(array: Any, buffers: Buffers) -> Any:
     )
     buffer = buffers.placeholder(pieces)
     return np.ndarray, (array.shape, array.dtype, buffer, 0, None, order)
+
+
+def can_be_mapped(array: Any) -> bool:
+    if type(array) not in (np.ndarray, np.memmap):
+        return False
+    return bool(array.nbytes and not array.dtype.hasobject and not array.dtype.metadata)
+
+
+def write(array: Any, folder: str) -> str:
+    path = os.path.join(folder, f"{secrets.token_hex(8)}.npy")
+    np.save(path, array)
+    return path

@@ -6,11 +6,13 @@ import io
 import pickle
 import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, Protocol
 
-from ..cache.results import stored_dataset
+from ..cache.results import stored_array, stored_dataset
 from ..hashing.scalars import NUMBERS
 from .buffers import Buffers
+from .pickler import Pickler, Reference, Referring, Unpickler
 
 
 class Writer(Protocol):
@@ -19,33 +21,48 @@ class Writer(Protocol):
     def end_section(self) -> None: ...
 
 
+class Files(Protocol):
+    """Puts parts of a result in files of their own, and returns what finds them again."""
+
+    def dataset(self, dataset: Any) -> Any: ...
+
+    def array(self, array: Any) -> str | None:
+        """None if it is to stay in the pickle."""
+
+
 def dump(
-    result: Any,
-    writer: Writer,
-    save_dataset: Callable[[Any], Any],
-    persistent_id: Callable[[Any], Any] | None = None,
-) -> None:
-    """Write the pickle as one section, and each large buffer as another."""
+    result: Any, writer: Writer, files: Files, reference: Reference | None = None
+) -> list[FunctionType]:
+    """Write the pickle as one section, and each large buffer as another.
+
+    Returns the functions that were pickled by value. Raises `Refusal` if the result would not
+    come back as it is.
+    """
     if type(result) in NUMBERS:  # these need no pickler of our own
         writer.write(pickle.dumps(result, 5))
         writer.end_section()
-        return
-    pickler_class = _Referrer if persistent_id else _Pickler
-    pickler = pickler_class(writer, save_dataset)
-    pickler.refer = persistent_id
+        return []
+    pickler: _Pickler
+    if reference:
+        pickler = _Referrer(writer, files)
+        pickler.reference = reference
+    else:
+        pickler = _Pickler(writer, files)
     pickler.dump(result)
+    pickler.check(result, reference)
     writer.end_section()
     for buffer in pickler.buffers.taken:
         for piece in pickler.buffers.pieces_of(buffer):
             writer.write(piece)
         writer.end_section()
+    return pickler.by_value
 
 
 def load(
     data: bytes,
     buffers: list[bytearray],
     find: Callable[[str, str], Any],
-    persistent_load: Callable[[Any], Any] | None = None,
+    persistent_load: Any = None,
 ) -> Any:
     """`find` may supply what the pickle names, by module and name. It returns None otherwise."""
     unpickler = _Unpickler(io.BytesIO(data), buffers=buffers)
@@ -53,41 +70,31 @@ def load(
     return unpickler.load()
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(Unpickler):
     find: Callable[[str, str], Any]
-    resolve: Any
 
     def find_class(self, module: str, name: str) -> Any:
         return self.find(module, name) or super().find_class(module, name)
 
-    def persistent_load(self, reference: Any) -> Any:
-        return self.resolve(reference)
 
+class _Pickler(Pickler):
+    def __init__(self, writer: Writer, files: Files) -> None:
+        self.buffers, self._files = Buffers(), files
+        super().__init__(writer, self.buffers.in_band)
 
-class _Pickler(pickle.Pickler):
-    refer: Any
-
-    def __init__(self, writer: Writer, save_dataset: Callable[[Any], Any]) -> None:
-        self.buffers, self.save_dataset = Buffers(), save_dataset
-        super().__init__(writer, 5, buffer_callback=self.buffers.in_band)
-
-    def reducer_override(self, obj: Any) -> Any:
-        package = str(type(obj).__module__).partition(".")[0]
-        if package == "numpy":
+    def reduce_array(self, obj: Any, library: str) -> Any:
+        if library == "numpy":
             from . import numpy
 
+            if name := self._files.array(obj):
+                return stored_array, (name,)
             return numpy.reduce(obj, self.buffers)
-        if package == "torch":
-            from . import torch
-
-            return torch.reduce(obj)
-        if package == "datasets" and type(obj) is sys.modules["datasets"].Dataset:
-            return stored_dataset, (self.save_dataset(obj),)
-        return NotImplemented
+        if library == "datasets":
+            if type(obj) is not sys.modules[library].Dataset:
+                return NotImplemented
+            return stored_dataset, (self._files.dataset(obj),)
+        return super().reduce_array(obj, library)
 
 
-class _Referrer(_Pickler):
-    """Apart from its base, since the pickler calls this method for every object."""
-
-    def persistent_id(self, obj: Any) -> Any:
-        return self.refer(obj)
+class _Referrer(Referring, _Pickler):
+    pass

@@ -1,45 +1,66 @@
-"""Values that are pickled in one piece of bytes: the outputs of rows, and a chain's writes."""
+"""Values that are pickled in one piece of bytes: rows, items, and a chain's writes."""
 
 from __future__ import annotations
 
 import io
-import pickle
-import sys
+import types
 from collections.abc import Callable
 from typing import Any
 
+from .pickler import Pickler, Reference, Referring, Unpickler
 
-def dumps(value: Any, reference: Callable[[Any], Any] | None = None) -> bytes:
+# A pickler's table of objects never shrinks, and takes longer to clear the larger it has been.
+_LARGEST_REUSED = 1 << 12
+
+
+class _InMemory(Pickler):
+    def __init__(self) -> None:
+        self.pieces: list[bytes] = []
+        super().__init__(types.SimpleNamespace(write=self.pieces.append))
+
+
+class _Referrer(Referring, _InMemory):
+    pass
+
+
+# Making a pickler takes longer than pickling a row. One that is in use is not in this list.
+_idle: list[_InMemory] = []
+
+
+def dumps(
+    value: Any,
+    reference: Reference | None = None,
+    approve: Callable[[list[types.FunctionType]], None] | None = None,
+) -> bytes:
     """`reference` is a pickler's `persistent_id`. Without one, `pickle.loads` reads the result.
 
     Raises if the value cannot be pickled, and `Refusal` if it would not come back as it is.
+    `approve` is shown the functions that are pickled by value, and may raise too.
     """
-
-    class Referrer(_Pickler):
-        def persistent_id(self, obj: Any) -> Any:
-            return reference and reference(obj)
-
-    file = io.BytesIO()
-    (Referrer if reference else _Pickler)(file, 5).dump(value)
-    return file.getvalue()
+    pickler: _InMemory
+    if reference:
+        pickler = _Referrer()
+        pickler.reference = reference
+    else:
+        try:
+            pickler = _idle.pop()
+        except IndexError:
+            pickler = _InMemory()
+    pickler.dump(value)
+    pieces = pickler.pieces
+    data = b"".join(pieces)
+    if pickler.unproved or pickler.by_value:
+        if approve:
+            approve(pickler.by_value)
+        pickler.check(value, reference)
+    elif not reference and len(data) <= _LARGEST_REUSED:
+        pieces.clear()
+        pickler.clear_memo()
+        _idle.append(pickler)
+    return data
 
 
 def loads(data: bytes, resolve: Callable[[Any], Any]) -> Any:
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, reference: Any) -> Any:
-            return resolve(reference)
-
-    return Unpickler(io.BytesIO(data)).load()
-
-
-class _Pickler(pickle.Pickler):
-    """Arrow and torch would pickle all the memory that a slice is cut from."""
-
-    def reducer_override(self, obj: Any) -> Any:
-        arrow = sys.modules.get("pyarrow")
-        if arrow and isinstance(obj, arrow.Array):
-            return arrow.concat_arrays([obj]).__reduce__()
-        torch = sys.modules.get("torch")
-        if torch and isinstance(obj, torch.Tensor):
-            return obj.detach().cpu().clone().__reduce_ex__(5)
-        return NotImplemented
+    unpickler = Unpickler(io.BytesIO(data))
+    unpickler.resolve = resolve
+    return unpickler.load()

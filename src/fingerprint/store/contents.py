@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
 
-from ..pickling import results
+from ..pickling import functions, results
 from .entry import Checksums, Header, Writer, clues, read_header, read_sections
 from .layout import Address, Shelf, owner_of_rows
 from .local import LocalStore
@@ -18,6 +18,9 @@ from .settings import secret
 
 _BUFFER = 1 << 13
 _DATASET = ("fingerprint.cache.results", "stored_dataset")
+_ARRAY = ("fingerprint.cache.results", "stored_array")
+_GLOBALS = (functions.__name__, functions.globals_of.__name__)
+_MOST_MAPPED = 256  # arrays of one entry, since each keeps a file open
 
 
 class Entry(NamedTuple):
@@ -50,28 +53,27 @@ def save(
     snapshot: bytes = b"",
     files: Iterable[str] = (),
     persistent_id: Callable[[Any], Any] | None = None,
+    approve: Callable[[list[Any]], None] | None = None,
+    mapped: bool = False,
 ) -> Header:
     """Write and publish an entry. `fields` go in its header, and must include `function`.
 
-    `files` are Arrow files in the folder `work`, which the entry takes over.
+    `files` are Arrow files in the folder `work`, which the entry takes over. `approve` is shown
+    the functions that are pickled by value, and may raise. With `mapped`, each array gets a file.
     """
     if isinstance(work, str):
         work = _Folder(work, os.path.join(work, secrets.token_hex(8)))
     attached = _Attached(local, address)
     for path in files:
         attached.add(path)
-
-    def save_dataset(dataset: Any) -> Any:
-        from ..pickling import datasets
-
-        return datasets.save(dataset, work.folder, attached.add)
-
     # Without truncation: ext4 writes a truncated file out at once when it is closed.
     with open(work.file, "ab", _BUFFER) as file:
         writer = Writer(file, address)
         writer.write(snapshot)
         writer.end_section()
-        results.dump(value, writer, save_dataset, persistent_id)
+        by_value = results.dump(value, writer, _Files(work, attached, mapped), persistent_id)
+        if by_value and approve:
+            approve(by_value)
         header = writer.finish({"parts": {}, "created": time.time()} | fields | attached.fields())
     local.publish(address, work.file, attached.paths)
     local.check_files(address, header, fresh=True)
@@ -83,7 +85,10 @@ def save(
 
 
 def load(
-    local: LocalStore, address: Address, persistent_load: Callable[[Any], Any] | None = None
+    local: LocalStore,
+    address: Address,
+    persistent_load: Callable[[Any], Any] | None = None,
+    mmap_mode: str | None = None,
 ) -> tuple[Header, Any]:
     """The header and the value, with every file checked.
 
@@ -91,7 +96,7 @@ def load(
     """
     entry = read(local, address)
     assert entry
-    return entry.header, unpickle(local, address, entry, persistent_load)
+    return entry.header, unpickle(local, address, entry, persistent_load, mmap_mode=mmap_mode)
 
 
 def read(
@@ -112,17 +117,30 @@ def unpickle(
     address: Address,
     entry: Entry,
     persistent_load: Callable[[Any], Any] | None = None,
-    check: Callable[[str], None] | None = None,
+    check: Callable[[str, bool], None] | None = None,
+    mmap_mode: str | None = None,
 ) -> Any:
-    """`check` sees each module that the pickle names, before it is imported, and may raise."""
+    """`check` sees each module that the pickle names, before it is imported, and may raise.
+
+    It is also told whether the module is to give a function its globals.
+    """
     header = entry.header
     if not (header["files"] or "borrowed" in header or persistent_load or check):
         return pickle.loads(entry.pickled, buffers=entry.buffers)
     local.check_files(address, header)
 
+    def checked_globals(module: str) -> Any:
+        if check:
+            check(module, True)
+        return functions.globals_of(module)
+
     def find(module: str, name: str) -> Any:
         if check:
-            check(module)
+            check(module, False)
+        if (module, name) == _GLOBALS:
+            return checked_globals
+        if (module, name) == _ARRAY:
+            return functools.partial(_load_array, _folder_of(local, address), mmap_mode)
         if (module, name) == _DATASET:
             return functools.partial(_load_dataset, local, address)
         return None
@@ -141,11 +159,21 @@ def paths(local: LocalStore, address: Address, header: Header) -> list[str]:
     return [local.path(f"{address.data}/{name}") for name in header["files"]]
 
 
+def _folder_of(local: LocalStore, address: Address) -> str:
+    """Where the names of files in an entry's pickle start from."""
+    return local.folder if address.variant else local.path(address.data)
+
+
+def _load_array(folder: str, mmap_mode: Any, name: str) -> Any:
+    import numpy
+
+    return numpy.load(os.path.join(folder, name), mmap_mode)
+
+
 def _load_dataset(local: LocalStore, address: Address, saved: dict[str, Any]) -> Any:
     from ..pickling import datasets
 
-    folder = local.folder if address.variant else local.path(address.data)
-    dataset = datasets.load(folder, address.key, saved)
+    dataset = datasets.load(_folder_of(local, address), address.key, saved)
     files = dataset.cache_files
     # The library writes the results of its own steps beside the first file.
     if files and not _is_writable(os.path.dirname(files[0]["filename"])):
@@ -157,6 +185,26 @@ def _is_writable(folder: str) -> bool:
     return os.access(folder, os.W_OK, effective_ids=os.access in os.supports_effective_ids)
 
 
+class _Files(NamedTuple):
+    """The parts of a value that go in files of their own."""
+
+    work: Work
+    attached: _Attached
+    mapped: bool
+
+    def dataset(self, dataset: Any) -> Any:
+        from ..pickling import datasets
+
+        return datasets.save(dataset, self.work.folder, self.attached.add)
+
+    def array(self, array: Any) -> str | None:
+        from ..pickling import numpy
+
+        if not self.mapped or self.attached.count >= _MOST_MAPPED or not numpy.can_be_mapped(array):
+            return None
+        return self.attached.add(numpy.write(array, self.work.folder))
+
+
 class _Attached:
     """The Arrow files of an entry that is being written."""
 
@@ -165,9 +213,11 @@ class _Attached:
         self.paths: dict[str, str] = {}  # where its own files are until it is published
         self.own: dict[str, Any] = {}
         self.borrowed: dict[str, Any] = {}
+        self.count = 0
 
     def add(self, path: str) -> str:
         """Take a file over, or borrow one of another entry. Returns its name for the pickle."""
+        self.count += 1
         in_store = os.path.relpath(path, self._local.folder).replace(os.sep, "/")
         if lender := owner_of_rows(in_store):
             return self._borrow(lender, in_store)
