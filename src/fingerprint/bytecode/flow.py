@@ -7,9 +7,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .instructions import Op
+from .instructions import ENDS, Op
 
-_ENDS = frozenset({"RETURN_VALUE", "RAISE_VARARGS", "RERAISE", "JUMP"})
 _INVERSES = {"POP_JUMP_IF_TRUE": "POP_JUMP_IF_FALSE", "POP_JUMP_IF_NOT_NONE": "POP_JUMP_IF_NONE"}
 _KEEPS_VALUE = {"JUMP_IF_TRUE_OR_POP": True, "JUMP_IF_FALSE_OR_POP": False}
 _CANNOT_RAISE = frozenset({"LOAD_CONST", "POP_TOP", "RETURN_VALUE", "SWAP", "COPY", "STORE_FAST"})
@@ -18,7 +17,7 @@ _CANNOT_RAISE = frozenset({"LOAD_CONST", "POP_TOP", "RETURN_VALUE", "SWAP", "COP
 def canonical(ops: list[Op]) -> list[Op]:
     """The reachable instructions, linked past padding and jumps, in depth-first order."""
     for op, following in zip(ops, [*ops[1:], None], strict=True):
-        op.next = None if op.name in _ENDS else following
+        op.next = None if op.name in ENDS else following
     real = [op for op in ops if op.name not in ("NOP", "JUMP")]
     for op in real:
         if op.name in _CANNOT_RAISE:

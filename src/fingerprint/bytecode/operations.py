@@ -1,21 +1,18 @@
 """A code object as operations that point to their operands and their users.
 
-The stack is simulated once. An instruction that is not known here becomes an "other" operation
-that takes its operands, so it can only make a proof fail.
+This is the one model of the stack. An instruction that is not known here becomes an "other"
+operation that takes its operands, so it can only make a proof fail.
 """
 
 from __future__ import annotations
 
-import dis
 from collections.abc import Iterable
 from types import CodeType
 from typing import Any
 
-_SKIPPED = frozenset(
-    "NOP RESUME CACHE EXTENDED_ARG NOT_TAKEN PRECALL COPY_FREE_VARS MAKE_CELL TO_BOOL".split()
-)
-_ENDS = frozenset("RETURN_VALUE RETURN_CONST RAISE_VARARGS RERAISE".split())
-_JUMPS = frozenset("JUMP_FORWARD JUMP_BACKWARD JUMP_BACKWARD_NO_INTERRUPT".split())
+from .instructions import ENDS, Op, decode
+
+_SKIPPED = frozenset({"NOP", "MAKE_CELL", "TO_BOOL"})
 _LEAVE_NOTHING = tuple(
     "STORE_ DELETE_ POP_ RAISE_ RERAISE END_FOR END_ASYNC_FOR LIST_APPEND LIST_EXTEND "
     "SET_ADD SET_UPDATE MAP_ADD DICT_ SETUP_".split()
@@ -39,10 +36,8 @@ _NAMES = {
     "IS_OP": "is",
     "LOAD_ATTR": "attr",
     "LOAD_GLOBAL": "global",
-    "LOAD_METHOD": "attr",
     "LOAD_NAME": "global",
     "POP_TOP": "drop",
-    "RETURN_VALUE": "return",
     "STORE_ATTR": "set attr",
     "STORE_GLOBAL": "set global",
     "STORE_SLICE": "set slice",
@@ -62,7 +57,7 @@ class Operation:
     - "const", "local", "free", "set local" or "set free", with the value or name in `arg`;
     - "call", whose first input is the callee, with the keywords' names in `arg`;
     - "branch", which jumps to `target` if its input is as `arg` says: one of `_TESTS`;
-    - "either", for values that reach one place by different ways; or "other".
+    - "either", for values that reach one place by different ways; "return"; or "other".
 
     Inputs are in the order of the stack: a stored value comes before the object that takes it.
     """
@@ -86,26 +81,21 @@ class Program:
     """The operations of one code object, and the ways between its numbered instructions."""
 
     def __init__(self, code: CodeType) -> None:
-        bytecode = dis.Bytecode(code)
-        instructions = list(bytecode)
+        ops = decode(code)
+        instructions: list[list[Op]] = [[] for _ in range(ops[-1].at + 1)]
+        for op in ops:
+            instructions[op.at].append(op)
         self.free = frozenset(code.co_freevars)
         self.operations: list[Operation] = []
         self.following: list[list[int]] = [[] for _ in instructions]
         self.handlers: dict[int, int] = {}
-        self._constants = code.co_consts
         self._keywords: tuple[str, ...] = ()
-        self._numbers = {instruction.offset: n for n, instruction in enumerate(instructions)}
         self._stacks: dict[int, Stack] = {0: []}
         self._waiting = {0}
-        entries = bytecode.exception_entries  # type: ignore[attr-defined]
         while self._waiting:
             at = min(self._waiting)  # so that all the ways into a place are known before it is run
             self._waiting.remove(at)
-            for entry in entries:
-                if entry.start <= instructions[at].offset < entry.end:
-                    self.handlers[at] = self._numbers[entry.target]
-                    self._arrive(self.handlers[at], [None] * (entry.depth + entry.lasti + 1))
-            self._run(instructions[at], at, list(self._stacks[at]))
+            self._step(instructions[at], at)
         self.operations.sort(key=lambda operation: operation.at)
         self._busy = {operation.at for operation in self.operations if operation.name != "either"}
 
@@ -128,6 +118,13 @@ class Program:
             at = self.following[at][0]
         return at
 
+    def start_of_value(self, at: int) -> int:
+        """Where the straight run of instructions begins that leaves the value on top at `at`."""
+        height = len(self._stacks.get(at, ()))
+        while at > 0 and len(self._stacks.get(at, ())) >= height > 0:
+            at -= 1
+        return at
+
     def _add(self, name: str, arg: Any, inputs: Iterable[Operation | None], at: int) -> Operation:
         self.operations.append(Operation(name, arg, inputs, at))
         return self.operations[-1]
@@ -146,79 +143,72 @@ class Program:
             if second and first is not second:
                 known[n] = self._add("either", None, [first, second], at)
 
-    def _run(self, instruction: dis.Instruction, at: int, stack: Stack) -> None:
-        name, count = instruction.opname, instruction.arg or 0
-        if name in _JUMPS:
-            self._go(at, self._numbers[instruction.argval], stack)
-            return
-        if instruction.opcode in dis.hasjrel:
-            self._fork(instruction, at, stack)
+    def _step(self, halves: list[Op], at: int) -> None:
+        last, stack = halves[-1], list(self._stacks[at])
+        if last.handler:
+            self.handlers[at] = last.handler.at
+            self._arrive(last.handler.at, [None] * (sum(last.unwind) + 1))
+        for op in halves:
+            self._run(op, stack)
+        if last.name not in ENDS and at + 1 < len(self.following):
+            self._go(at, at + 1, stack)
+
+    def _run(self, op: Op, stack: Stack) -> None:
+        name = op.name
+        if op.target:
+            self._jump(op, op.target.at, stack)
         elif name == "COPY":
-            stack.append(stack[-count])
+            stack.append(stack[-op.arg])
         elif name == "SWAP":
-            stack[-1], stack[-count] = stack[-count], stack[-1]
-        elif name in ("PUSH_NULL", "LOAD_FAST_AND_CLEAR"):
+            stack[-1], stack[-op.arg] = stack[-op.arg], stack[-1]
+        elif op.source.opname in ("PUSH_NULL", "LOAD_FAST_AND_CLEAR"):
             stack.append(None)
         elif name == "KW_NAMES":
-            self._keywords = self._constants[count]
+            self._keywords = op.arg
         elif name in ("CALL", "CALL_KW"):
             names = stack.pop() if name == "CALL_KW" else None
             keywords = names.arg if names else self._keywords
             self._keywords = ()
-            stack.append(self._add("call", keywords, _take(stack, count + 2), at))
-        elif name == "RETURN_CONST":
-            self._add("return", None, [self._add("const", instruction.argval, (), at)], at)
-        elif name in ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT"):
-            stack.append(self._add("const", instruction.argval, (), at))
-        elif "_FAST" in name or name.endswith(("_DEREF", "_CLASSDEREF", "_CLOSURE")):
-            self._variables(instruction, at, stack)
+            stack.append(self._add("call", keywords, _take(stack, op.arg + 2), op.at))
+        elif name == "RETURN_VALUE":
+            self._add("return", None, _take(stack, 1), op.at)
+        elif name in ("LOAD_CONST", "LOAD_COMMON_CONSTANT"):
+            stack.append(self._add("const", op.source.argval, (), op.at))
         elif name not in _SKIPPED:
-            self._compute(instruction, at, stack)
-        if name not in _ENDS and at + 1 < len(self.following):
-            self._go(at, at + 1, stack)
+            (self._variable if op.kind == "variable" else self._compute)(op, stack)
 
-    def _variables(self, instruction: dis.Instruction, at: int, stack: Stack) -> None:
-        """One instruction may load or store two."""
-        name, value = instruction.opname, instruction.argval
-        if name.startswith("LOAD_FROM_DICT"):
+    def _variable(self, op: Op, stack: Stack) -> None:
+        where = "free" if op.arg in self.free else "local"
+        if op.name.startswith("LOAD_FROM_DICT"):
             _take(stack, 1)
-        verbs = [word for word in name.split("_") if word in ("LOAD", "STORE", "DELETE")]
-        variables = value if type(value) is tuple else [value]
-        for verb, variable in zip(verbs, variables, strict=True):
-            where = "free" if variable in self.free else "local"
-            if verb == "LOAD" and where == "free" and not name.endswith("DEREF"):
-                stack.append(None)  # the cell itself, on its way to a nested function
-            elif verb == "LOAD":
-                stack.append(self._add(where, variable, (), at))
-            else:
-                inputs = _take(stack, 1) if verb == "STORE" else []
-                self._add(f"set {where}", variable, inputs, at)
-
-    def _fork(self, instruction: dis.Instruction, at: int, stack: Stack) -> None:
-        name, target = instruction.opname, self._numbers[instruction.argval]
-        effect = dis.stack_effect(instruction.opcode, instruction.arg, jump=True)
-        jumped = _resized(stack, len(stack) + effect)
-        test = next((test for test in _TESTS if f"IF_{test}" in name), None)
-        if test:
-            branch = self._add("branch", test, _take(stack, 1), at)
-            branch.target = target
-        elif name == "FOR_ITER":
-            iterator = next((item for item in reversed(stack) if item), None)
-            stack.append(self._add("element", None, [iterator], at))
+        if not op.name.startswith("LOAD_"):
+            inputs = _take(stack, 1) if op.name.startswith("STORE_") else []
+            self._add(f"set {where}", op.arg, inputs, op.at)
+        elif where == "free" and not op.name.endswith("DEREF"):
+            stack.append(None)  # the cell itself, on its way to a nested function
         else:
-            self._compute(instruction, at, stack)
-            jumped[-1:] = stack[-1:]
-        self._go(at, target, jumped)
+            stack.append(self._add(where, op.arg, (), op.at))
 
-    def _compute(self, instruction: dis.Instruction, at: int, stack: Stack) -> None:
-        opname = instruction.opname
+    def _jump(self, op: Op, target: int, stack: Stack) -> None:
+        jumped = _resized(stack, len(stack) + op.effect(jump=True))
+        test = next((test for test in _TESTS if f"IF_{test}" in op.name), None)
+        if test:
+            branch = self._add("branch", test, _take(stack, 1), op.at)
+            branch.target = target
+        elif op.name == "FOR_ITER":
+            iterator = next((item for item in reversed(stack) if item), None)
+            stack.append(self._add("element", None, [iterator], op.at))
+        elif op.name != "JUMP":
+            self._compute(op, stack)
+            jumped[-1:] = stack[-1:]
+        self._go(op.at, target, jumped)
+
+    def _compute(self, op: Op, stack: Stack) -> None:
+        opname, value, effect = op.name, op.source.argval, op.effect()
         name = _NAMES.get(opname, "other")
-        if name == "binary" and instruction.arg == _SUBSCRIPT:
+        if name == "binary" and op.arg == _SUBSCRIPT:
             name = "item"
-        effect = dis.stack_effect(instruction.opcode, instruction.arg, jump=False)
-        if name == "return":  # since 3.14 its value is said to stay on the stack
-            taken, effect = 1, -1
-        elif opname.startswith(_LEAVE_NOTHING):
+        if opname.startswith(_LEAVE_NOTHING):
             taken = -effect
         elif name == "global" or (opname.startswith(("BUILD_", "LOAD_")) and effect == 1):
             taken = 1 if name == "attr" or opname == "LOAD_SPECIAL" else 0
@@ -226,10 +216,10 @@ class Program:
             taken = 3
         else:
             taken = max(1 - effect, 1)
-        arg = (opname, instruction.argval) if name == "other" else instruction.argval
+        arg = (op.source.opname, value) if name == "other" else value
         if opname == "CALL_FUNCTION_EX":
             name, arg = "call", None  # which argument goes where is not known
-        operation = self._add(name, arg, _take(stack, taken), at)
+        operation = self._add(name, arg, _take(stack, taken), op.at)
         left = taken + effect
         if name == "element":
             stack += [operation] * left

@@ -17,6 +17,7 @@ from ..tables import ById
 from .flow import canonical
 from .instructions import Op, decode
 from .reflection import find_openings, passed_variables
+from .tidying import tidy
 from .usage import WHOLE, Path, Paths, Usage, find_usage
 
 _FLAGS = (
@@ -73,6 +74,7 @@ def parameters(code: CodeType) -> tuple[str, ...]:
 
 def _summarise(code: CodeType) -> Summary:
     all_ops = decode(code)
+    tidy(all_ops, code)
     written = [op for op in all_ops if op.name != "NOP"]
     nested = {op: summarise(op.arg) for op in written if type(op.arg) is CodeType}
     cells = _order_closures(written, nested)

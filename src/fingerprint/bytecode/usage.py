@@ -11,7 +11,8 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from ..hashing.node import Opening
-from .instructions import READS_ANNOTATIONS, Op
+from .instructions import Op
+from .tidying import READS_ANNOTATIONS
 
 Path = tuple[str, ...]
 Paths = frozenset[Path]
