@@ -11,6 +11,7 @@ from .layout import FOLDER, GROUP, INDEX_FILE, KEY, VARIANTS_FOLDER, Address
 
 Item = os.DirEntry[str]
 
+_ENTRY = re.compile(rf"/({KEY})\.entry/")
 _PART = re.compile(rf"({KEY})\.(entry|data|sent|values)")
 # datasets puts its own cache files beside the rows that they come from. They go with those.
 _DATA = re.compile(rf"{KEY}\.arrow(\.checked)?|cache-[0-9a-z_]+\.arrow|tmp[0-9a-z_]{{8}}")
@@ -31,6 +32,14 @@ def subfolders(parent: str, pattern: str) -> list[Item]:
     return [item for item in listing(parent, pattern) if item.is_dir(follow_symlinks=False)]
 
 
+def entry_stems(folder: str) -> list[str]:
+    """The keys or variants that have an entry in a folder. There may be thousands."""
+    try:
+        return _ENTRY.findall("/" + "//".join(os.listdir(folder)) + "/")
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
 def by_stem(folder: str) -> dict[str, dict[str, Item]]:
     found: dict[str, dict[str, Item]] = {}
     for item in listing(folder, _PART):
@@ -44,9 +53,9 @@ def stems(store: str, group: str | None) -> Iterator[tuple[Address, dict[str, It
     for folder in subfolders(f"{store}/{FOLDER}", group or GROUP):
         for key, items in by_stem(folder.path).items():
             yield Address(folder.name, key), items
-    for key in keys_with_variants(store, group):
-        for variant, items in by_stem(f"{store}/{key.variants}").items():
-            yield key._replace(variant=variant), items
+    for address in keys_with_variants(store, group):
+        for variant, items in by_stem(f"{store}/{address.variants}").items():
+            yield address._replace(variant=variant), items
 
 
 def keys_with_variants(store: str, group: str | None) -> Iterator[Address]:
@@ -72,7 +81,7 @@ def disk_size(path: str | Item) -> int:
 
 def size_without_variants(folder: str) -> int:
     """That of a key's folder of variants, with the files that are derived from them."""
-    return sum(map(disk_size, [folder, *listing(folder, INDEX_FILE)]))
+    return disk_size(folder) + sum(map(disk_size, listing(folder, INDEX_FILE)))
 
 
 def discard_if_no_variants(folder: str) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import filecmp
-import heapq
 import io
 import json
 import os
@@ -202,8 +201,8 @@ class LocalStore:
         return hints.find(self.path(recent_of(group)), group, list(clues))
 
     def unnoted(self, group: str) -> list[Address]:
-        used = _last_uses(folders.by_stem(self.path(f"{FOLDER}/{group}")))
-        latest = heapq.nlargest(_MOST_UNNOTED, used, key=used.__getitem__)
+        folder = self.path(f"{FOLDER}/{group}")
+        latest = _by_last_use(folder, folders.entry_stems(folder))[:_MOST_UNNOTED]
         return [Address(group, key) for key in latest]
 
     def lost_lenders(self, header: Header) -> list[Address]:
@@ -277,14 +276,15 @@ class LocalStore:
             return self._sent_to(address)[:1] != [_OWN]
         return False
 
-    def variants(self, address: Address) -> list[Address]:
-        """The key's variants, most recently used first."""
+    def variants(
+        self, address: Address, choose: Callable[[list[str]], Iterable[str]] = iter
+    ) -> list[Address]:
+        """The key's variants, or those of them that are chosen, most recently used first."""
         folder = self.path(address.variants)
         if not os.access(folder, os.F_OK):  # most keys have none, and this is the quickest way
             return []
-        used = _last_uses(folders.by_stem(folder))
-        latest_first = sorted(used, key=used.__getitem__, reverse=True)
-        return [Address(address.group, address.key, variant) for variant in latest_first]
+        found = _by_last_use(folder, choose(folders.entry_stems(folder)))
+        return [Address(address.group, address.key, variant) for variant in found]
 
     def entries(self, group: str | None = None) -> Iterator[Listed]:
         """With the room that each takes on disk. Variants share that of their folder equally."""
@@ -327,12 +327,12 @@ class LocalStore:
         self.workshop.sweep(group)
 
 
-def _last_uses(stems: dict[str, dict[str, folders.Item]]) -> dict[str, int]:
+def _by_last_use(folder: str, stems: Iterable[str]) -> list[str]:
     used = {}
-    for stem, items in stems.items():
-        with contextlib.suppress(KeyError, OSError):  # unfinished, or pruned meanwhile
-            used[stem] = items["entry"].stat().st_mtime_ns
-    return used
+    for stem in stems:
+        with contextlib.suppress(OSError):  # pruned meanwhile
+            used[stem] = os.stat(f"{folder}/{stem}.entry").st_mtime_ns
+    return sorted(used, key=used.__getitem__, reverse=True)
 
 
 def _sync(path: str) -> None:
