@@ -7,6 +7,7 @@ import pytest
 from storing import cache, printed
 
 import fingerprint as fp
+from fingerprint.store import contents
 from support import cli, running, start
 
 
@@ -179,3 +180,15 @@ def test_clearing_is_safe_beside_a_reader():
         time.sleep(0.005)
     Path("stop").touch()
     assert (reader.communicate()[1], reader.returncode) == ("", 0)
+
+
+def test_why_prints_a_notice_after_the_causes(monkeypatch):
+    save = contents.save
+
+    def save_with_notice(local, address, work, value, fields, *rest):
+        return save(local, address, work, value, fields | {"notice": "only in order"}, *rest)
+
+    monkeypatch.setattr(contents, "save", save_with_notice)
+    prepare(3)
+    *_, cause, notice = printed("why").splitlines()
+    assert (cause.endswith("→ 3"), notice) == (True, "only in order")
