@@ -2,36 +2,88 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Sequence
+from threading import get_ident
 from typing import Any
 
-from .draws import Draws
+from ..report import Refusal
+from . import draw_hooks, draw_records, ledger
+from .draw_records import DRAWN, INCIDENTAL, SEEDED, Record
 from .keyed import KeyedState
+from .ledger import Account, Use, accounts, running_unit, settle
 
 
 class UnitDraws:
-    """A `Tracker`. `concurrent` says that units overlap, as tasks or in threads."""
+    """A `Tracker`. `concurrent` says that units overlap, as tasks or in threads.
+
+    Which of those draws first is up to the scheduler, so their unseeded draws never fit.
+    """
 
     def __init__(self, keyed: KeyedState, concurrent: bool) -> None:
-        pass
+        self._keyed, self._concurrent = keyed, concurrent
+        self._blank: list[Account] = []  # to use again, which is quicker than to make one
 
     def __enter__(self) -> UnitDraws:
+        self._taps = draw_hooks.Taps(self._keyed.survey.functions, self._concurrent)
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        pass
+        self._taps.remove()
 
     def begin(self) -> Any:
-        return Draws()
+        settle()
+        if self._concurrent:
+            account = Account(concurrent=True)
+            account.parent = running_unit.get()
+            running_unit.set(account)
+        else:
+            account = self._blank.pop() if self._blank else Account()
+            account.thread = get_ident()
+        accounts.add(account)
+        return account
 
-    def end(self, token: Any) -> Any:
-        return token.moved() or None
+    def end(self, token: Any) -> Record | None:
+        settle()
+        accounts.discard(token)
+        if self._concurrent:
+            return self._end_concurrent(token)
+        if token.usages:
+            return draw_records.record_of(token) or None
+        self._blank.append(token)
+        return None
 
-    def fits(self, records: Sequence[Any]) -> bool:
-        return False
+    def _end_concurrent(self, token: Account) -> Record | None:
+        running_unit.set(token.parent)
+        if token.unexplained:
+            raise Refusal(f"the global generator of {token.unexplained} moved while it ran")
+        if not token.usages:
+            return None
+        # A task has the generator to itself until it waits. Threads that seed it race.
+        is_task = asyncio._get_running_loop() is not None
+        return draw_records.record_of(token, [Use.SEEDED] if is_task else []) or None
 
-    def repeat(self, record: Any) -> None:
-        raise NotImplementedError
+    def fits(self, records: Sequence[Record | None]) -> bool:
+        found = [record for record in records if record]
+        if self._concurrent and any(item[1] == DRAWN for record in found for item in record):
+            return False
+        return not draw_records.misfit(found)
 
-    def is_incidental(self, record: Any) -> bool:
-        return False
+    def repeat(self, record: Record | None) -> None:
+        draw_records.repeat(record or ())
+
+    def is_incidental(self, record: Record | None) -> bool:
+        return all(item[1] == INCIDENTAL for item in record or ())
+
+    def is_portable(self, record: Record | None) -> bool:
+        """Whether it fits wherever the generators are."""
+        return all(item[1] in (INCIDENTAL, SEEDED) for item in record or ())
+
+
+def positions() -> Any:
+    """The states of the generators, for `rewind`."""
+    draw_hooks.install()
+    return ledger.positions()
+
+
+rewind = ledger.rewind
