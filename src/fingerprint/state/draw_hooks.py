@@ -6,6 +6,7 @@ slower, so the functions that draw have one only while some running code needs i
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib._bootstrap
 import random
@@ -198,10 +199,9 @@ def _follow(name: str) -> None:
     if module and not getattr(getattr(module, "__spec__", None), "_initializing", False):
         with ledger.lock:
             if follow := _waiting.pop(name, None):
-                try:
+                # In a version that lacks something, its draws count as any others.
+                with contextlib.suppress(AttributeError):
                     follow(module)
-                except AttributeError:  # another version: its draws then count as any other
-                    pass
 
 
 def _import_ending(frame: FrameType) -> None:

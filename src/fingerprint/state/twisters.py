@@ -190,7 +190,7 @@ class _Torch(Twister):
         self._memory = self._find_in_memory() if self.is_known else None
 
     def _find_in_memory(self) -> memoryview | None:
-        """Only to see that it stands still: the seed and the place, the words, the normal values."""
+        """Only to see that it stands still: its seed, place, words and normal values."""
         probe = type(self.generator)().manual_seed(1)
         first_words = struct.pack("2I", 1, 1812433254)
         start = ctypes.string_at(probe._cdata, 256).find(first_words) - 20
