@@ -13,7 +13,7 @@ from .rules.files import File
 
 if TYPE_CHECKING:
     from .calls.decorators import cache_key, cached
-    from .calls.memory import Memory
+    from .calls.memory import Memory, expires_after
     from .explain.diff import diff
     from .explain.result import Change, Diff
     from .explain.snapshot import Snapshot, snapshot
@@ -33,6 +33,7 @@ __all__ = [
     "cache_key",
     "cached",
     "diff",
+    "expires_after",
     "hash_object",
     "pin",
     "register",
@@ -46,6 +47,7 @@ _LAZY = {
     "cache_key": ".calls.decorators",
     "cached": ".calls.decorators",
     "Memory": ".calls.memory",
+    "expires_after": ".calls.memory",
     "CacheWarning": ".report",
     "diff": ".explain.diff",
     "Change": ".explain.result",

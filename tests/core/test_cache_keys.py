@@ -58,15 +58,6 @@ def test_hits_and_misses_are_logged(caplog):
 
 
 def test_bad_decorations_are_refused():
-    def rows():
-        yield
-
-    async def stream():
-        yield
-
-    for function in (rows, stream):
-        with pytest.raises(TypeError, match="generator function"):
-            fp.cached(function)
     with pytest.raises(ValueError, match="'nmu_proc', which is neither"):
         fp.cached(ignore=["nmu_proc"])(lambda num_proc: 1)
     with pytest.raises(TypeError, match="store="):

@@ -1,10 +1,13 @@
 """`Memory` takes the place of joblib's."""
 
+import asyncio
 import copy
 import datetime
 import os
 import pickle
+import time
 
+import numpy as np
 import pytest
 
 import fingerprint as fp
@@ -89,18 +92,98 @@ def test_a_validation_callback_may_refuse_an_entry(tmp_path, tally):
 
 
 def test_what_cannot_be_honoured_says_so(tmp_path):
-    for option in ({"compress": 3}, {"mmap_mode": "r"}, {"verbose": 2}):
+    for option in ({"compress": 3}, {"verbose": 2}):
         with pytest.warns(fp.CacheWarning, match=f"does not support {next(iter(option))}="):
             fp.Memory(tmp_path, **option)
-    with pytest.warns(fp.CacheWarning, match="mmap_mode"):
-        job = fp.Memory(tmp_path).cache(block, mmap_mode="r")
     with pytest.raises(ValueError, match="backend="):
         fp.Memory(tmp_path, backend="redis")
-    with pytest.raises(NotImplementedError, match="call_and_shelve"):
-        job.call_and_shelve(1)
+    with pytest.raises(ValueError, match="mmap_mode="):
+        fp.Memory(tmp_path, mmap_mode="x")
+    with pytest.raises(TypeError, match="location="):
+        fp.Memory(5)
+    with pytest.raises(ValueError, match=r"ignore= names '\*'"):
+        fp.Memory(tmp_path).cache(block, ignore=["*"])
 
 
 def test_it_and_its_functions_can_be_copied(tmp_path):
     memory = copy.deepcopy(fp.Memory(tmp_path))
     pickle.loads(pickle.dumps(memory.cache(block)))(1)
     assert pickle.loads(pickle.dumps(memory)).cache(block).check_call_in_cache(1)
+
+
+@pytest.mark.parametrize("star", ["*", "**"])
+def test_a_star_leaves_out_those_arguments_and_no_file(here, star):
+    @fp.Memory("cache").cache(ignore=[star])
+    def read(*args, **kwargs):
+        return (here / "in.txt").read_text()
+
+    (here / "in.txt").write_text("one")
+    assert (read(1, a=1), read.ignore) == ("one", [star])
+    hits = read.check_call_in_cache(2, a=1), read.check_call_in_cache(1, a=2)
+    assert hits == (star == "*", star == "**")
+
+
+@pytest.mark.parametrize("star", ["*", "**"])
+def test_files_are_still_watched_with_a_star(here, star):
+    read = fp.Memory("cache").cache(lambda *a, **k: open("in" + ".txt").read(), ignore=[star])  # noqa: SIM115
+    for text in ("one", "other"):
+        (here / "in.txt").write_text(text)
+        assert read() == text
+
+
+def test_without_a_location_anything_is_accepted():
+    memory = fp.Memory(None, backend="redis", mmap_mode="x", compress=3, verbose=9)
+
+    def numbers(lock):
+        yield 1
+
+    assert list(memory.cache(numbers, ignore=["nothing"], verbose=2)(iter(()))) == [1]
+    assert memory.cache(max, ignore=5)(1, 2) == memory.eval(int, "2") == 2
+    assert memory.cache(max).call_and_shelve(1, 2).get() == 2
+
+
+def test_async_functions_have_joblibs_members(tmp_path, tally):
+    @fp.Memory(tmp_path).cache
+    async def job(n):
+        tally()
+        return n
+
+    result, facts = asyncio.run(job.call(1))
+    assert (result, sorted(facts)) == (1, ["duration", "time"])
+    assert (asyncio.run(job.call_and_shelve(1)).get(), tally.count) == (1, 1)
+
+
+def test_a_shelved_result_is_a_small_reference(tmp_path):
+    job = fp.Memory(tmp_path).cache(block)
+    pickled = pickle.dumps(job.call_and_shelve(1))
+    shelved = pickle.loads(pickled)
+    assert len(pickled) < 1000 and shelved.get() == block(1)
+    shelved.clear()
+    assert not job.check_call_in_cache(1)
+    with pytest.raises(KeyError):
+        shelved.get()
+
+
+def test_expires_after(tmp_path, monkeypatch):
+    job = fp.Memory(tmp_path).cache(block, cache_validation_callback=fp.expires_after(hours=1))
+    job(0)
+    assert job.check_call_in_cache(0)
+    later = time.time() + 3601
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert not job.check_call_in_cache(0)
+
+
+def arrays():
+    return {"small": np.arange(3), "turned": np.ones((200, 300)).T, "empty": np.ones(0)}
+
+
+@pytest.mark.parametrize("mode", ["r", "c", "r+"])
+def test_arrays_are_mapped_and_writes_to_them_stay_out_of_the_store(tmp_path, mode):
+    job = fp.Memory(tmp_path, mmap_mode=mode).cache(arrays)
+    for result in (job(), job(), job.call_and_shelve().get()):
+        assert fp.hash_object(result) == fp.hash_object(arrays())
+        assert type(result["small"]) is type(result["turned"]) is np.memmap
+        assert result["small"].flags.writeable == (mode != "r")
+        if mode != "r":
+            result["small"][0] = 9
+    assert type(fp.Memory(tmp_path).cache(arrays)()["small"]) is np.ndarray

@@ -168,10 +168,10 @@ def test_text_is_kept_only_on_request_and_never_in_the_entry(store, monkeypatch,
 
 
 def test_a_warning_about_a_function_comes_once_for_each_function():
-    first = fp.cached(lambda n: lambda: n)
-    second = fp.cached(lambda n: lambda: -n)
+    first = fp.cached(lambda n: (n for _ in "x"))
+    second = fp.cached(lambda n: (-n for _ in "x"))
     with warnings.catch_warnings(record=True, action="always") as caught:
-        assert [function(n)() for function in (first, second) for n in (1, 2)] == [1, 2, -1, -2]
+        assert [next(job(n)) for job in (first, second) for n in (1, 2)] == [1, 2, -1, -2]
     assert len(caught) == 2
 
 

@@ -1,5 +1,8 @@
+import copy
 import logging
+import pickle
 
+import joblib
 import numpy as np
 import pytest
 from sklearn.decomposition import PCA
@@ -24,3 +27,10 @@ def test_a_pipeline_fits_each_transformer_once(tmp_path, caplog):
         assert search(fp.Memory(tmp_path)) == search(fp.Memory(None)) == search(None)
     outcomes = [message.split()[0] for message in caplog.messages]
     assert (outcomes.count("miss"), outcomes.count("hit")) == (3, 4)  # two folds and the refit
+
+
+def test_it_passes_for_joblibs_own(tmp_path):
+    memory = fp.Memory(tmp_path)
+    for found in (memory, copy.deepcopy(memory), pickle.loads(pickle.dumps(memory))):
+        assert isinstance(found, joblib.Memory) and type(found) is fp.Memory
+        assert fp.hash_object(found) == fp.hash_object(memory)

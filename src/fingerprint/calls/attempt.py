@@ -62,19 +62,22 @@ class Attempt:
             return self._save(computed)
 
     async def run_async(self, compute: Callable[[], Awaitable[Any]]) -> Served:
-        # Other tasks must not change the state between its key and its use, or before it is saved.
-        aside = _at_once if self.call.writes_state else _in_a_thread
-        if found := await aside(self._look):
+        if found := await self.aside(self._look):
             return self._serve(found)
         for delay in self._waits():
             await asyncio.sleep(delay)
         with self._turn:
-            if found := await aside(self._look_again):
+            if found := await self.aside(self._look_again):
                 return self._serve(found)
             with self._watching() as run, run:
                 computed = Computed(await compute())
-            served: Served = await aside(self._save, computed)
+            served: Served = await self.aside(self._save, computed)
             return served
+
+    async def aside(self, work: Callable[..., Any], *args: Any) -> Any:
+        """Do work on the store without holding up the loop, where that is safe."""
+        # Other tasks must not change the state between its key and its use, or before it is saved.
+        return work(*args) if self.call.writes_state else await _in_a_thread(work, *args)
 
     def explain(self) -> Diff:
         """Why nothing stored would do."""
@@ -127,14 +130,17 @@ class Attempt:
         if found is None:
             return None
         if self._verified_share and verifying.is_chosen(self._verified_share):
-            stored = self.call.result_of(found.value, Trace(found.header).state)
-            self._check = verifying.Check(self.call.name, stored)
+            self._check = self._check_of(found)
             self.refresh = True
             return None
         self.store.local.touch(found.address, found.header)
         if self.store.remote:
             self.store.share(found.address)
         return found
+
+    def _check_of(self, found: Found) -> verifying.Check:
+        stored = self.call.result_of(found.value, Trace(found.header).state)
+        return verifying.Check(self.call.name, stored)
 
     def _serve(self, found: Found) -> Served:
         header, trace = found.header, Trace(found.header)
@@ -181,10 +187,6 @@ class Attempt:
                 return Served(computed.value, None, seconds)
             self.store.make_room(found.address, found.header)
             return Served(found.value, found.header, seconds)
-
-
-async def _at_once(work: Callable[..., Any], *args: Any) -> Any:
-    return work(*args)
 
 
 async def _in_a_thread(work: Callable[..., Any], *args: Any) -> Any:

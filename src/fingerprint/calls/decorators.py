@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import functools
 import inspect
@@ -15,6 +16,7 @@ from ..origins.libraries import exported
 from ..store.stores import Location
 from .engine import Engine
 from .expiry import expiring
+from .generators import Stream, driver_of
 from .ignoring import is_defined_in_class
 from .keys import Keyer
 from .options import check_keep, checked_ignore, checked_store
@@ -24,7 +26,7 @@ from .trace import Fresh
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_TAKE_ARGUMENTS = ("key", "why", "refresh", "call", "check_call_in_cache")
+_TAKE_ARGUMENTS = ("key", "why", "refresh", "call", "call_and_shelve", "check_call_in_cache")
 
 
 @overload
@@ -93,6 +95,8 @@ def cached(
     version: a value that stands in for the code, so that results outlive edits.
     expires: the age, such as "7d", at which a stored result is computed again.
     keep: a function that is given each new result, and says whether to store it.
+
+    A generator function's items are stored once it has run to its end. `keep` is given each item.
     """
     check_keep(keep)
     fresh = None if expires is None else expiring(expires)
@@ -108,7 +112,7 @@ class Options(NamedTuple):
     version: Any = None
     fresh: Fresh | None = None
     keep: Callable[[Any], object] | None = None
-    engine: type[Engine] = Engine
+    engine: Callable[..., Engine] = Engine
 
 
 def cache(target: Any, options: Options) -> Any:
@@ -137,12 +141,6 @@ def _decorate(target: Any, wrap: Callable[[Any], Any]) -> Any:
         raise TypeError(
             f"expected a function, not {function!r}; give options by name, as in store="
         )
-    for layer in (function, inspect.unwrap(function)):
-        if inspect.isgeneratorfunction(layer) or inspect.isasyncgenfunction(layer):
-            raise TypeError(
-                f"{getattr(function, '__name__', 'this')} is a generator function, whose items "
-                "cannot be stored; return a list"
-            )
     wrapper = wrap(function)
     in_class = inspect.isfunction(function) and is_defined_in_class(function)
     return _Method.around(wrapper, target) if in_class or target is not function else wrapper
@@ -152,30 +150,48 @@ def _decorate(target: Any, wrap: Callable[[Any], Any]) -> Any:
 
 
 def _keyed(keyer: Keyer) -> Any:
+    if driver := driver_of(keyer.function):
+        return _dress(driver(keyer.function, functools.partial(_KeyedStream, keyer)), keyer)
+
     def call(*args: Any, **kwargs: Any) -> Any:
-        with keyer.watching(args, kwargs):
+        with keyer.watching(args, kwargs) as run, run:
             return keyer.function(*args, **kwargs)
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        with keyer.watching(args, kwargs):
+        with keyer.watching(args, kwargs) as run, run:
             return await keyer.function(*args, **kwargs)
 
     return _dress(call_async if _is_async(keyer.function) else call, keyer)
 
 
+class _KeyedStream(Stream):
+    def __init__(self, keyer: Keyer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._open = contextlib.ExitStack()
+        self._run = self._open.enter_context(keyer.watching(args, kwargs))
+
+    def running(self) -> Any:
+        return self._run
+
+    def close(self) -> None:
+        self._open.close()
+
+
 def _cached(engine: Engine) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
-        return engine.run(args, kwargs)
+        return engine.run(args, kwargs).value
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        return await engine.run_async(args, kwargs)
+        return (await engine.run_async(args, kwargs)).value
 
-    is_async = _is_async(engine.keyer.function)
-    wrapper = _dress(call_async if is_async else call, engine.keyer)
+    function = engine.keyer.function
+    is_async, driver = _is_async(function), driver_of(function)
+    inner = driver(function, engine.stream) if driver else call_async if is_async else call
+    wrapper = _dress(inner, engine.keyer)
     for name in engine.MEMBERS:
-        setattr(wrapper, name, getattr(engine, name))
-    if is_async:
-        wrapper.refresh = engine.refresh_async
+        member = getattr(engine, name)
+        setattr(wrapper, name, getattr(engine, f"{name}_async", member) if is_async else member)
+    if driver:
+        wrapper.refresh = driver(function, functools.partial(engine.stream, refresh=True))
     return wrapper
 
 

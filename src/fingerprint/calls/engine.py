@@ -19,11 +19,13 @@ from . import why
 from .attempt import Attempt, Served
 from .call import Overtaken
 from .costs import Costs
+from .generators import Stream, driver_of
 from .ignoring import innermost
 from .keys import Keyer
 from .lookup import Lookup
 from .plain import Shortcut
-from .trace import Computed, Fresh, Policy
+from .streams import CachedStream, GeneratorAttempt
+from .trace import GENERATOR, Computed, Fresh, Policy
 
 # A call that others keep overtaking stops looking, and runs.
 _MOST_LOOKS = 3
@@ -39,7 +41,8 @@ def attempts(make: Callable[[bool], Attempt], refresh: bool) -> Iterator[Attempt
 
 
 class Engine:
-    MEMBERS: tuple[str, ...] = ("why", "refresh", "clear")  # that a cached function gets
+    # What a cached function gets. An async one gets NAME_async instead, where there is one.
+    MEMBERS: tuple[str, ...] = ("why", "refresh", "clear")
 
     def __init__(
         self,
@@ -52,42 +55,54 @@ class Engine:
         code = getattr(innermost(keyer.function), "__code__", None)
         site = (code.co_filename, code.co_firstlineno) if code else None
         self._policy = Policy(fresh, keep, site)
+        self._keep = keep
+        if driver_of(keyer.function):  # there, `keep` judges each item
+            self._policy = Policy(fresh, None, site, GENERATOR)
         self._calls, self._costs = Shortcut(keyer), Costs()
 
     def is_off(self) -> bool:
         return disabled()
 
-    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any], refresh: bool = False) -> Any:
+    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any], refresh: bool = False) -> Served:
         function = self.keyer.function
         if not self.is_off():
             for attempt in self._attempts(args, kwargs, refresh):
                 with contextlib.suppress(Overtaken):
                     served = attempt.run(lambda: Computed(function(*args, **kwargs)))
                     return self._weighed(attempt, served)
-        return function(*args, **kwargs)
+        return Served(function(*args, **kwargs), None, None)
 
     async def run_async(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], refresh: bool = False
-    ) -> Any:
+    ) -> Served:
         function = self.keyer.function
         if not self.is_off():
             for attempt in self._attempts(args, kwargs, refresh):
                 with contextlib.suppress(Overtaken):
                     served = await attempt.run_async(lambda: function(*args, **kwargs))
                     return self._weighed(attempt, served)
-        return await function(*args, **kwargs)
+        return Served(await function(*args, **kwargs), None, None)
+
+    def stream(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], refresh: bool = False
+    ) -> Stream:
+        if not self.is_off():
+            # A hit writes nothing, so no other call can overtake it.
+            for attempt in self._attempts(args, kwargs, refresh, GeneratorAttempt):
+                return CachedStream(attempt, self._keep)
+        return Stream()
 
     def _attempts(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], refresh: bool
-    ) -> Iterator[Attempt]:
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], refresh: bool, kind: Any = Attempt
+    ) -> Iterator[Any]:
         """They end early if the function must run without a key."""
         store = open_store(self.location)
 
-        def make(refresh: bool) -> Attempt:
+        def make(refresh: bool) -> Any:
             start = time.perf_counter()
             call = self._calls.call(args, kwargs)
             lookup = Lookup(store, call, self.keyer.full_name, self._policy)
-            return Attempt(lookup, refresh, key_seconds=time.perf_counter() - start)
+            return kind(lookup, refresh, key_seconds=time.perf_counter() - start)
 
         try:
             yield from attempts(make, refresh)
@@ -95,19 +110,19 @@ class Engine:
             subject = self.keyer.full_name, self._policy.subject
             store.warn_once(subject, "unstorable", error.refusal.warning(self.keyer.name))
 
-    def _weighed(self, attempt: Attempt, served: Served) -> Any:
+    def _weighed(self, attempt: Attempt, served: Served) -> Served:
         if complaint := self._costs.complaint(attempt.call, attempt.key_seconds, served.seconds):
             subject = self.keyer.full_name, self._policy.subject
             attempt.store.warn_once(subject, "cost", complaint)
-        return served.value
+        return served
 
     def refresh(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the function, and replace its stored result."""
-        return self.run(args, kwargs, refresh=True)
+        return self.run(args, kwargs, refresh=True).value
 
     async def refresh_async(self, /, *args: Any, **kwargs: Any) -> Any:
         """Run the function, and replace its stored result."""
-        return await self.run_async(args, kwargs, refresh=True)
+        return (await self.run_async(args, kwargs, refresh=True)).value
 
     def why(self, /, *args: Any, **kwargs: Any) -> Diff:
         """Why this call would miss, against the nearest stored one. Falsy if it would be a hit."""

@@ -103,17 +103,20 @@ class Keyer:
         return Call(self.name, [self._function_slot()])
 
     @contextlib.contextmanager
-    def watching(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[None]:
-        """Once keys are in use, what a call puts in a memo or loads must not move them."""
+    def watching(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Any]:
+        """Once keys are in use, what a call puts in a memo or loads must not move them.
+
+        Gives a context manager, inside which the function's own code is to run.
+        """
         call = None
         if self.asked:
             with contextlib.suppress(TypeError):  # the call itself needs no key
                 call = self._call(args, kwargs)
         if call is None or not call.carriers:
-            yield
+            yield contextlib.nullcontext()
             return
-        with call.running() as outcome, Run(interval=outcome.interval):
-            yield
+        with call.running() as outcome:
+            yield Run(interval=outcome.interval)
 
     def _function_slot(self) -> Slot:
         return Slot("", self._code(self.function))

@@ -4,25 +4,40 @@ from __future__ import annotations
 
 import datetime
 import functools
+import inspect
 import os
 import re
+import sys
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn
+from typing import Any
 
+from ..hashing.node import Node
+from ..hashing.registry import rule
+from ..hashing.walk import Scope
 from ..report import warn
+from ..rules.instances import described
 from ..store import quantities, upkeep
 from ..store.entry import Header
-from ..store.layout import Listed, Shelf
-from ..store.stores import Location, absolute, open_store
+from ..store.layout import Address, Listed, Shelf, group_of
+from ..store.stores import Location, open_store
+from .attempt import Served
 from .decorators import Options, cache
 from .engine import Engine
+from .options import checked_ignore, checked_store
+from .shelving import Shelved
 
 Validator = Callable[[dict[str, float]], bool]
+
+# What is written to a mapped array must not reach the store, or it would change later hits.
+_MMAP_MODES = {"r": "r", "c": "c", "r+": "c", "w+": "c"}
+_STARS = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
 
 
 class Memory:
     """Caches functions in `location`, a folder or a URL. With None, they just run."""
+
+    mmap_mode: str | None = None  # also for one that an earlier release pickled
 
     def __init__(
         self,
@@ -33,12 +48,24 @@ class Memory:
         verbose: int = 0,
         backend_options: dict[str, Any] | None = None,
     ) -> None:
+        self.location = location
+        self._absolute = checked_store(location, "location")
+        if location is None:
+            return
         if backend != "local" or backend_options:
             option = "backend_options" if backend == "local" else "backend"
             raise ValueError(f"Memory does not support {option}=; give a URL as the location")
-        _decline(mmap_mode=mmap_mode, compress=compress, verbose=verbose)
-        self.location = location
-        self._absolute = absolute(location)
+        _decline(compress=compress, verbose=verbose)
+        _checked_mmap_mode(mmap_mode)
+        self.mmap_mode = mmap_mode
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """So that it passes `isinstance(memory, joblib.Memory)`, which some libraries demand."""
+        return getattr(sys.modules.get("joblib"), "Memory", type(self))
+
+    def __reduce__(self) -> Any:
+        return object.__new__, (type(self),), vars(self)  # the default would ask `__class__`
 
     def __repr__(self) -> str:
         shown = self.location
@@ -55,14 +82,29 @@ class Memory:
         cache_validation_callback: Validator | None = None,
     ) -> Any:
         """As `cached`. The callback gets an entry's `time` and `duration`, and may refuse it."""
-        _decline(mmap_mode=mmap_mode, verbose=verbose)
         validate = cache_validation_callback
         if validate is not None and not callable(validate):
             raise ValueError(f"cache_validation_callback= takes a function, not {validate!r}")
         if func is None:
-            return functools.partial(self.cache, ignore=ignore, cache_validation_callback=validate)
+            return functools.partial(
+                self.cache,
+                ignore=ignore,
+                verbose=verbose,
+                mmap_mode=mmap_mode,
+                cache_validation_callback=validate,
+            )
+        if self._absolute is None:
+            engine = functools.partial(_Engine, ignore=[], mmap_mode=None)
+            is_function = callable(func) or isinstance(func, classmethod)
+            return cache(func, Options(None, engine=engine)) if is_function else func
+        _decline(verbose=verbose)
+        names = checked_ignore(() if ignore is None else ignore)
+        mode = _checked_mmap_mode(self.mmap_mode if mmap_mode is False else mmap_mode)
+        engine = functools.partial(_Engine, ignore=list(names), mmap_mode=mode)
         fresh = validate and functools.partial(_is_valid, validate)
-        return cache(func, Options(self._absolute, ignore or (), fresh=fresh, engine=_Engine))
+        return cache(
+            func, Options(self._absolute, _unstarred(names, func), fresh=fresh, engine=engine)
+        )
 
     def eval(self, func: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Call a function through the cache."""
@@ -104,8 +146,49 @@ class Memory:
         shelf.sweep()
 
 
+@rule(Memory)
+def _memory(memory: Memory, scope: Scope) -> Node:
+    """How arrays are loaded changes no result."""
+    return described(memory, {k: v for k, v in vars(memory).items() if k != "mmap_mode"})
+
+
+def expires_after(
+    days: float = 0,
+    seconds: float = 0,
+    microseconds: float = 0,
+    milliseconds: float = 0,
+    minutes: float = 0,
+    hours: float = 0,
+    weeks: float = 0,
+) -> Validator:
+    """A `cache_validation_callback` that refuses results of this age or more."""
+    age = datetime.timedelta(days, seconds, microseconds, milliseconds, minutes, hours, weeks)
+    return functools.partial(_is_younger, age.total_seconds())
+
+
+def _is_younger(seconds: float, metadata: dict[str, float]) -> bool:
+    return time.time() - metadata["time"] < seconds
+
+
+def _checked_mmap_mode(mode: Any) -> str | None:
+    if mode and mode not in list(_MMAP_MODES):
+        raise ValueError(f'mmap_mode= takes "r", "c", "r+", "w+" or None, not {mode!r}')
+    return _MMAP_MODES[mode] if mode else None
+
+
+def _unstarred(names: tuple[str, ...], func: Any) -> list[str]:
+    """In joblib "*" and "**" are a function's starred parameters. They must not match files."""
+    if not set(names).intersection(_STARS.values()):
+        return list(names)
+    parameters = inspect.signature(getattr(func, "__func__", func)).parameters.values()
+    starred = {_STARS[found.kind]: found.name for found in parameters if found.kind in _STARS}
+    for name in names:
+        if name in _STARS.values() and name not in starred:
+            raise ValueError(f"ignore= names {name!r}, but the function has no such parameter")
+    return [starred.get(name, name) for name in names]
+
+
 _INSTEAD = {
-    "mmap_mode": "arrays are read into memory",
     "compress": "results are stored uncompressed",
     "verbose": "hits and misses go to the 'fingerprint' logger at level INFO",
 }
@@ -129,7 +212,12 @@ def _is_valid(validate: Validator, header: Header) -> bool:
 class _Engine(Engine):
     """Adds the members of joblib's cached functions. Without a location it is switched off."""
 
-    MEMBERS = (*Engine.MEMBERS, "call", "call_and_shelve", "check_call_in_cache")
+    MEMBERS = (*Engine.MEMBERS, "call", "call_and_shelve", "check_call_in_cache", "func", "ignore")
+
+    def __init__(self, *options: Any, ignore: list[str], mmap_mode: str | None) -> None:
+        super().__init__(*options)
+        self.func, self.ignore = self.keyer.function, ignore
+        self._policy = self._policy._replace(mmap_mode=mmap_mode)
 
     def is_off(self) -> bool:
         return self.location is None or super().is_off()
@@ -139,8 +227,26 @@ class _Engine(Engine):
         result = self.refresh(*args, **kwargs)
         return result, {"time": start, "duration": time.time() - start}
 
-    def call_and_shelve(self, /, *args: Any, **kwargs: Any) -> NoReturn:
-        raise NotImplementedError("Memory does not support call_and_shelve; call the function")
+    async def call_async(self, /, *args: Any, **kwargs: Any) -> tuple[Any, dict[str, float]]:
+        start = time.time()
+        result = await self.refresh_async(*args, **kwargs)
+        return result, {"time": start, "duration": time.time() - start}
+
+    def call_and_shelve(self, /, *args: Any, **kwargs: Any) -> Shelved:
+        return self._shelved(self.run(args, kwargs))
+
+    async def call_and_shelve_async(self, /, *args: Any, **kwargs: Any) -> Shelved:
+        return self._shelved(await self.run_async(args, kwargs))
+
+    def _shelved(self, served: Served) -> Shelved:
+        header, mmap_mode = served.header, self._policy.mmap_mode
+        if header is None:
+            return Shelved(None, None, None, served.value)
+        address = Address(group_of(self.keyer.name), header["key"], header.get("variant", ""))
+        needs_its_call = header.get("state") or header["function"] != self.keyer.full_name
+        return Shelved(
+            self.location, address, mmap_mode, *([served.value] if needs_its_call else ())
+        )
 
     def check_call_in_cache(self, /, *args: Any, **kwargs: Any) -> bool:
         return not self.is_off() and not self.why(*args, **kwargs)

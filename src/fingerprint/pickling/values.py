@@ -50,7 +50,7 @@ def dumps(
     pieces = pickler.pieces
     data = b"".join(pieces)
     if pickler.unproved or pickler.by_value:
-        if approve:
+        if approve and pickler.by_value:
             approve(pickler.by_value)
         pickler.check(value, reference)
     elif not reference and len(data) <= _LARGEST_REUSED:

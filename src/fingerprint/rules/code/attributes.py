@@ -111,7 +111,8 @@ def is_our_wrapper(obj: Any) -> bool:
     """Whether this is what `cached` or `cache_key` returns, and not a wrapper around that."""
     function = type(obj) is types.FunctionType
     module = obj.__globals__.get("__name__") if function else type(obj).__module__
-    return module == "fingerprint.calls.decorators" and "__wrapped__" in instance_dict(obj)
+    homes = ("fingerprint.calls.decorators", "fingerprint.calls.generators")
+    return module in homes and "__wrapped__" in instance_dict(obj)
 
 
 class _Reader:
