@@ -11,9 +11,14 @@ from fingerprint.store import contents
 from support import cli, running, start
 
 
+def trip():
+    Path("unpickled").touch()
+    return Tripwire()
+
+
 class Tripwire:
     def __reduce__(self):
-        return os.mkdir, ("unpickled",)
+        return trip, ()
 
 
 @fp.cached
@@ -42,6 +47,7 @@ def entries(here, store):
         prepare(n)
         when = time.time() - days * 86400
         os.utime(entry_of(store, prepare.key(n)), (when, when))
+    Path("unpickled").unlink()  # a writer loads its result once, to see that it comes back
     yield [prepare.key(n) for n in range(3)]
     assert not Path("unpickled").exists()
 
@@ -189,6 +195,6 @@ def test_why_prints_a_notice_after_the_causes(monkeypatch):
         return save(local, address, work, value, fields | {"notice": "only in order"}, *rest)
 
     monkeypatch.setattr(contents, "save", save_with_notice)
-    prepare(3)
+    plain(2), plain(3)
     *_, cause, notice = printed("why").splitlines()
     assert (cause.endswith("→ 3"), notice) == (True, "only in order")
