@@ -88,8 +88,8 @@ def _project_function(value: types.FunctionType, scope: Scope) -> Node:
     summary = summarise(code)
     held: list[Any] = []
     # A label enters the key and a name is shown, for parts whose names must not count.
-    parts = [("", "", code_node(code, summary_without_cell(code, namespace)))]
-    parts += _captured(value, summary, scope, held)
+    own_code = code_node(code, summary_without_cell(code, namespace))
+    parts = [("", "", own_code), *_captured(value, summary, scope, held)]
     own_name = without_cell(value.__name__, namespace)
     mentions, hides = summary.mentions, description(value, own_name)
     if summary.sees_globals or not _REFLECTIVE.isdisjoint(map(id, held)):

@@ -35,22 +35,31 @@ def all_sources(namespace: Mapping[str, Any], detail: None, scope: Scope) -> Nod
     if isinstance(loader, zipimport.zipimporter):
         archives.append(loader.archive)
     else:
-        parts = _in_folder(namespace.get("__file__"))
+        parts |= _beside(namespace.get("__file__"), scope)
     for archive in dict.fromkeys(map(os.path.abspath, archives)):
         parts |= _in_archive(archive)
     return labelled(kinds.FOLDER, dict(sorted(parts.items())), keyed=True, public=frozenset(parts))
 
 
-def _in_folder(file: str | None) -> dict[str, Node]:
+def _beside(file: str | None, scope: Scope) -> dict[str, Node]:
     root = top = os.path.dirname(os.path.abspath(file)) if file else os.getcwd()
     while os.path.isfile(os.path.join(root, "__init__.py")):
         top, root = root, os.path.dirname(root)
     start = top if os.path.basename(root) in ("site-packages", "dist-packages") else root
+    # Several modules of one package may import by name.
+    known: dict[str, dict[str, Node]] = scope.notes.setdefault("source folders", {})
+    if start not in known:
+        known[start] = _in_folder(start, root)
+    return known[start]
+
+
+def _in_folder(start: str, root: str) -> dict[str, Node]:
     parts: dict[str, Node] = {}
+    prefix = os.path.join(root, "")
     for path in _modules(start):
         if len(parts) == _MOST_FILES:
             raise _too_many(start)
-        name = os.path.relpath(path, root).replace(os.sep, "/")
+        name = path.removeprefix(prefix).replace(os.sep, "/")
         parts[name] = Node(kinds.FILE, data=_digest_of_file(path))
     return parts
 
