@@ -191,8 +191,10 @@ def test_clearing_is_safe_beside_a_reader():
 def test_why_prints_a_notice_after_the_causes(monkeypatch):
     save = contents.save
 
-    def save_with_notice(local, address, work, value, fields, *rest):
-        return save(local, address, work, value, fields | {"notice": "only in order"}, *rest)
+    def save_with_notice(local, address, work, value, fields, *rest, **options):
+        return save(
+            local, address, work, value, fields | {"notice": "only in order"}, *rest, **options
+        )
 
     monkeypatch.setattr(contents, "save", save_with_notice)
     plain(2), plain(3)
