@@ -25,7 +25,10 @@ def unsure(cause: str, path: str) -> Refusal:
 
 
 class Account:
-    def __init__(self, events: Iterable[Event], cwd: str) -> None:
+    def __init__(
+        self, events: Iterable[Event], cwd: str, logs: set[str], scratch: set[str]
+    ) -> None:
+        """`logs` are the places that it appended to, and `scratch` libraries' temporary ones."""
         self.cwd = cwd
         self.readings: list[Event] = []
         self.hints: list[Event] = []
@@ -33,9 +36,10 @@ class Account:
         self.first_write: dict[str, Event] = {}  # by place, as are these:
         self.made: set[str] = set()
         self.removed: set[str] = set()
-        self.appended: set[str] = set()
+        self.appended = logs
         self.expected: set[str] = set()
-        self.scratch: set[str] = set()
+        self.scratch = scratch
+        self.gone: set[str] = set()  # made and removed again
         self.databases: set[str] = set()
         self.named: dict[str, tuple[int, ...] | None] = {}  # with the signature at that time
         self.read: dict[str, dict[str, str | None]] = {}
@@ -53,20 +57,18 @@ class Account:
                     self.named.setdefault(event.place, event.signature)
 
     def _wrote(self, event: Event, place: str) -> None:
-        if event.how == words.APPENDED:
-            self.appended.add(place)
-        elif event.how == words.SCRATCH:
-            self.scratch.add(place)
-        else:
-            self.writes.append(event)
-            if event.how == words.EXPECTED:
-                self.expected.add(place)
-                return
-            self.first_write.setdefault(place, event)
-            if event.how == words.REMOVED:
-                self.removed.add(place)
-            elif event.how == words.MADE or (event.how == words.TOUCHED and event.value is None):
-                self.made.add(place)
+        self.writes.append(event)
+        if event.how == words.EXPECTED:
+            self.expected.add(place)
+            return
+        self.first_write.setdefault(place, event)
+        if event.how == words.REMOVED:
+            self.removed.add(place)
+        elif event.how == words.MADE or (event.how == words.TOUCHED and event.value is None):
+            self.made.add(place)
+
+    def _is_temporary(self, place: str) -> bool:
+        return is_in(place, self.scratch) or is_in(place, self.gone)
 
     def _is_own(self, event: Event) -> bool:
         """Whether the call has itself brought about what it finds."""
@@ -87,7 +89,7 @@ class Account:
     def record(self, in_key: Callable[[Event], bool]) -> Record:
         """Raises `Refusal`."""
         new = {place for place, write in self.first_write.items() if write.value is None}
-        self.scratch.update(p for p in new | self.expected if p[0] == "/" and not status_of(p))
+        self.gone = {p for p in new | self.expected if os.path.isabs(p) and not status_of(p)}
         for event in self.writes:
             self._leave(event)
         for event in self.readings:
@@ -112,9 +114,11 @@ class Account:
     def _leave(self, event: Event) -> None:
         kind, place = event.kind, event.place
         if kind in PATH_KINDS and kind != words.LINK:
-            if is_in(place, self.scratch):
+            if self._is_temporary(place):
                 return
-            if event.how == words.EXPECTED and place in self.appended | self.first_write.keys():
+            if event.how == words.EXPECTED and (
+                place in self.appended or place in self.first_write
+            ):
                 return
             presence = presence_of(status_of(place))
             if presence is None or event.how == words.TOUCHED:
@@ -131,11 +135,11 @@ class Account:
     def _counts(self, event: Event) -> bool:
         place, how = event.place, event.how
         if event.kind == GLOB:
-            return not is_in(_parent(place), self.scratch)
-        if is_in(place, self.scratch):
+            return not self._is_temporary(_parent(place))
+        if self._is_temporary(place):
             # That a file was looked for counts, unless it is only a step towards making it.
             made_it = place in self.first_write and place in self.made
-            return event.value is None and not made_it and not is_in(_parent(place), self.scratch)
+            return event.value is None and not made_it and not self._is_temporary(_parent(place))
         if place in self.appended:  # a log, whose size may be asked for to rotate it
             only_named = how in (words.MENTIONED, words.PROBED, words.NAMED)
             if only_named or event.kind in (words.SIZE, words.TIME):

@@ -12,11 +12,10 @@ from ..bytecode.summary import summarise
 from ..hashing import kinds
 from ..hashing.graph import Graph
 from ..hashing.node import Node
-from . import places
+from . import mentions, places
 from .events import EXPECTED, FILE, MENTIONED, TREE, Event, absolute
 from .reporting import observed
 
-_LONGEST_NAME = 1024
 _MOST_ITEMS = 10_000  # a longer container is data, which would take too long to try as paths
 _FEW = 16
 
@@ -66,12 +65,13 @@ class Clues:
             text
             for text in self.strings
             # Code is keyed as code, and `__file__` is a string too.
-            if 0 < len(text) <= _LONGEST_NAME and "\n" not in text and not text.endswith(".py")
+            if 0 < len(text) <= mentions.LONGEST_NAME
+            and "\n" not in text
+            and not text.endswith(".py")
         ]
         few = len(names) <= _FEW
         if not few:
-            here = {"", ".", "..", *_listed(cwd)}
-            names = [name for name in names if name.partition("/")[0] in here]
+            names = mentions.files_named(names)
         for name in map(places.cleaned, names):
             base = "" if os.path.isabs(name) else cwd
             place = absolute(name, base)
@@ -80,13 +80,6 @@ class Clues:
                     yield observed(MENTIONED, FILE, name, base)
             elif few and os.path.splitext(name)[1] and not os.path.lexists(place):
                 yield Event(EXPECTED, TREE, name, None, base)
-
-
-def _listed(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except OSError:
-        return []
 
 
 @functools.lru_cache(maxsize=4096)

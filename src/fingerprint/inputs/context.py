@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 import threading
 from collections.abc import Iterable
 from typing import Any
@@ -20,6 +21,11 @@ def status_of(path: str) -> os.stat_result | None:
         return _stat(path)
     except (OSError, ValueError):
         return None
+
+
+def is_file(path: str) -> bool:
+    status = status_of(path)
+    return status is not None and stat.S_ISREG(status.st_mode)
 
 
 def working_directory() -> str:

@@ -7,6 +7,7 @@ how it is pickled, or how far up the stack its warnings point.
 from __future__ import annotations
 
 import dis
+import functools
 import sys
 from collections.abc import Callable
 from types import CodeType, FrameType, FunctionType
@@ -25,24 +26,40 @@ def on_entry(function: Any, hook: Hook) -> None:
         _hooks.set(code, hook)
 
 
-def _started(code: CodeType, offset: int) -> None:
-    if hook := _hooks.values.get(id(code)):
-        hook(sys._getframe(1))
-
-
 if sys.version_info >= (3, 12):
-    _tools: list[int] = []
+    _peeks: ById[Callable[[FrameType], bool]] = ById()
+
+    def new_tool() -> int:
+        # 0, 1, 2 and 5 are meant for debuggers, coverage, profilers and optimisers.
+        tool = next(tool for tool in (4, 3, 5, 2, 1, 0) if sys.monitoring.get_tool(tool) is None)
+        sys.monitoring.use_tool_id(tool, "fingerprint")
+        return tool
+
+    @functools.cache
+    def _tool() -> int:
+        tool = new_tool()
+        sys.monitoring.register_callback(tool, sys.monitoring.events.PY_START, _started)
+        return tool
+
+    def peek(code: CodeType, hook: Callable[[FrameType], bool]) -> None:
+        """A hook that goes once it returns false, and that yields to any other."""
+        if _peeks.get(code) is None:
+            _peeks.set(code, hook)
+            _listen(code)
+
+    def _started(code: CodeType, offset: int) -> None:
+        if hook := _hooks.values.get(id(code)):
+            hook(sys._getframe(1))
+        elif (peeking := _peeks.get(code)) and not peeking(sys._getframe(1)):
+            _peeks.remove(code)
+            sys.monitoring.set_local_events(_tool(), code, 0)
+
+    def _listen(code: CodeType) -> CodeType:
+        sys.monitoring.set_local_events(_tool(), code, sys.monitoring.events.PY_START)
+        return code
 
     def _arrange(function: FunctionType) -> CodeType:
-        monitoring = sys.monitoring
-        if not _tools:
-            # 0, 1, 2 and 5 are meant for debuggers, coverage, profilers and optimisers.
-            free = [tool for tool in (4, 3, 5, 2, 1, 0) if monitoring.get_tool(tool) is None]
-            _tools.append(free[0])
-            monitoring.use_tool_id(free[0], "fingerprint")
-            monitoring.register_callback(free[0], monitoring.events.PY_START, _started)
-        monitoring.set_local_events(_tools[0], function.__code__, monitoring.events.PY_START)
-        return function.__code__
+        return _listen(function.__code__)
 
 else:
 

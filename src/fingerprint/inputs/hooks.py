@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any
 
 from ..report import log
-from . import commands, environment, filesystem, modules, workers
+from . import arguments, commands, environment, filesystem, modules, workers
 from .context import live, unwatched
 from .entries import on_entry
 from .libraries import ON_IMPORT
@@ -34,7 +34,7 @@ def install() -> None:
     with _installing, unwatched():
         if not _installed:
             sys.addaudithook(_audit)
-            for part in (filesystem, environment, modules, workers):
+            for part in (filesystem, environment, modules, workers, arguments):
                 part.install()
             # An import ends by leaving this lock, so a library is tapped before it can be used.
             lock = importlib._bootstrap._ModuleLockManager  # type: ignore[attr-defined]
@@ -43,7 +43,13 @@ def install() -> None:
             _installed = True
 
 
-workers.preparations.append(install)
+def prepare() -> None:
+    """For when a watch begins, in a worker too."""
+    install()
+    arguments.resume()
+
+
+workers.preparations.append(prepare)
 
 
 def tap_loaded() -> None:

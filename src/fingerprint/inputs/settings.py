@@ -48,10 +48,18 @@ def _sklearn(sklearn: Any) -> Any:
     return sorted((name, value) for name, value in found.items() if value != defaults[name]) or None
 
 
+def _cut_off_images(module: Any) -> Any:
+    return bool(module.LOAD_TRUNCATED_IMAGES) or None
+
+
 class Setting(NamedTuple):
     module: str
     distribution: str
     read: Callable[[Any], Any]  # None for the default, so that a check need import nothing
+
+    @property
+    def package(self) -> str:
+        return self.module.partition(".")[0]
 
 
 # A record holds these names.
@@ -61,6 +69,7 @@ SETTINGS = {
     "torch default dtype": Setting("torch", "torch", _default_dtype),
     "torch autocast": Setting("torch", "torch", _autocast),
     "scikit-learn configuration": Setting("sklearn", "scikit-learn", _sklearn),
+    "Pillow's LOAD_TRUNCATED_IMAGES": Setting("PIL.ImageFile", "pillow", _cut_off_images),
 }
 
 _frozen: contextvars.ContextVar[dict[str, Any] | None] = contextvars.ContextVar(
@@ -100,14 +109,14 @@ def used_by(libraries: Collection[str]) -> list[str]:
     return [
         name
         for name, setting in SETTINGS.items()
-        if setting.module in sys.modules
+        if setting.package in sys.modules
         and any(_leads_to(library, setting) for library in libraries)
     ]
 
 
 @functools.cache
 def _leads_to(library: str, setting: Setting) -> bool:
-    if library in (setting.module, setting.distribution):
+    if library == setting.package or library.lower() == setting.distribution:
         return True
     if setting.module in sys.stdlib_module_names:
         return False
@@ -119,4 +128,4 @@ def _leads_to(library: str, setting: Setting) -> bool:
         return False
     # What a library needs only for its tests or its docs is no part of what it does.
     wanted = rf"{setting.distribution}(?![\w-])(?!.*extra == .(test|dev|doc|all|quality|bench))"
-    return any(re.match(wanted, requirement) for requirement in requirements)
+    return any(re.match(wanted, requirement, re.IGNORECASE) for requirement in requirements)

@@ -96,6 +96,8 @@ def _rebind(original: Any, stand_in: StandIn) -> None:
         if type(module) is types.ModuleType:
             namespace = vars(module)
             file, is_main = namespace.get("__file__"), namespace.get("__name__") == "__main__"
+            if str(namespace.get("__name__")).partition(".")[0] == "fingerprint":
+                continue  # we keep the real ones, for speed
             if is_main or (type(file) is str and not places.is_installed(file)):
                 for name in [name for name, value in list(namespace.items()) if value is original]:
                     namespace[name] = stand_in
@@ -138,6 +140,22 @@ class StandIn:
             return object.__getattribute__(self, name)
         return getattr(object.__getattribute__(self, "_original"), name)
 
+    # In place of a class that takes no new `__init__`.
+    def __instancecheck__(self, instance: object) -> bool:
+        return isinstance(instance, self._original)
+
+    def __subclasscheck__(self, cls: type) -> bool:
+        return issubclass(cls, self._original)
+
+    def __mro_entries__(self, bases: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (self._original,)
+
+    def __or__(self, other: Any) -> Any:
+        return self._original | other
+
+    def __ror__(self, other: Any) -> Any:
+        return other | self._original
+
     def __eq__(self, other: object) -> bool:
         return bool(self._original == (other._original if type(other) is StandIn else other))
 
@@ -151,7 +169,7 @@ class StandIn:
         return operator.getitem, ((self._original,), 0)
 
 
-_OWN = frozenset({*StandIn.__slots__, "__call__", "__reduce_ex__"})
+_OWN = frozenset({*StandIn.__slots__, "__call__", "__mro_entries__", "__reduce_ex__"})
 
 
 def _package_of(frame: types.FrameType) -> str:

@@ -6,21 +6,21 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..report import Refusal
 from ..runs import held_locks
 from . import events as words
-from . import hooks, places, settings
-from .account import Account
+from . import hooks, settings
 from .carriers import Charges
 from .clues import Clues
 from .context import Listener, current, live, unwatched, working_directory
 from .events import FILE, SETTING, Event, Record, Site
 from .keyed import KeyedFiles
+from .ledger import Ledger, Waivers
 from .measures import digest, setting_value
-from .records import add_to, merged, shown
+from .places import cleaned
+from .records import shown
 from .reporting import observed
 from .spools import Spool
 
@@ -29,6 +29,21 @@ _NO_SITES: frozenset[Site] = frozenset()
 
 _writers: dict[str, Watch] = {}  # the running call that last wrote each place
 _spooling = threading.Lock()
+
+
+class _Start(NamedTuple):
+    """The process as the call found it."""
+
+    pid: int
+    cwd: str
+    settings: dict[str, Any]
+
+
+class _Idle(NamedTuple):
+    """The record of a part that reads nothing, and until when it can be given out again."""
+
+    record: Record
+    until: float
 
 
 class Watch(Listener):
@@ -41,22 +56,15 @@ class Watch(Listener):
         """`lock` is the name of the one that the call holds."""
         super().__init__()
         self.locks = frozenset([lock] if lock else [])
-        self._call = call
         self.waivers = tuple(getattr(call, "waivers", ()))
-        self._events: dict[Event, None] = {}  # since the last cut, in order and without repeats
-        self._lasting: dict[Event, None] = {}
-        self._carried: dict[Event, None] = {}  # into memos before it began
-        self._earlier: Record = {}  # of the parts that were cut
-        self._idle_record: Record | None = None  # of a part that reads nothing
-        self._idle_until = 0.0
-        self._waived: set[str] = set()
-        self._written: set[str] = set()
+        self._call = call
+        self._idle: _Idle | None = None
         self._spool: Spool | None = None
+        self._written: set[str] = set()
         self._outcome: Record | Refusal | None = None
-        self._doubt: Refusal | None = None
 
     def __enter__(self) -> Watch:
-        hooks.install()
+        hooks.prepare()
         self.parents = current() if live else ()
         self.locks = self.locks.union(held_locks(), *(p.locks for p in self.parents))
         with unwatched():
@@ -65,32 +73,37 @@ class Watch(Listener):
         return self
 
     def _begin(self) -> None:
-        self._pid, self.cwd, self.search_path = os.getpid(), working_directory(), list(sys.path)
-        self._settings = settings.snapshot()
+        cwd, self.search_path = working_directory(), list(sys.path)
+        self._start = _Start(os.getpid(), cwd, settings.snapshot())
         self._clues = clues = Clues(self._call.graph)
         self._charges = Charges(self._call)
-        self.has_carriers = bool(self._charges)
         self.wants_sites = self.has_carriers or any(p.wants_sites for p in self.parents)
-        self._keyed = KeyedFiles(clues, getattr(self._call, "paths", ()), self.cwd)
-        self._files = {(text,) for text in (*clues.contents, *clues.folders)}
-        self.once |= self._files
-        self._mentions: dict[str, Event] = {}
+        keyed = KeyedFiles(clues, getattr(self._call, "paths", ()), cwd)
+        self._ledger = ledger = Ledger(keyed, Waivers(self.waivers, cwd), cwd)
+        self._forget_part()
         if clues.strings or self._charges:
-            self._mentions = {event.place: event for event in clues.mentions(self.cwd)}
-            for event in self._mentions.values():
+            for event in clues.mentions(cwd):
                 self.take(event, _NO_SITES)
-            self._lasting, self._events = self._lasting | self._events, {}
+            ledger.keep_recent()
             self._take_carried()
-            self._carried, self._events = self._events, {}
+            ledger.carried, ledger.recent = ledger.recent, {}
+
+    def _forget_part(self) -> None:
+        self.made = set()
+        self.once = {(text,) for text in (*self._clues.contents, *self._clues.folders)}
+
+    @property
+    def has_carriers(self) -> bool:
+        return bool(self._charges)
 
     @property
     def wrote_key_file(self) -> bool:
         """Whether the entry belongs under the key without the contents of its paths."""
-        return self._keyed.written
+        return self._ledger.keyed.written
 
     def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
         try:
-            if os.getpid() == self._pid:
+            if os.getpid() == self._start.pid:
                 with unwatched():
                     self._end(failed=error is not None)
         finally:
@@ -105,7 +118,7 @@ class Watch(Listener):
             self._take_carried()
             self._charges.settle()
             if not failed:  # now, before the program goes on to change the outputs
-                self._outcome = self._whole()
+                self._outcome = self._ledger.whole()
         finally:
             if self._spool:
                 with self._spool.lock:
@@ -116,8 +129,11 @@ class Watch(Listener):
             try:
                 self._spool = self._spool or Spool()
             except OSError as error:
-                self._doubt = Refusal(f"its worker processes cannot be watched ({error})")
+                self._refuse(f"its worker processes cannot be watched ({error})")
         return self._spool.path if self._spool else None
+
+    def _refuse(self, cause: str) -> None:
+        self._ledger.doubt, self._idle = Refusal(cause), None
 
     def take(self, event: Event, sites: frozenset[Site], remote: bool = False) -> None:
         if self._spool and not remote:
@@ -135,50 +151,48 @@ class Watch(Listener):
     def _take_reading(self, event: Event, sites: frozenset[Site], remote: bool) -> bool:
         """False if it is waived, which it then is for the calls around too."""
         if event.how == words.LOST:
-            self._doubt = Refusal(f"what it read could not be followed ({event.name})")
+            self._refuse(f"what it read could not be followed ({event.name})")
             return True
         if self._charges:
             self._charges.note(event, sites, remote)
-        if self.waivers and self._is_waived(event.kind, event.place, event.name):
+        if self.waivers and self._is_waived(event):
             return False
         # An inner call found these as this one had made them, from what this one had found.
         if event.kind == SETTING and event.how != words.HINTED:
-            event = event._replace(value=setting_value(self._settings[event.name]))
+            event = event._replace(value=setting_value(self._start.settings[event.name]))
         elif event.kind == words.DIRECTORY:
-            event = event._replace(value=digest(self.cwd))
-        self._events[event] = None
-        if event.kind in (words.SOURCE, words.CODE):  # loaded once, and then kept
-            self._lasting[event] = None
+            event = event._replace(value=digest(self._start.cwd))
+        self._ledger.add(event)
         return True
 
     def _take_write(self, event: Event) -> bool:
-        place = event.place
-        if event.how != words.EXPECTED and place in self._keyed.paths:
-            self._keyed.wrote(place)
-        if self.waivers and self._is_waived(event.kind, place, event.name):
+        place, keyed = event.place, self._ledger.keyed
+        if event.how != words.EXPECTED and place in keyed.paths:
+            keyed.wrote(place)
+        if self.waivers and self._is_waived(event):
             return False
-        self._events[event] = None
-        if event.how in (words.APPENDED, words.SCRATCH):
-            self._lasting[event] = None
-        elif event.how == words.MADE and event.kind in words.PATH_KINDS:
+        if self._ledger.add(event):
+            self._idle = None
+        if event.how == words.MADE and event.kind in words.PATH_KINDS:
             self._claim(place, event.name)
-            self._lasting.pop(self._mentions.get(place, event), None)
         elif event.how == words.MADE and getattr(self._call, "strict", False):
-            self._doubt = Refusal(f"it changes {shown(event.kind, event.name)}")
+            self._refuse(f"it changes {shown(event.kind, event.name)}")
         return True
 
-    def _is_waived(self, kind: str, place: str, name: str) -> bool:
-        name = place if kind in words.PATH_KINDS else name
-        if waiver := places.waiver_of(kind, name, self.cwd, self.waivers):
-            self._waived.add(waiver)
-            self._idle_record = None
-        return bool(waiver)
+    def _is_waived(self, event: Event) -> bool:
+        waivers = self._ledger.waivers
+        known = len(waivers.used)
+        name = event.place if event.kind in words.PATH_KINDS else event.name
+        is_covered = waivers.cover(event.kind, name)
+        if len(waivers.used) > known:
+            self._idle = None
+        return is_covered
 
     def _claim(self, place: str, name: str) -> None:
         """If two calls write one file at once, the first would record the second's content."""
         other = _writers.get(place)
         if other and not _encloses(other, self) and not _encloses(self, other):
-            other._doubt = Refusal(f"another call wrote {name} while it ran")
+            other._refuse(f"another call wrote {name} while it ran")
         if other is None or not _encloses(self, other):  # the innermost is the one to tell
             _writers[place] = self
         self.made.add(place)
@@ -193,57 +207,45 @@ class Watch(Listener):
         """Take what no hook has brought."""
         if self._spool:
             self._drain(self._spool)
-        for loaded in self._clues.loaded:
-            for path in map(places.cleaned, loaded()):
-                base = "" if os.path.isabs(path) else self.cwd
+        clues, start = self._clues, self._start
+        for loaded in clues.loaded:
+            for path in map(cleaned, loaded()):
+                base = "" if os.path.isabs(path) else start.cwd
                 self.take(observed(words.PROBED, FILE, path, base), _NO_SITES)
-        hinted = {e.name for e in list(self._events) if e.kind == SETTING and e.how == words.HINTED}
-        self._clues.libraries |= hinted
-        if self._clues.libraries:
-            for name in settings.used_by(self._clues.libraries):
-                event = Event(words.READ, SETTING, name, setting_value(self._settings[name]))
+        recent = list(self._ledger.recent)
+        clues.libraries |= {e.name for e in recent if e.kind == SETTING and e.how == words.HINTED}
+        if clues.libraries:
+            for name in settings.used_by(clues.libraries):
+                event = Event(words.READ, SETTING, name, setting_value(start.settings[name]))
                 self.take(event, _NO_SITES)
 
     def _take_carried(self) -> None:
-        if self.has_carriers:
+        if self._charges:
             beside = [w for w in list(live) if isinstance(w, Watch) and not _encloses(w, self)]
             for event in self._charges.news(watch._charges for watch in beside):
                 self.take(event, _NO_SITES)
 
     def cut(self) -> Record:
         """The record of what happened since the last cut, with what lasts from before."""
-        if self._idle_record is not None and not self._events and not self._spool:
-            if not self._idle_record or time.monotonic() < self._idle_until:
-                return self._idle_record
+        idle, ledger = self._idle, self._ledger
+        if idle and not ledger.recent and not self._spool:
+            if not idle.record or time.monotonic() < idle.until:
+                return idle.record
         with unwatched():
-            idle = not self._events
+            read_nothing, self._idle = not ledger.recent, None
             self._gather()
-            events, self._events = self._events, {}
-            self.made, self.once = set(), set(self._files)
-            self._idle_record = None
-            try:
-                record = self._account(events)
-                self._charges.settle()
-                add_to(self._earlier, record)
-            except Refusal as refusal:
-                self._doubt = refusal
-                raise
-        if idle and not self._spool:
-            self._idle_record, self._idle_until = record, time.monotonic() + _RECHECK_SECONDS
+            self._forget_part()
+            record = ledger.cut()
+            self._charges.settle()
+        if read_nothing and not self._spool:
+            self._idle = _Idle(record, time.monotonic() + _RECHECK_SECONDS)
         return record
 
     def cut_carried(self) -> Record:
         """Right after `cut`: what has newly gone into memos, which holds for all later parts."""
         with unwatched():
             self._take_carried()
-            if not self._carried and not self._events:
-                return {}
-            events, self._carried, self._events = self._carried | self._events, {}, {}
-            try:
-                return self._account(events)
-            except Refusal as refusal:
-                self._doubt = refusal
-                raise
+            return self._ledger.cut_carried()
 
     def record(self) -> Record:
         """All that the call read and left. Raises `Refusal` if that cannot be known."""
@@ -252,31 +254,10 @@ class Watch(Listener):
             with unwatched():
                 self._gather()
                 self._take_carried()
-                outcome = self._whole()
+                outcome = self._ledger.whole()
         if isinstance(outcome, Refusal):
             raise outcome
         return outcome
-
-    def _whole(self) -> Record | Refusal:
-        seen = self._events or self._carried or self._lasting or self._earlier or self._waived
-        if not seen and not self._keyed.paths:
-            return self._doubt or {}
-        try:
-            record = self._account([*self._carried, *self._events])
-            return merged([self._earlier, record]) if self._earlier else record
-        except Refusal as refusal:
-            return refusal
-
-    def _account(self, events: Iterable[Event]) -> Record:
-        if self._doubt:
-            raise self._doubt
-        recent = [e for e in list(events) if e.kind != SETTING or e.how != words.HINTED]
-        fresh = set(recent)
-        lasting = [event for event in list(self._lasting) if event not in fresh]
-        account = Account([*lasting, *recent], self.cwd)
-        self._keyed.check_paths(account, lambda place: self._is_waived(FILE, place, place))
-        record = account.record(self._keyed.covers)
-        return record | {"waived": sorted(self._waived)} if self._waived else record
 
 
 def _encloses(outer: Listener, inner: Listener) -> bool:

@@ -67,7 +67,7 @@ preparations: list[Callable[[], None]] = []
 
 
 def _relays(tickets: Tickets) -> Listeners:
-    for prepare in preparations:
+    for prepare in preparations if tickets else ():
         prepare()
     return tuple(Relay(*ticket) for ticket in tickets)
 

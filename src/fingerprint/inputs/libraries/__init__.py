@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from . import datasets, duckdb, joblib, models, polars, pyarrow, pydantic_settings, standard
+from . import datasets, joblib, models, pyarrow, pydantic_settings, readers, sql, standard
 
 ON_IMPORT: dict[str, Callable[[Any], None]] = {
     name: follow
-    for part in (datasets, duckdb, joblib, models, polars, pyarrow, pydantic_settings, standard)
+    for part in (datasets, joblib, models, pyarrow, pydantic_settings, readers, sql, standard)
     for name, follow in part.ON_IMPORT.items()
 }

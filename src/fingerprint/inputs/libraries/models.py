@@ -1,16 +1,19 @@
-"""Weights and vocabularies that native code loads and saves."""
+"""Weights and vocabularies whose readers need more than a line of the table."""
 
 from __future__ import annotations
 
+import mmap
 import os
 import re
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from ..callers import paths_in
 from ..context import live
 from ..reporting import Reporter, notice
-from ..taps import Arguments, reads, tap, writes, writes_second
+from ..taps import Arguments, reads, tap, wrap, writes
+from .readers import names_all
 
 
 def _safetensors(module: Any) -> None:
@@ -23,17 +26,6 @@ def _safetensors(module: Any) -> None:
     module.safe_open.__init__ = opened
 
 
-def _safetensors_for(framework: Any) -> None:
-    tap(framework, "load_file", reads)
-    tap(framework, "save_file", writes_second("filename"))
-
-
-def _reads_any(reporter: Reporter, arguments: Arguments) -> None:
-    for path in paths_in([*arguments.positional, *arguments.named.values()], depth=2):
-        if os.path.isfile(path):
-            reporter.read(path)
-
-
 def _saved_model(reporter: Reporter, arguments: Arguments) -> None:
     for folder in paths_in(arguments.get(0, "folder")):
         reporter.name(folder)
@@ -43,7 +35,7 @@ def _tokenizers(module: Any) -> None:
     tap(module.Tokenizer, "from_file train", reads)
     tap(module.Tokenizer, "save", writes)
     for model in (module.models.BPE, module.models.WordLevel, module.models.WordPiece):
-        tap(model, "from_file read_file", _reads_any)
+        tap(model, "from_file read_file", names_all)
     tap(module.models.Model, "save", _saved_model)
 
 
@@ -61,29 +53,39 @@ def _sentencepiece(module: Any) -> None:
     tap(module.SentencePieceTrainer, "Train", _trained)
 
 
-def _torch(torch: Any) -> None:
-    tap(torch.serialization, "save", writes_second("f"))
-    tap(torch.jit, "load", reads)
-    tap(torch.jit, "save", writes_second("f"))
+def _hdf5(module: Any) -> None:
+    @wrap(module.Group, "__getitem__")
+    def get(method: Callable[..., Any], group: Any, name: Any) -> Any:
+        found = method(group, name)
+        notice(_reached, sys._getframe(), group, found)
+        return found
 
 
-def _hdf5(reporter: Reporter, arguments: Arguments) -> None:
+def _reached(reporter: Reporter, group: Any, found: Any) -> None:
+    """An external link leads into another file, and a virtual dataset is made of several."""
+    if found.id.fileno != group.id.fileno:
+        reporter.name(found.file.filename)
+    if getattr(found, "is_virtual", False):
+        folder = os.path.dirname(found.file.filename)
+        for name in {source.file_name for source in found.virtual_sources()} - {"."}:
+            reporter.name(os.path.join(folder, name))
+            reporter.name(name)  # HDF5 looks in the working directory too
+
+
+def _session(reporter: Reporter, arguments: Arguments) -> None:
+    from ...rules.models.onnxruntime import _external_files
+
     for path in paths_in(arguments.first):
-        mode = arguments.named.get("mode")
-        if mode == "r":
-            reporter.read(path)
-        elif mode == "w":
-            reporter.write(path)
-        else:
-            reporter.name(path)
+        reporter.read(path)
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            for name in _external_files(data):
+                reporter.read(os.path.join(os.path.dirname(path), name))
 
 
 ON_IMPORT = {
     "safetensors": _safetensors,
-    **{f"safetensors.{name}": _safetensors_for for name in ("torch", "numpy", "flax")},
     "tokenizers": _tokenizers,
     "sentencepiece": _sentencepiece,
-    "torch": _torch,
-    "onnxruntime": lambda module: tap(module.InferenceSession, "__init__", reads),
-    "h5py": lambda module: tap(module.File, "__init__", _hdf5),
+    "onnxruntime": lambda module: tap(module.InferenceSession, "__init__", _session),
+    "h5py._hl.group": _hdf5,
 }

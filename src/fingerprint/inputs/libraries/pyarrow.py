@@ -4,20 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..callers import paths_in
-from ..reporting import Reporter
-from ..taps import Arguments, reads, tap, writes, writes_second
-
-
-def _names(reporter: Reporter, arguments: Arguments) -> None:
-    for path in paths_in(arguments.first):
-        reporter.name(path)
+from ..taps import reads, tap, writes, writes_second
+from .readers import names
 
 
 def _core(pyarrow: Any) -> None:
     # Every path passes through one of these two, whether it is to be read or written.
-    tap(pyarrow.util, "_stringify_path", _names)
-    tap(pyarrow.lib, "encode_file_path", _names)
+    tap(pyarrow.util, "_stringify_path", names)
+    tap(pyarrow.lib, "encode_file_path", names)
     tap(pyarrow.ipc, "open_file open_stream", reads)
     tap(pyarrow.ipc, "new_file new_stream", writes)
 

@@ -1,4 +1,4 @@
-"""DuckDB takes its paths as arguments, and inside SQL."""
+"""DuckDB and polars take their paths as arguments, and inside SQL."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ _TEXT = re.compile(
     r"""(\bto\s+)?(?:'((?:[^']|'')*)'|"([^"]*)")|\b(?:from|join)\s+(\w+(?:\.\w+)+)""", re.IGNORECASE
 )
 _FILE_NAME = re.compile(r"[^\s@]*\.[A-Za-z]\w{1,9}")
+_FORMATS = "avro csv delta excel iceberg ipc ipc_stream json lance lines ndjson ods parquet"
 
 
 def _queried(reporter: Reporter, arguments: Arguments) -> None:
@@ -58,8 +59,18 @@ def _duckdb(duckdb: Any) -> None:
     tap(duckdb, "connect", _connected)
     for owner in (duckdb, duckdb.DuckDBPyConnection):
         tap(owner, "execute executemany sql query from_query", _queried, frames_of="duckdb")
+        tap(owner, "table table_function", _queried, frames_of="duckdb")
         tap(owner, "read_csv from_csv_auto read_json read_parquet from_parquet", reads)
     tap(duckdb.DuckDBPyRelation, "to_csv write_csv to_parquet write_parquet", writes)
 
 
-ON_IMPORT = {"duckdb": _duckdb}
+def _polars(polars: Any) -> None:
+    for name in _FORMATS.split():
+        tap(polars, f"read_{name} scan_{name} read_{name}_schema read_{name}_metadata", reads)
+        tap(polars.DataFrame, f"write_{name}", writes)
+        tap(polars.LazyFrame, f"sink_{name}", writes)
+    tap(polars, "read_csv_batched", reads)
+    tap(polars.SQLContext, "execute", _queried)  # which `pl.sql` and the frames' `sql` call
+
+
+ON_IMPORT = {"duckdb": _duckdb, "polars": _polars}
