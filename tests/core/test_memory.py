@@ -112,7 +112,7 @@ def test_it_and_its_functions_can_be_copied(tmp_path):
 
 
 @pytest.mark.parametrize("star", ["*", "**"])
-def test_a_star_leaves_out_those_arguments_and_no_file(here, star):
+def test_a_star_leaves_out_those_arguments(here, star):
     @fp.Memory("cache").cache(ignore=[star])
     def read(*args, **kwargs):
         return (here / "in.txt").read_text()

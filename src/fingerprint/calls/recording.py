@@ -43,14 +43,15 @@ class Stored(NamedTuple):
 class Recording:
     """Its methods raise `Refusal`. It must be closed, and is of no use after that."""
 
-    def __init__(self, call: Call, writer: ItemWriter) -> None:
+    def __init__(self, call: Call, writer: ItemWriter, concurrent: bool) -> None:
+        """`concurrent` says that other tasks may run in the middle of an item."""
         self._call, self._items = call, _Items(call, writer)
         self._seconds = 0.0
         self._made: dict[str, Any] = {}  # each file that it wrote, as the consumer first had it
         with contextlib.ExitStack() as stack:
             outcome = stack.enter_context(call.running())
             self.watch = stack.enter_context(inputs.Watch(call))
-            self._state = None if isinstance(call, PlainCall) else _State(call, stack)
+            self._state = None if isinstance(call, PlainCall) else _State(call, stack, concurrent)
             self._run = Run((self.watch,), interval=outcome and outcome.interval)
             self._open = stack.pop_all()
 
@@ -101,12 +102,12 @@ class Recording:
 class _State:
     """Glances at the state around each item, and makes a new key only if something has moved."""
 
-    def __init__(self, call: Call, stack: contextlib.ExitStack) -> None:
+    def __init__(self, call: Call, stack: contextlib.ExitStack, concurrent: bool) -> None:
         self._call, self._glance = call, Glance(call.state)
         # The code assigns these and never reads them, so they are in no key.
         self._unread = [(variable, variable.get()) for variable in call.state.survey.blind]
-        self._draws = stack.enter_context(UnitDraws(call.state, concurrent=False))
-        self._additions = stack.enter_context(UnitAdditions(call.state, concurrent=False))
+        self._draws = stack.enter_context(UnitDraws(call.state, concurrent))
+        self._additions = stack.enter_context(UnitAdditions(call.state, concurrent))
         self._refusal: Refusal | None = None
         self._steps = 0
         self.drawn: dict[int, Any] = {}
@@ -116,19 +117,21 @@ class _State:
 
     def end(self, tokens: Any) -> None:
         """It does not raise, since the generator may be raising."""
-        if drawn := self._draws.end(tokens[0]):
-            self.drawn[self._steps] = drawn
-            if not self._draws.is_portable(drawn):
-                fix = "Give it one of its own, such as random.Random(0)"
-                self._refusal = Refusal("it draws from a global generator", fix)
-        self._steps += 1
         try:
-            if self._additions.end(tokens[1]):
-                self._refusal = Refusal(
-                    "it adds to a count or a list between its items", _AS_A_LIST
-                )
-        except Refusal as unknown:
-            self._refusal = unknown
+            try:
+                added = self._additions.end(tokens[1])
+            finally:
+                drawn = self._draws.end(tokens[0])
+            if added:
+                raise Refusal("it adds to a count or a list between its items", _AS_A_LIST)
+            if drawn and not self._draws.is_portable(drawn):
+                fix = "Give it one of its own, such as random.Random(0)"
+                raise Refusal("it draws from a global generator", fix)
+            if drawn:
+                self.drawn[self._steps] = drawn
+        except Refusal as refusal:
+            self._refusal = refusal
+        self._steps += 1
 
     def check(self, closely: bool) -> None:
         if self._refusal:

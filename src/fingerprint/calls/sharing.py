@@ -14,7 +14,7 @@ from .call import Call
 
 def objects_of(call: Call) -> dict[int, Any]:
     """By id, those in a call's key that can change, or that are compared by identity."""
-    found = []
+    found: list[Any] = []
     for node, subject in call.graph.subjects.items():
         cls: Any = type(subject)
         if cls is FunctionType:

@@ -99,16 +99,16 @@ class CachedStream(Stream):
         self._process = os.getpid()
 
     def open(self) -> None:
-        self._begin(self._attempt.find())
+        self._begin(self._attempt.find(), concurrent=False)
 
     async def open_async(self) -> None:
-        self._begin(await self._attempt.aside(self._attempt.find))
+        self._begin(await self._attempt.aside(self._attempt.find), concurrent=True)
 
-    def _begin(self, found: tuple[Items, Stored] | None) -> None:
+    def _begin(self, found: tuple[Items, Stored] | None, concurrent: bool) -> None:
         if found:
             self._stored, (self.returned, _, _, self._draws) = found
         else:
-            self._recording = Recording(self._attempt.call, self._attempt.writer())
+            self._recording = Recording(self._attempt.call, self._attempt.writer(), concurrent)
 
     def stored_item(self, sent: Any, thrown: BaseException | None) -> Any:
         is_steered = sent is not None or thrown is not None

@@ -45,9 +45,7 @@ def _content(image: Any) -> bytes | None:
         return content
     for name in ("fp", "_fp"):
         with contextlib.suppress(AttributeError, OSError, ValueError):  # gone, or closed
-            file = vars(image).get(name)
-            position = file.tell()  # type: ignore[union-attr]
-            return _read(file, position)
+            return _read(vars(image).get(name))
     if image.tile:  # nothing could show that the file is still the same
         return None
     with contextlib.suppress(OSError, TypeError, ValueError), open(image.filename, "rb") as file:
@@ -55,7 +53,8 @@ def _content(image: Any) -> bytes | None:
     return None
 
 
-def _read(file: Any, position: int) -> bytes:
+def _read(file: Any) -> bytes:
+    position = file.tell()
     try:
         file.seek(0)
         return bytes(file.read())

@@ -13,7 +13,7 @@ import pickle
 import sys
 import threading
 from collections.abc import Callable
-from types import FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from ..hashing.errors import UnhashableError
@@ -23,7 +23,9 @@ from ..origins.libraries import exported, library_of_module, namespace_of
 from ..rules.reading import state_of
 from ..rules.sentinels import is_marker_class
 
-_NOT_INDEXED = SCALARS | {list, tuple, dict, set, frozenset, FunctionType, ModuleType}
+_CODE = (FunctionType, BuiltinFunctionType, ModuleType, property, classmethod, staticmethod)
+# By id, since a class need not be hashable.
+_NOT_INDEXED = frozenset(map(id, (*SCALARS, list, tuple, dict, set, frozenset, *_CODE)))
 
 
 class _Index:
@@ -59,12 +61,13 @@ class _Index:
     def _add(self, module: str, prefix: str, namespace: dict[str, Any]) -> None:
         for name, value in namespace.items():
             cls = type(value)
-            if cls in _NOT_INDEXED or type(name) is not str or name.startswith("__"):
+            if id(cls) in _NOT_INDEXED or type(name) is not str or name.startswith("__"):
                 continue
             if issubclass(cls, type):
-                if not prefix and vars(value).get("__module__") == module:
-                    self._add(module, f"{name}.", vars(value).copy())
-            elif not hasattr(cls, "__get__") and not self._holds(value):
+                members = type.__getattribute__(value, "__dict__")
+                if not prefix and members.get("__module__") == module:
+                    self._add(module, f"{name}.", members.copy())
+            elif not self._holds(value):
                 self._names[id(value)] = module, prefix + name
 
 
@@ -74,14 +77,16 @@ _copying = threading.local()
 
 def reduce(obj: Any, dumps: Callable[[Any], bytes]) -> Any:
     """`dumps` pickles a copy, for a process in which the name stands for something else."""
-    name = _index.name_of(obj)
+    cls: Any = type(obj)
+    by_identity = cls.__eq__ is object.__eq__
+    name = _index.name_of(obj) if by_identity or not state_of(obj) else None
     copying = vars(_copying).setdefault("ids", set())
     if name is None or id(obj) in copying:
         return NotImplemented
-    recipe = obj.__reduce_ex__(5) if type(obj) not in copyreg.dispatch_table else ()
-    if recipe == (vars(copyreg)["__newobj__"], (type(obj),), None, None, None):  # it has no state
+    recipe = obj.__reduce_ex__(5) if cls not in copyreg.dispatch_table else ()
+    if recipe == (vars(copyreg)["__newobj__"], (cls,), None, None, None):  # it has no state
         return sentinel, name
-    if isinstance(recipe, str) or type(obj).__eq__ is not object.__eq__:
+    if isinstance(recipe, str) or not by_identity:
         return NotImplemented
     if library_of_module(name[0]) is None:  # the project's own may have been bound by this call
         return NotImplemented
