@@ -1,6 +1,7 @@
 from support import python, write
 
 PROGRAM = """
+from collections.abc import Iterator
 from typing import assert_type
 import fingerprint as fp
 
@@ -9,6 +10,9 @@ def load(path: str, workers: int = 1) -> list[int]: return []
 
 @fp.cache_key
 async def fetch(n: int) -> str: return ""
+
+@fp.cached
+def lines(path: str) -> Iterator[str]: yield path
 
 def double(n: int) -> int: return 2 * n
 
@@ -19,6 +23,7 @@ class Loader:
 async def main() -> None:
     assert_type(load("a"), list[int])
     assert_type(load.why("a", workers=2), fp.Diff)
+    assert_type(lines.refresh("a"), Iterator[str])
     assert_type(await fetch(1), str)
     assert_type(Loader().size.refresh("a"), int)
     assert_type(fp.cached(double, store="here")(1), int)
