@@ -303,6 +303,13 @@ def test_a_draw_belongs_to_its_thread_and_threads_that_seed_race():
     assert random.getstate() == before
 
 
+def test_a_seed_counts_in_the_worker_of_a_process_pool():
+    function = ANYWHERE["numpy seeded"]
+    with tracker_for(function, concurrent=True) as tracker:
+        record = unit(tracker, function, 1)[1]
+    assert record and tracker.is_portable(record)
+
+
 def test_hooks_change_no_key_or_pickle_and_do_not_stay():
     def function(row):
         return uniform(0, 1), random.random(), np.random.rand(), time.sleep(0)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib._bootstrap
+import numbers
 import random
 import sys
 from collections import Counter
@@ -82,9 +83,15 @@ class _NumpySetter(_Tap):
 
 def _seeding(twister: Twister, seed: Any) -> None:
     if seed is not None:  # which stands for the system's own source
-        is_short = type(seed) is int and abs(seed) < 2**63
-        is_short |= type(seed) is str and twister.library == "random" and len(seed) < _LONGEST_SEED
-        ledger.seeding(twister, seed if is_short else None)
+        ledger.seeding(twister, _to_keep(seed, twister.library))
+
+
+def _to_keep(seed: Any, library: str) -> int | str | None:
+    """A short seed makes a record short. Without it, the record holds the whole state."""
+    if isinstance(seed, numbers.Integral):
+        return int(seed) if 0 <= int(seed) < 2 ** (32 if library == "numpy" else 64) else None
+    is_text = type(seed) is str and library == "random"
+    return seed if is_text and len(seed) < _LONGEST_SEED else None
 
 
 _taps: dict[int, _Tap] = {}  # by the id of the original, which each keeps alive
@@ -92,6 +99,11 @@ _taps: dict[int, _Tap] = {}  # by the id of the original, which each keeps alive
 
 def _tap_of(value: Any) -> _Tap | None:
     return value if issubclass(type(value), _Tap) else _taps.get(id(value))
+
+
+def untapped(value: Any) -> Any:
+    """A variable that has gained or lost a stand-in holds what it held."""
+    return value._original if issubclass(type(value), _Tap) else value
 
 
 def _make_taps(twister: Twister, module: ModuleType) -> None:

@@ -28,7 +28,7 @@ INCIDENTAL, SEEDED, DRAWN, MIXED = (use.value for use in Use)
 
 def record_of(account: Account, trusted: Iterable[Use] = tuple(Use)) -> Record:
     """Uses that are not `trusted` count as mixed."""
-    items = []
+    items: list[Item] = []
     with ledger.lock:
         for library, usage in account.usages.items():
             twister, use = ledger.twisters[library], use_of(usage)
@@ -51,12 +51,9 @@ def use_of(usage: Usage) -> Use | None:
 def _origin_and_advance(twister: Twister, usage: Usage, use: Use) -> tuple[Any, Any]:
     if use is Use.DRAWN:
         return xxh3_64_intdigest(usage.start), twister.advance_between(usage.start, usage.end)
-    try:
-        if usage.seed is not None:
-            return usage.seed, twister.advance_between(twister.seeded(usage.seed), usage.end)
-    except ValueError:  # the generator has refused that seed, so it went on from where it was
-        pass
-    return None, (0, usage.end)
+    if usage.seed is None:
+        return None, (0, usage.end)
+    return usage.seed, twister.advance_between(twister.seeded(usage.seed), usage.end)
 
 
 def misfit(records: Iterable[Record]) -> str:
@@ -64,7 +61,7 @@ def misfit(records: Iterable[Record]) -> str:
     states: dict[str, bytes] = {}
     for record in records:
         for item in record:
-            library, use = item[:2]
+            library, use = str(item[0]), item[1]
             twister = _twister(library, needed=use == SEEDED)
             if use == INCIDENTAL and (twister is None or not twister.is_known):
                 continue

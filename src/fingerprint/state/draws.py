@@ -97,11 +97,9 @@ def _items(record: dict[str, Any]) -> list[Item]:
 def objections(record: dict[str, Any], is_step: bool) -> Iterator[str]:
     """Why an entry with this record of state does not serve."""
     items = [item for item in _items(record) if is_step or item[1] == SEEDED]
-    libraries = [draw_records.misfit([(item,)]) for item in items]
-    if is_step:  # release 0.2 did not note where the generator started
-        libraries += record.get("draws", ())
-    for library in filter(None, libraries):
-        yield f"it draws from the global generator of {library}, which is in another state"
+    for item in items:
+        if library := draw_records.misfit([(item,)]):
+            yield f"it draws from the global generator of {library}, which is in another state"
 
 
 def repeat(record: dict[str, Any]) -> None:

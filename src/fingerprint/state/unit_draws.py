@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
-from threading import get_ident
+from threading import get_ident, main_thread
 from typing import Any
 
 from ..report import Refusal
@@ -33,7 +33,7 @@ class UnitDraws:
 
     def begin(self) -> Any:
         settle()
-        if self._concurrent:
+        if self._concurrent and not _is_alone():
             account = Account(concurrent=True)
             account.parent = running_unit.get()
             running_unit.set(account)
@@ -46,7 +46,7 @@ class UnitDraws:
     def end(self, token: Any) -> Record | None:
         settle()
         accounts.discard(token)
-        if self._concurrent:
+        if token.concurrent:
             return self._end_concurrent(token)
         if token.usages:
             return draw_records.record_of(token) or None
@@ -78,6 +78,18 @@ class UnitDraws:
     def is_portable(self, record: Record | None) -> bool:
         """Whether it fits wherever the generators are."""
         return all(item[1] in (INCIDENTAL, SEEDED) for item in record or ())
+
+
+def _is_alone() -> bool:
+    """Whether this is neither a task nor a pool's thread, as in the worker of a process pool."""
+    return asyncio._get_running_loop() is None and get_ident() == main_thread().ident
+
+
+def drawn_in_a_fork(record: Record) -> None:
+    """A unit drew from a copy of a generator, so the calls around depend on where it stands."""
+    for library, use, *_ in record:
+        if use not in (INCIDENTAL, SEEDED) and (twister := ledger.follow(library)):
+            ledger.book(twister, lambda: None)
 
 
 def positions() -> Any:
