@@ -25,6 +25,7 @@ class Fill(NamedTuple):
     at: int  # the test
     own: frozenset[Operation]  # the loads and stores of `place` that the shape accounts for
     body: frozenset[int]  # the instructions that run only to fill
+    steps: frozenset[int]  # those, and the one that stores the value
     sets: frozenset[Place]
     reads: frozenset[Place]
     uses_owner: bool  # the value comes from the object whose attribute is filled
@@ -60,7 +61,7 @@ class Fills:
         body = frozenset(range(key.at + 1, call.at))
         value = below(call.inputs[2])  # its first load may share an instruction with the key's
         steps = [op for op in self._program.operations if op.at in body or op in value]
-        return self._fill(memo, key, call.at, {memo}, body, steps)
+        return self._fill(memo, key, call, {memo}, body, steps)
 
     def _guarded(self, branch: Operation) -> Fill | None:
         test, jumps_if_empty = emptiness(branch)
@@ -102,7 +103,7 @@ class Fills:
             own |= _loads_in(returned, place)
         if key and len(own) < 2:
             return None
-        return self._fill(test, key, branch.at, own, body, steps)
+        return self._fill(test, key, branch, own, body, steps)
 
     def _has_items_set(self, place: Place) -> bool:
         stores = (op for op in self._program.operations if op.name == "set item")
@@ -130,22 +131,19 @@ class Fills:
         self,
         test: Operation,
         key: Operation | None,
-        at: int,
+        start: Operation,
         own: set[Operation],
         body: frozenset[int],
         steps: Sequence[Operation],
     ) -> Fill | None:
-        place = loaded(test)
+        """`start` is the test, or the call of `setdefault`. None unless the steps make a fill."""
+        place, owner = loaded(test), _owner(test)
         if place is None:
             return None
-        accounted = {part for op in own for part in below(op) if part.name != "either"}
-        accounted = {part for part in accounted if _only_addresses(part, own)}
         key_parts = self._parts_of(key) if key else set()
         from_key = [op for op in steps if key_parts and spelling(op) in key_parts]
-        accounted |= {part for op in from_key for part in below(op)}
-        loads = [op for op in steps if op.name == "local" and op not in accounted]
-        owner = _owner(test)
-        if not all(op.arg == owner or self._is_clean(op.arg, body) for op in loads):
+        other_locals = _locals_beyond(steps, own, from_key)
+        if not all(name == owner or self._is_clean(name, body) for name in other_locals):
             return None
         if any(op.name == "set local" and not self._stays_in(op.arg, body) for op in steps):
             return None
@@ -154,31 +152,33 @@ class Fills:
             # A value that the key does not decide, such as `[]` or a new id, is no memo's.
             if key_parts and all(_is_key_of(op, own) for op in from_key):
                 return None
-        reads = {found for op in steps if op not in own and (found := loaded(op))}
-        for nested in (op.arg for op in steps if type(op.arg) is CodeType):
-            inner = summarise(nested)
-            reads |= {Place("global", name) for name in inner.globals}
-            reads |= {Place("free", name) for name in inner.free if name in self._program.free}
-            reads |= {Place("attr", name) for name in inner.names}
-        if key:
-            reads |= {found for op in below(key) if (found := loaded(op))}
+        storing = [start] if start.name == "call" else list(filter(stored, own))
+        spelled_key = below(key) if key else []
+        returns = (op for op in self._program.operations if op.name == "return")
         return Fill(
             place=place,
             key=key and spelling(key),
             fixed_key=key is not None and key.name == "const",
-            at=at,
+            at=start.at,
             own=frozenset(own),
             body=body,
+            steps=body | {op.at for op in storing},
             sets=frozenset(p for op in [*steps, *own] if (p := stored(op)) and p.where != "local"),
-            reads=frozenset(read for read in reads if read.where != "local"),
-            uses_owner=any(op.arg == owner for op in loads),
-            returns=any(
-                op.name == "return" and place in map(loaded, below(op))
-                for op in self._program.operations
-            ),
-            text=_text([*(below(key) if key else ()), *steps]),
+            reads=self._reads([*(op for op in steps if op not in own), *spelled_key]),
+            uses_owner=owner in other_locals,
+            returns=any(place in map(loaded, below(op)) for op in returns),
+            text=_text([*spelled_key, *steps]),
             code=self._code,
         )
+
+    def _reads(self, steps: list[Operation]) -> frozenset[Place]:
+        """What these steps take from outside the function, also in code that is nested in them."""
+        reads = {found for op in steps if (found := loaded(op)) and found.where != "local"}
+        for nested in (summarise(op.arg) for op in steps if type(op.arg) is CodeType):
+            reads |= {Place("global", name) for name in nested.globals}
+            reads |= {Place("free", name) for name in nested.free if name in self._program.free}
+            reads |= {Place("attr", name) for name in nested.names}
+        return frozenset(reads)
 
     def _parts_of(self, key: Operation) -> set[Any]:
         """The expressions on locals that a key holds whole. `text.lower()` does not hold `text`."""
@@ -208,6 +208,16 @@ class Fills:
         stores = self._stores(name)
         imported = len(stores) == 1 and [op.name for op in stores[0].inputs] == ["import"]
         return imported and name not in self._parameters
+
+
+def _locals_beyond(
+    steps: Sequence[Operation], own: set[Operation], from_key: list[Operation]
+) -> set[str]:
+    """The locals that a fill loads, other than to name its variable or as a part of its key."""
+    parts = (part for op in own for part in below(op) if part.name != "either")
+    accounted = {part for part in parts if _only_addresses(part, own)}
+    accounted |= {part for op in from_key for part in below(op)}
+    return {op.arg for op in steps if op.name == "local" and op not in accounted}
 
 
 def _loads_in(operation: Operation, place: Place) -> set[Operation]:

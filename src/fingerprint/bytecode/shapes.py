@@ -6,6 +6,7 @@ A place is listed under a shape only if every use of it in this code fits that s
 from __future__ import annotations
 
 import dis
+import weakref
 from collections import defaultdict
 from collections.abc import Iterator
 from types import CodeType
@@ -16,7 +17,7 @@ from .fills import Fill, Fills
 from .operations import Operation, Program
 from .places import Place, callee_name, loaded, method_call, spelling, stored
 from .summary import parameters
-from .tallies import Tally, tallies
+from .tallies import Tally, statements
 
 CONSTRUCTORS = ("__init__", "__post_init__")
 _LOOKING = frozenset("get keys values items copy index count".split())
@@ -36,6 +37,7 @@ class Read(NamedTuple):
 class Shapes:
     def __init__(self, code: CodeType) -> None:
         self.program = program = Program(code)
+        self._code = weakref.ref(code)  # a table keeps this for as long as the code lives
         self.nested: dict[Operation, Shapes] = {
             op: shapes_of(op.arg) for op in program.operations if type(op.arg) is CodeType
         }
@@ -46,8 +48,9 @@ class Shapes:
                 self._uses[place].append(operation)
         fills = Fills(code, program)
         self.needs_no_argument = fills.needs_no_argument()
-        self._own_fills = _outermost(list(fills))
-        self._tallies = dict(tallies(program))
+        self.fills = _outermost(list(fills))
+        self.statements = list(statements(program))
+        self._tallies = {use: found.tally for found in self.statements for use in found.uses}
         self._reads: dict[Place, list[Read]] = {}
 
         self.touched = set(self._uses)
@@ -55,7 +58,7 @@ class Shapes:
         self.tallied = {place: ways for place in self._uses if (ways := self._tallies_of(place))}
         self.memos = {place: found for place in self._uses if (found := self._memo_fills(place))}
         self.looked_at = {p for p, uses in self._uses.items() if all(map(_only_looks, uses))}
-        self.lazy = [fill for fill in self._own_fills if fill.key is None]
+        self.lazy = [fill for fill in self.fills if fill.key is None]
         # Uses outside any lazy load's fill.
         self.loose = {p for p, uses in self._uses.items() if not all(map(self._in_a_load, uses))}
         self.loosely_assigned = {
@@ -71,6 +74,17 @@ class Shapes:
             for place in (*self.tallied, *self.memos, *lazy_places)
             if place.where != "local" or place.name in parameters(code)
         )
+
+    @property
+    def code(self) -> CodeType:
+        code = self._code()
+        assert code
+        return code
+
+    def with_nested(self) -> Iterator[Shapes]:
+        yield self
+        for inner in self.nested.values():
+            yield from inner.with_nested()
 
     def all_operations(self) -> Iterator[tuple[Shapes, Operation]]:
         for operation in self.program.operations:
@@ -99,7 +113,7 @@ class Shapes:
     def _read(self, load: Operation, needs_value: bool) -> Read:
         calls = (op for op in self.program.operations if op.at < load.at and callee_name(op))
         return Read(
-            frozenset(f.place for f in self._own_fills if self._always_before(f.at, load.at)),
+            frozenset(f.place for f in self.fills if self._always_before(f.at, load.at)),
             frozenset(str(callee_name(op)) for op in calls if self._always_before(op.at, load.at)),
             needs_value and load.at not in self.program.handlers,
         )
@@ -108,7 +122,7 @@ class Shapes:
         return second not in self.program.reachable(0, first)
 
     def _in_a_load(self, use: Operation) -> bool:
-        return any(f.key is None and (use in f.own or use.at in f.body) for f in self._own_fills)
+        return any(f.key is None and (use in f.own or use.at in f.body) for f in self.fills)
 
     def _tallies_of(self, place: Place) -> set[Tally]:
         uses = self._uses[place]
@@ -116,7 +130,7 @@ class Shapes:
         return {self._tallies[use] for use in uses} if fits else set()
 
     def _memo_fills(self, place: Place) -> list[Fill]:
-        fills = [fill for fill in self._own_fills if fill.place == place and fill.key is not None]
+        fills = [fill for fill in self.fills if fill.place == place and fill.key is not None]
 
         def fits(use: Operation, fill: Fill) -> bool:
             if use in fill.own:
@@ -130,43 +144,49 @@ class Shapes:
         return fills if fitting else []
 
     def _merge(self, inner: Shapes) -> None:
-        def outer(place: Place) -> Place:
-            is_ours = place.where == "free" and place.name not in self.program.free
-            return Place("local", place.name) if is_ours else place
-
-        def stands_alone(fill: Fill) -> bool:
-            """A value from this function's locals may come from its arguments."""
-            return all(outer(place) == place for place in fill.reads)
-
+        """Count the uses in nested code as this function's."""
         for theirs in inner.touched:
-            if theirs.where == "local":
-                continue
-            place = outer(theirs)
-            first = place not in self.touched
-            self.touched.add(place)
-            tallied, fills = inner.tallied.get(theirs), inner.memos.get(theirs)
-            if tallied and (first or place in self.tallied):
-                self.tallied[place] = self.tallied.get(place, set()) | tallied
-            else:
-                self.tallied.pop(place, None)
-            if fills and all(map(stands_alone, fills)) and (first or place in self.memos):
-                self.memos[place] = self.memos.get(place, []) + fills
-            else:
-                self.memos.pop(place, None)
-            if theirs in inner.looked_at and (first or place in self.looked_at):
-                self.looked_at.add(place)
-            else:
-                self.looked_at.discard(place)
-            if theirs in inner.assigned:
-                self.assigned.add(place)
-            if theirs in inner.loose:
-                self.loose.add(place)
-        self.loosely_assigned |= {outer(p) for p in inner.loosely_assigned if p.where != "local"}
+            if theirs.where != "local":
+                self._merge_place(inner, theirs)
+        assigned = (place for place in inner.loosely_assigned if place.where != "local")
+        self.loosely_assigned.update(map(self._as_ours, assigned))
         for fill in inner.lazy:
-            if stands_alone(fill):
+            if self._stands_alone(fill):
                 self.lazy.append(fill)
             else:
                 self.loosely_assigned |= {fill.place, *fill.sets}
+
+    def _merge_place(self, inner: Shapes, theirs: Place) -> None:
+        """A shape holds if it does in the nested code, and in all that has used the place so far."""
+        place = self._as_ours(theirs)
+        is_new = place not in self.touched
+        self.touched.add(place)
+        if theirs in inner.tallied and (is_new or place in self.tallied):
+            self.tallied[place] = self.tallied.get(place, set()) | inner.tallied[theirs]
+        else:
+            self.tallied.pop(place, None)
+        fills = inner.memos.get(theirs)
+        if fills and all(map(self._stands_alone, fills)) and (is_new or place in self.memos):
+            self.memos[place] = self.memos.get(place, []) + fills
+        else:
+            self.memos.pop(place, None)
+        if theirs not in inner.looked_at:
+            self.looked_at.discard(place)
+        elif is_new:
+            self.looked_at.add(place)
+        if theirs in inner.assigned:
+            self.assigned.add(place)
+        if theirs in inner.loose:
+            self.loose.add(place)
+
+    def _as_ours(self, place: Place) -> Place:
+        """What nested code captures may be a local of this function."""
+        is_local = place.where == "free" and place.name not in self.program.free
+        return Place("local", place.name) if is_local else place
+
+    def _stands_alone(self, fill: Fill) -> bool:
+        """A value from this function's locals may come from its arguments."""
+        return all(self._as_ours(place) == place for place in fill.reads)
 
 
 _known: ById[Shapes] = ById()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from .operations import Operation, Program
 from .places import loaded, method_call, only_user, stored
@@ -19,24 +20,34 @@ class Tally(enum.Enum):
     ITEM = "v[key] += x"
 
 
-def tallies(program: Program) -> Iterator[tuple[Operation, Tally]]:
-    """Each load and store that is part of such a statement."""
+class Statement(NamedTuple):
+    tally: Tally
+    uses: tuple[Operation, ...]  # the loads and stores of the variable
+    amount: Operation  # x
+    steps: range  # the instructions during which no other thread may add
+
+
+def statements(program: Program) -> Iterator[Statement]:
     for operation in program.operations:
         if (call := method_call(operation)) and call[1] in ("append", "extend"):
             if len(call[0].users) == 1:
-                yield call[0], Tally.APPEND
+                steps = range(operation.at, operation.at + 1)
+                yield Statement(Tally.APPEND, (call[0],), operation.inputs[-1], steps)
         elif operation.name == "binary" and operation.arg in _SUMS and len(operation.users) == 1:
             yield from _sum(operation)
 
 
-def _sum(total: Operation) -> Iterator[tuple[Operation, Tally]]:
-    old, store = total.inputs[0], total.users[0]
+def is_one(operation: Operation) -> bool:
+    return (operation.name, operation.arg) == ("const", 1)
+
+
+def _sum(total: Operation) -> Iterator[Statement]:
+    old, amount, store = total.inputs[0], total.inputs[-1], total.users[0]
     if len(old.users) != 1 or store.inputs[0] is not total:
         return
+    steps = range(old.at, store.at + 1)
     if stored(store) and stored(store) == loaded(old) and _same_owner(old, store):
-        is_one = (total.inputs[1].name, total.inputs[1].arg) == ("const", 1)
-        shape = Tally.COUNT if is_one else Tally.SUM
-        yield from ((old, shape), (store, shape))
+        yield Statement(Tally.COUNT if is_one(amount) else Tally.SUM, (old, store), amount, steps)
     elif only_user(total, "set item") and len(store.inputs) == 3:
         _, target, key = store.inputs
         call = method_call(old)
@@ -48,8 +59,8 @@ def _sum(total: Operation) -> Iterator[tuple[Operation, Tally]]:
         if source and loaded(source) and loaded(source) == loaded(target):
             allowed = {old, store, old.inputs[0]}
             if _same_owner(source, target) and allowed.issuperset([*source.users, *target.users]):
-                shape = Tally.NAMED_ITEM if key.name == "const" else Tally.ITEM
-                yield from ((source, shape), (target, shape))
+                tally = Tally.NAMED_ITEM if key.name == "const" else Tally.ITEM
+                yield Statement(tally, (source, target), amount, steps)
 
 
 def _same_owner(first: Operation, second: Operation) -> bool:
@@ -61,3 +72,26 @@ def _same_owner(first: Operation, second: Operation) -> bool:
         if loaded(first) != loaded(second):
             return False
     return first.name in ("global", "free", "local")
+
+
+def runs_once(program: Program, operation: Operation) -> bool:
+    """Whether it is in no loop, and on every way to a return."""
+    at = operation.at
+    if any(at in program.reachable(start, -1) for start in program.following[at]):
+        return False
+    # A handler leads round it only from a step that may raise: not from `with lock:` itself.
+    risky = {op.at for op in program.operations if _may_raise(op, operation)}
+    passed, todo = set[int](), [0]
+    while todo:
+        step = todo.pop()
+        if step != at and step not in passed:
+            passed.add(step)
+            todo += program.following[step]
+            if step in risky and step in program.handlers:
+                todo.append(program.handlers[step])
+    return not any(op.name == "return" and op.at in passed for op in program.operations)
+
+
+def _may_raise(operation: Operation, beside: Operation) -> bool:
+    harmless = operation.name in ("const", "drop", "either") or loaded(operation)
+    return operation.name == "call" or not (harmless or stored(operation) or operation is beside)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..explain.result import Change
@@ -15,14 +15,15 @@ from ..hashing.walk import Scope
 from ..pickling import values
 from ..report import Refusal
 from ..rules.files import CONTENT
-from ..state import caveats, chance, draws
+from ..state import accounts, caveats, chance, draws
+from ..state.hints import refusal_about
+from ..state.kept import Kept
 from ..state.keyed import KeyedState
-from ..state.lru import Held
-from ..state.outcome import Outcome, name_of, refusal_about
+from ..state.outcome import Outcome
 from ..state.overlap import Interval
-from ..state.overlooked import FirstCounts, Overlooked
+from ..state.overlooked import FirstCounts
 from ..state.proofs import Kind
-from ..state.replay import Packed, Replay, StateRecord
+from ..state.replay import Packed, Replay, StateRecord, Step
 from ..state.survey import unwrapped
 from ..state.variables import Variable
 from ..tables import once
@@ -50,9 +51,10 @@ class Call:
         """With `strict`, nothing is overlooked: a hit repeats all that the call does."""
         self.name, self.slots, self.strict = name, slots, strict
         self.waivers = ignores.waivers if ignores else ()
-        self._ignores, self._writes_before = ignores, Interval.writes_so_far
+        self._writes_before = Interval.writes_so_far
         self._function = unwrapped(slots[0].value)
-        self.state = KeyedState(Deferred(_call, slots), name, self._function, strict)
+        ignored = ignores.variables if ignores else ()
+        self.state = KeyedState(Deferred(_call, slots), name, self._function, strict, ignored)
         self._outcome: Outcome | None = None
         self.graph = self.state.graph
         self.key = self.graph.key
@@ -73,17 +75,17 @@ class Call:
 
     @property
     def writes_state(self) -> bool:
-        """Whether its code may change state in its key, beyond what is overlooked."""
-        return self.state.writes_state
+        """Whether its code can assign state in its key, beyond what is overlooked."""
+        return bool(self.state.assigned)
 
     @property
-    def carriers(self) -> list[Any]:
+    def carriers(self) -> list[Kept]:
         """The memos, lazy loads and `lru_cache`s, which hand what one call read to the next."""
         if self.state.is_stateless:
             return []
         return [*self._keepers(), *self.state.inner_getters]
 
-    def _keepers(self) -> list[Overlooked | Held]:
+    def _keepers(self) -> list[Kept]:
         overlooked = [found for _, found in self.state.overlooked.values()]
         filled = [found for found in overlooked if found.kind is not Kind.WRITE_ONLY]
         return [*filled, *(held for _, held, _ in self.state.caches)]
@@ -91,7 +93,7 @@ class Call:
     def first_counts(self) -> FirstCounts:
         return self.state.first_counts()
 
-    def size_of(self, carrier: Any) -> int | None:
+    def size_of(self, carrier: Kept) -> int | None:
         """Changes at once when a memo or a lazy load is filled. None if nothing does."""
         for variable, found in self.state.overlooked.values():
             if found is carrier and not variable.is_per_thread:
@@ -118,9 +120,10 @@ class Call:
 
     def running(self) -> Outcome:
         """Run the function inside this context manager, and in a `Run` with its interval."""
-        self._outcome = Outcome(self.state, self._blind)
-        if self._is_overtaken():
-            self._outcome.refusal = Refusal("other calls changed its state while it waited to run")
+        refusal = None
+        if self._is_out_of_date() and self.writes_state and self._is_overtaken():
+            refusal = Refusal("other calls changed its state while it waited to run")
+        self._outcome = Outcome(self.state, refusal)
         return self._outcome
 
     @property
@@ -152,8 +155,11 @@ class Call:
         assert self._outcome
         return bool(self._outcome.draws.moved())
 
-    def pack(self, result: Any) -> Packed:
-        """What to store. Raises `Refusal` if a hit could not stand in for this run."""
+    def pack(self, result: Any, read: Iterable[str] = ()) -> Packed:
+        """What to store. Raises `Refusal` if a hit could not stand in for this run.
+
+        `read` names variables of the environment that it read, beyond those that its code spells.
+        """
         outcome = self._outcome
         assert outcome
         if outcome.refusal:
@@ -162,7 +168,7 @@ class Call:
             self._refuse_what_stays_undone(outcome)
         if self.state.is_stateless and not outcome.moved:
             return Packed(result, {}, None, lambda: None)
-        packed = self._replay.pack(result, outcome)
+        packed = self._replay.pack(result, outcome, is_link=False, read=read)
         caveats.give(self.name, self._function, packed.record)
         return packed
 
@@ -170,8 +176,8 @@ class Call:
         if libraries := outcome.moved or sorted(draws.seeded(self.state.survey)):
             raise Refusal(f"it draws from the global generator of {libraries[0]}")
         if not self.state.is_stateless and outcome.writes.uncovered:
-            first = outcome.writes.uncovered[0]
-            raise refusal_about(f"it changes {first.path} in place", first.name)
+            changes = outcome.writes.uncovered
+            raise refusal_about(f"it changes {changes[0].path} in place", (c.name for c in changes))
 
     # These four serve a link of a step's chain, whose units keep their own additions and draws.
 
@@ -183,21 +189,23 @@ class Call:
 
     def written(self) -> list[str]:
         """The variables that were seen to change, or else those that the code can assign."""
-        outcome, survey = self._outcome, self.state.survey
-        names = []
-        if outcome and outcome.wrote:
-            names += [found.variable.name for found in outcome.writes.assignments.values()]
-            names += [name_of(edit, survey)[0] for edit in outcome.writes.edits.values()]
-            names += [found.name or found.path for found in outcome.writes.uncovered]
-        return list(dict.fromkeys(names)) or ["its state"]
+        outcome, keyed = self._outcome, self.state
+        names: list[str] = []
+        if outcome and outcome.wrote and not keyed.is_stateless:
+            writes, known_as = outcome.writes, keyed.survey.known_as
+            names += (known_as(found.variable) for found in writes.assignments.values())
+            names += map(known_as, dict.fromkeys(edit.node for edit in writes.edits.values()))
+            names += (found.name or found.path for found in writes.uncovered)
+            names += (f"the lru_cache of {keyed.cache_names[held]}" for held in outcome.in_caches)
+        names = names or [keyed.survey.known_as(variable) for variable in keyed.assigned]
+        return list(dict.fromkeys(filter(None, names))) or ["its state"]
 
-    def pack_writes(self) -> tuple[StateRecord, bytes]:
+    def pack_writes(self, read: Iterable[str] = ()) -> tuple[StateRecord, bytes]:
         """After `has_written`: the writes, without additions or draws. Raises `Refusal`."""
         assert self._outcome
         if self._outcome.refusal:
             raise self._outcome.refusal
-        self._outcome.moved = []
-        packed = self._replay.pack(None, self._outcome)
+        packed = self._replay.pack(None, self._outcome, is_link=True, read=read)
         try:
             return packed.record, values.dumps(packed.value, packed.reference)
         except Exception as error:
@@ -205,7 +213,8 @@ class Call:
 
     def repeat_writes(self, record: StateRecord, writes: bytes) -> None:
         """For a record against which there are no `objections`."""
-        self.unpack(values.loads(writes, self.resolve), record)
+        if record.get("writes"):
+            self._apply(values.loads(writes, self.resolve)[1])
 
     def key_with(self, label: str, value: Any) -> str:
         """The key with another value in one slot. The other slots are not read again."""
@@ -222,11 +231,11 @@ class Call:
     def may_change_state(self) -> bool:
         """Whether an entry from before records of state could lack something."""
         keyed = self.state
-        return bool(keyed.writes_state or keyed.holds_a_generator() or keyed.found_in_caches)
+        return bool(keyed.assigned or keyed.holds_a_generator() or keyed.found_in_caches)
 
     def objections(self, record: StateRecord) -> Iterator[Change]:
         """Why an entry with this record of state does not fit the call."""
-        if record or self.state.caches or self.state.repeated:
+        if record or self.state.caches or self.state.needed:
             for name, cause in self._replay.objections(record):
                 yield Change(join(self.name, name), "value", cause)
         if self.strict and ("draws" in record or "copied" in record):
@@ -241,31 +250,36 @@ class Call:
 
     def unpack(self, value: Any, record: StateRecord | None) -> Any:
         """Apply an entry's writes, and return its result."""
-        if not record:
-            return value
-        if record.get("writes"):
-            if self._is_overtaken():
-                raise Overtaken
-            survey = self.state.survey
-            held = [*(variable for _, _, variable in survey.held), *survey.blind]
-            with Interval(lambda: [*survey.nodes_of, *(variable.ident for variable in held)]):
-                self._replay.apply(value[1])
-                Interval.writes_so_far += 1
-        caveats.give(self.name, self._function, record)
+        if record and record.get("writes"):
+            self._apply(value[1])
+        if self.state.overlooked and (not record or "adds" not in record or "short" in record):
+            if names := self.state.additions.repeated:
+                accounts.note_shortfall()
+                caveats.warn_of_shortfall(self.name, self._function, names)
+        if record:
+            caveats.give(self.name, self._function, record)
         return self.result_of(value, record)
+
+    def _apply(self, steps: list[Step]) -> None:
+        if all(action == "add" for action, _, _ in steps):  # no key sees these
+            self._replay.apply(steps)
+            return
+        if self._is_out_of_date() and self._is_overtaken():
+            raise Overtaken
+        survey = self.state.survey
+        with Interval(lambda: [*survey.nodes_of, *survey.known]):
+            self._replay.apply(steps)
+            Interval.writes_so_far += 1
 
     @once
     def _replay(self) -> Replay:
-        return Replay(self.state, self._blind)
+        return Replay(self.state)
 
-    def _blind(self) -> list[Variable]:
-        ignored = self._ignores.variables if self._ignores else ()
-        found = self.state.survey.blind
-        return [v for v in found if v.where == "attr" or v.name not in ignored]
+    def _is_out_of_date(self) -> bool:
+        """Whether any call has written anything since this one's key was made."""
+        return Interval.writes_so_far != self._writes_before
 
     def _is_overtaken(self) -> bool:
-        if Interval.writes_so_far == self._writes_before or not self.writes_state:
-            return False
         return self.state.again().root.digest != self.graph.root.digest
 
 

@@ -13,24 +13,16 @@ from ..hashing.node import Node
 from ..rules.code.attributes import LRU
 from ..rules.reading import ABSENT, class_attribute
 from ..tables import ById
+from .kept import Kept
 from .survey import Survey, nodes_below
 from .variables import variables
 
 _KEEP_NOTHING = (FunctionType, property, staticmethod, classmethod, LRU)
 
 
-class Getter:
-    """A descriptor such as `cached_property`, which keeps what it reads in the object.
-
-    If that object is itself kept, the reading is an input of later calls.
-    """
-
-    def __init__(self, code: frozenset[CodeType]) -> None:
-        self.code = code
-        self.inputs: Any = None
-
-
-_getters: ById[Getter] = ById()
+# Descriptors such as `cached_property`, which keep what they read in an object. If that object is
+# itself kept, the reading is an input of later calls.
+_getters: ById[Kept] = ById()
 
 
 def fills_in(survey: Survey, code: Container[CodeType]) -> Iterator[tuple[FunctionType, Fill]]:
@@ -49,13 +41,13 @@ def used_by(function: FunctionType, fill: Fill, survey: Survey) -> list[Any]:
     return reached + [found for f, found in survey.functions.items() if f.__name__ in attributes]
 
 
-def getters_below(roots: Iterable[Any], survey: Survey) -> Iterator[Getter]:
+def getters_below(roots: Iterable[Any], survey: Survey) -> Iterator[Kept]:
     for node in nodes_below(roots):
         subject = survey.subjects.get(node)
         cls = type(subject)
         if cls not in _KEEP_NOTHING and class_attribute(cls, "__get__") is not ABSENT:
             if code := _code_in(node, survey):
-                yield _getters.get(subject) or _getters.set(subject, Getter(code))
+                yield _getters.get(subject) or _getters.set(subject, Kept(code))
 
 
 def _code_in(node: Node, survey: Survey) -> frozenset[CodeType]:

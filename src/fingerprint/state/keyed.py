@@ -3,29 +3,34 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from types import FunctionType
 from typing import Any
 
+from xxhash import xxh3_64_hexdigest
+
 from ..bytecode.fills import Fill
-from ..bytecode.places import Place
 from ..bytecode.shapes import stores_anything
 from ..hashing import kinds
 from ..hashing.errors import UnhashableError
 from ..hashing.graph import Graph, build
 from ..hashing.node import Editor, Node
 from ..report import Refusal
-from ..rules.code.attributes import LRU, project_function
+from ..rules.code.attributes import LRU
 from ..rules.files import CONTENT
 from ..rules.generators import moves_when_used
 from ..tables import once
 from . import chance, filling, lru
+from .additions import Additions
+from .assigning import Assigning
 from .basis import same_basis
+from .kept import Kept
 from .overlap import ordinary_around
 from .overlooked import FirstCounts, Overlooked, Substitution, table
 from .proofs import Kind, Proof, Prover
+from .secrets import Secrets
 from .survey import Ident, Survey, nodes_below
-from .variables import Variable, omitted
+from .variables import Variable
 
 _FIXED = frozenset({kinds.CALL, kinds.CODE, kinds.TUPLE, kinds.STR, kinds.BYTES})
 _WITH_FILES = frozenset({CONTENT})
@@ -48,14 +53,17 @@ class UnreadableLoad(UnhashableError):
 
 
 class KeyedState:
-    def __init__(self, root: Any, name: str, function: Any, strict: bool) -> None:
-        self._root, self._name, self._function, self._strict = root, name, function, strict
+    def __init__(
+        self, root: Any, name: str, function: Any, strict: bool, ignored: Collection[str] = ()
+    ) -> None:
+        self._root, self.name, self.function, self._strict = root, name, function, strict
+        self._ignored = ignored
         self.overlooked: dict[Ident, tuple[Variable, Overlooked]] = {}
         substitution = Substitution()
         self.caches: list[tuple[Any, lru.Held, Node]] = []
         self.graph = self._build(root, substitution, _WITH_FILES)
         # The variables that the same key may overlook elsewhere, and that a hit here must write.
-        self.repeated: list[str] = []
+        self.needed: list[str] = []
         self.is_stateless = _is_stateless(self.graph)
         if not self.is_stateless:
             proofs = self._proofs()
@@ -83,7 +91,21 @@ class KeyedState:
 
     @once
     def survey(self) -> Survey:
-        return Survey(self.graph, project_function(self._function))
+        return Survey(self.graph, self.function)
+
+    @once
+    def secrets(self) -> Secrets:
+        return Secrets(self.survey)
+
+    @once
+    def additions(self) -> Additions:
+        tallies = [v for v, found in self.overlooked.values() if found.kind is Kind.WRITE_ONLY]
+        return Additions(self.survey, tallies, self._assigning)
+
+    @once
+    def blind(self) -> list[Variable]:
+        """What the code assigns without reading, unless it is ignored."""
+        return [v for v in self.survey.blind if v.where == "attr" or v.name not in self._ignored]
 
     @once
     def prover(self) -> Prover:
@@ -91,7 +113,7 @@ class KeyedState:
 
     def _build(self, root: Any, editor: Editor, revealed: frozenset[str]) -> Graph:
         return build(
-            root, ordered=True, name=self._name, revealed=revealed, lenient=True, editor=editor
+            root, ordered=True, name=self.name, revealed=revealed, lenient=True, editor=editor
         )
 
     def _proofs(self) -> dict[Ident, Proof]:
@@ -100,36 +122,39 @@ class KeyedState:
             return found
         needed = {ident for ident, proof in found.items() if self._strict or proof.is_needed}
         needed |= found.keys() & ordinary_around()
-        self.repeated = sorted(name for _, name in needed)
+        self.needed = sorted(name for _, name in needed)
         return {ident: proof for ident, proof in found.items() if ident not in needed}
 
     def _overlook(self, proofs: dict[Ident, Proof], substitution: Substitution) -> None:
         """Build again until exactly the proved variables are overlooked. Once is usually enough."""
         allowed = set(proofs)
         while True:
-            again = False
             self.overlooked = {}
-            for ident in allowed & proofs.keys():
-                proof = proofs[ident]
-                was_made = ident in substitution.made
-                found = substitution.applies_to(proof.variable)
-                if found and not _rests_on(found, proof):
-                    table.forget(proof.variable)
-                    found, again = None, True
-                if found and not was_made and self._is_in_graph(ident):
-                    again = True
-                if found is None and table.find(proof.variable) is None:
-                    found = table.adopt(proof)
-                if found:
-                    found.basis, found.code = found.basis | proof.basis, found.code | proof.code
-                    self.overlooked[ident] = proof.variable, found
-            if not again and substitution.made.keys() <= self.overlooked.keys():
+            stands = [self._take(proofs[ident], substitution) for ident in allowed & proofs.keys()]
+            if all(stands) and substitution.made.keys() <= self.overlooked.keys():
                 return
             allowed = set(self.overlooked)
             substitution = Substitution(allowed)
             self.graph = self._build(self._root, substitution, self.graph.revealed)
             del self.survey, self.prover
             proofs = self._proofs()
+
+    def _take(self, proof: Proof, substitution: Substitution) -> bool:
+        """Overlook one variable if that can be done. False if the graph has a wrong value for it."""
+        variable = proof.variable
+        was_substituted = variable.ident in substitution.made
+        found = substitution.applies_to(variable)
+        if found and not _rests_on(found, proof):
+            table.forget(variable)
+            found, stands = None, False
+        else:
+            stands = not found or was_substituted or not self._is_in_graph(variable.ident)
+        if found is None and table.find(variable) is None:
+            found = table.adopt(proof)
+        if found:
+            found.take_proof(proof)
+            self.overlooked[variable.ident] = variable, found
+        return stands
 
     def _is_in_graph(self, ident: Ident) -> bool:
         return any(variable.ident == ident for _, _, variable in self.survey.held)
@@ -151,7 +176,7 @@ class KeyedState:
         """The proofs that hold in a later graph."""
         return {
             proof.variable.ident: proof
-            for proof in Prover(Survey(graph, self.survey.entry)).proofs()
+            for proof in Prover(Survey(graph, self.survey.called)).proofs()
         }
 
     @once
@@ -178,11 +203,17 @@ class KeyedState:
         return {way for way, variable in held.items() if variable.ident in self.overlooked}
 
     @once
+    def values_in_caches(self) -> dict[lru.Held, dict[int, bytes]]:
+        return {held: held.look(cache, node) for cache, held, node in self.caches}
+
+    @once
     def found_in_caches(self) -> dict[str, str]:
-        found = {
-            self.cache_names[held]: held.look(cache, node) for cache, held, node in self.caches
+        found = {self.cache_names[held]: values for held, values in self.values_in_caches.items()}
+        return {
+            name: xxh3_64_hexdigest(b"".join(sorted(set(found[name].values()))))
+            for name in sorted(found)
+            if found[name]
         }
-        return {name: digest for name, digest in sorted(found.items()) if digest}
 
     @once
     def cache_names(self) -> dict[lru.Held, str]:
@@ -200,7 +231,7 @@ class KeyedState:
     def _makers(self) -> tuple[list[tuple[FunctionType, Fill]], list[Node]]:
         """What fills the memos, lazy loads and `lru_cache`s: statements, and whole functions."""
         whole = [node for _, _, node in self.caches]
-        code = {code for _, found in self.overlooked.values() for code in found.code}
+        code = {code for _, found in self.overlooked.values() for code in found.code or ()}
         if not code:
             return [], whole
         fills = list(filling.fills_in(self.survey, code))
@@ -215,32 +246,20 @@ class KeyedState:
         return names.union(*(chance.names_in_fill(*fill, self.survey) for fill in fills))
 
     @once
-    def inner_getters(self) -> list[filling.Getter]:
+    def inner_getters(self) -> list[Kept]:
         """Those of the classes that the values that are kept may have."""
         fills, whole = self._makers
         used = [part for fill in fills for part in filling.used_by(*fill, self.survey)]
         return list(filling.getters_below(whole + used, self.survey)) if whole or used else []
 
     @once
-    def writes_state(self) -> bool:
-        if self.is_stateless:
-            return False
-        mutations = self.prover.mutations
-        known = [*(variable for _, _, variable in self.survey.held), *self.survey.blind]
-        in_key = {variable.place for variable in known}
-        # A place goes by name, so it is harmless only if every variable there is. A class may give
-        # its instances' attribute a first value.
-        harmless = {variable.place for variable, _ in self.overlooked.values()}
-        classes = {id(c) for v, _ in self.overlooked.values() for c in type(v.holder).__mro__}
-        harmless -= {
-            v.place for v in known if v.ident not in self.overlooked and id(v.holder) not in classes
-        }
-        # A module's variable may also be set as its attribute.
-        as_attributes = {Place("attr", place.name) for place in harmless if place.where == "global"}
-        harmless |= as_attributes - in_key
-        harmless |= {Place("attr", name) for node in self.graph.subjects for name in omitted(node)}
-        assigned = {p for p in mutations.assigned if p.where == "attr" or p in in_key}
-        return bool((assigned | {reach.place for reach in mutations.changed}) - harmless)
+    def _assigning(self) -> Assigning:
+        return Assigning(self.survey, set(self.overlooked), self._ignored)
+
+    @property
+    def assigned(self) -> list[Variable]:
+        """The state that the code can assign, beyond what is overlooked."""
+        return [] if self.is_stateless else self._assigning.variables
 
     def holds_a_generator(self) -> bool:
         subjects = self.graph.subjects.items()

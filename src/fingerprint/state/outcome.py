@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+import contextlib
+import inspect
+import threading
+from collections.abc import Hashable
 from typing import Any
 
 from ..bytecode.places import Place
@@ -12,14 +15,17 @@ from ..hashing.node import Node
 from ..origins.libraries import library_of_namespace
 from ..report import Refusal
 from ..tables import once
-from . import lru
+from . import fill_ends, lru, tracing
+from .accounts import Account
 from .basis import same_basis
 from .draws import Draws
+from .hints import refusal_about
+from .kept import Kept
 from .keyed import KeyedState
 from .overlap import Interval
-from .overlooked import table
+from .overlooked import Overlooked, table
 from .proofs import Kind, cached_properties
-from .survey import Survey
+from .survey import Ident, Survey
 from .variables import Variable
 from .writes import Edit, Writes
 
@@ -27,59 +33,70 @@ from .writes import Edit, Writes
 class Outcome:
     """A context manager around the run. Afterwards, `refusal` says why a hit could not."""
 
-    def __init__(self, keyed: KeyedState, blind: Callable[[], list[Variable]]) -> None:
-        self._keyed, self._blind = keyed, blind
+    def __init__(self, keyed: KeyedState, refusal: Refusal | None = None) -> None:
+        self._keyed = keyed
         self._overlooked = dict(keyed.overlooked)
         self.draws = Draws()
         self.interval: Interval | None = None  # for the `Run` that the function is called in
+        self.account: Account | None = None  # of its additions, unless it only keeps a log
         self.moved: list[str] = []  # global generators
-        self.refusal: Refusal | None = None
+        self.in_caches: dict[lru.Held, list[lru.Changed]] = {}  # the values that it has changed
+        self.refusal = self._lasting_refusal = refusal
 
     @once
     def writes(self) -> Writes:
         overlooked = {ident: variable for ident, (variable, _) in self._overlooked.items()}
-        return Writes(self._keyed.survey, overlooked, self._blind())
+        return Writes(self._keyed.survey, overlooked, self._keyed.blind)
 
     def __enter__(self) -> Outcome:
-        if self._keyed.is_stateless:
+        keyed = self._keyed
+        if keyed.is_stateless:
             return self
-        self._in_caches = self._keyed.found_in_caches
-        self._cache_misses = {
-            held: cache.cache_info().misses for cache, held, _ in self._keyed.caches
-        }
-        self.interval = Interval(self.writes.watched, lambda: self._keyed.ordinary).__enter__()
-        with table.lock:
-            self._unfilled = {
-                i for i, (v, found) in self._overlooked.items() if found.is_as_first(v)
-            }
-            for _, overlooked in self._overlooked.values():
-                overlooked.running += 1
-                overlooked.started += 1
-            for _, held, _ in self._keyed.caches:
-                held.running += 1
+        self._found_before = keyed.values_in_caches
+        self._cache_misses = {held: cache.cache_info().misses for cache, held, _ in keyed.caches}
+        kept: dict[Kept, Variable | None] = {held: None for _, held, _ in keyed.caches}
+        kept |= {found: variable for variable, found in self._overlooked.values()}
+        with contextlib.ExitStack() as stack:
+            self.interval = Interval(self.writes.watched, lambda: keyed.ordinary)
+            stack.enter_context(self.interval)
+            if kept:
+                self._start(list(kept))
+                stack.callback(self._finish, list(kept))
+                stack.enter_context(fill_ends.observing(kept))
+            if self._overlooked and keyed.additions.repeated:
+                stack.enter_context(tracing.probing(keyed.additions.probes()))
+                self.account = keyed.additions.account(_may_overlap(keyed.survey))
+                stack.enter_context(self.account)
+            self._stack = stack.pop_all()
         return self
+
+    def _start(self, kept: list[Kept]) -> None:
+        with table.lock:
+            overlooked = self._overlooked.items()
+            self._unfilled = {ident for ident, (v, found) in overlooked if found.is_as_first(v)}
+            for each in kept:
+                each.running += 1
+                each.started += 1
+
+    def _finish(self, kept: list[Kept]) -> None:
+        with table.lock:
+            for each in kept:
+                each.running -= 1
+                if not each.running:
+                    each.forget_fills()
 
     def __exit__(self, *exception: Any) -> None:
         try:
             self.look()
-        except Exception as error:
-            self.refusal = Refusal(f"its state can no longer be read ({error})")
         finally:
             if not self._keyed.is_stateless:
-                self._leave()
-
-    def _leave(self) -> None:
-        with table.lock:
-            for _, overlooked in self._overlooked.values():
-                overlooked.running -= 1
-            for _, held, _ in self._keyed.caches:
-                held.running -= 1
-        assert self.interval
-        self.interval.__exit__()
+                self._stack.close()
 
     @property
     def wrote(self) -> bool:
-        return bool(self.refusal) or (not self._keyed.is_stateless and self.writes.any())
+        if self.refusal or self._keyed.is_stateless:
+            return bool(self.refusal)
+        return self.writes.any() or bool(self.in_caches)
 
     @property
     def changed_state(self) -> bool:
@@ -90,6 +107,13 @@ class Outcome:
         self.moved = self.draws.moved()
         if self._keyed.is_stateless:
             return
+        try:
+            refusal = self._compare()
+        except Exception as error:
+            refusal = Refusal(f"its state can no longer be read ({error})")
+        self.refusal = self._lasting_refusal or refusal
+
+    def _compare(self) -> Refusal | None:
         keyed, writes = self._keyed, self.writes
         after = keyed.again()
         if keyed.overlooked and not self._take_in_fills(after):
@@ -97,104 +121,102 @@ class Outcome:
         for cache, held, node in keyed.caches:
             self._take_in_cache(cache, held, node, after)
         writes.compare(after, set(keyed.overlooked), keyed.again)
-        if writes.any():
-            Interval.writes_so_far += 1
-            self.refusal = self.refusal or self._from_outside() or self._overlap()
+        if not writes.any() and not self.in_caches:
+            return None
+        Interval.writes_so_far += 1
+        return self._from_outside() or self._overlap()
 
     def _take_in_fills(self, after: Graph) -> bool:
         """False if a variable has turned out to be ordinary state."""
-        keyed, all_fit = self._keyed, True
-        withdrawals = []
+        keyed = self._keyed
         same = after.root.digest == keyed.graph.root.digest
         proofs = None if same else keyed.proofs_in(after)
+        changed: dict[Ident, bool] = {}  # for each, whether it was made from what the key holds
         with table.lock:
-            for ident, (variable, overlooked) in list(keyed.overlooked.items()):
-                size = overlooked.size()
-                fits = overlooked.take_in(variable, self._operators(variable, overlooked.kind))
-                if fits and proofs is not None and overlooked.size() > size:
-                    fits = ident in proofs and same_basis(overlooked.basis, proofs[ident].basis)
-                if not fits:
-                    all_fit = False
-                    overlooked.disproved = True
-                    del keyed.overlooked[ident]
-                    withdrawals += overlooked.withdrawals
-                    if overlooked.kind is Kind.MEMO or ident not in self._unfilled:
-                        self.refusal = refusal_about(
-                            f"it changes what {variable.name} holds",
-                            keyed.survey.spelled(variable),
-                        )
-        for withdraw in withdrawals:
-            withdraw()
-        return all_fit
+            for ident, (variable, found) in keyed.overlooked.items():
+                size = found.size()
+                if not found.take_in(variable):
+                    changed[ident] = True
+                if proofs is not None and (found.size() > size or ident in changed):
+                    if ident not in proofs or not same_basis(found.basis, proofs[ident].basis):
+                        changed[ident] = False
+            # What is loaded together is written together, or a hit would leave half a load.
+            fills = {fill for ident in changed for fill in keyed.overlooked[ident][1].fills}
+            for ident, (_, found) in keyed.overlooked.items():
+                if found.kind is Kind.LAZY and not fills.isdisjoint(found.fills):
+                    changed.setdefault(ident, True)
+            for ident in changed:
+                keyed.overlooked[ident][1].disproved = True
+        for ident, is_from_the_key in changed.items():
+            self._count_as_written(*keyed.overlooked.pop(ident), is_from_the_key)
+        return not changed
+
+    def _count_as_written(self, variable: Variable, found: Overlooked, from_the_key: bool) -> None:
+        """The key holds it unfilled. That will do if it was as a fill would have made it now."""
+        was_as_made = from_the_key and found.is_sure and found.kind is not Kind.WRITE_ONLY
+        if not was_as_made:
+            found.withdraw()
+            if variable.ident not in self._unfilled:
+                names = [self._keyed.survey.spelled(variable)]
+                self._lasting_refusal = refusal_about(
+                    f"it changes what {variable.name} holds", names
+                )
+        if found.kind is Kind.MEMO or variable.ident not in self._unfilled:
+            self.writes.rewrite(variable, in_place=found.kind is Kind.MEMO)
 
     def _take_in_cache(self, cache: Any, held: lru.Held, node: Node, after: Graph) -> None:
-        name = lru.name_of(cache)
-        names = {name, *(variable.name for variable in lru.variables_of(cache, self._keyed.survey))}
         has_run = cache.cache_info().misses != self._cache_misses[held]
         if has_run and all(other.digest != node.digest for other in after.subjects):
             held.has_state = True  # its values depend on when they were asked for
-        found_before = self._in_caches.get(self._keyed.cache_names[held], "")
-        mutations = self._keyed.prover.mutations
-        fits = held.take_in(cache, node, mutations.operators_on(names, inside=1))
-        steady = fits and held.look(cache, node) == found_before
-        if not steady or any(reach.place.name in names for reach in mutations.changed):
-            self.refusal = Refusal(f"it changes a value that the lru_cache of {name} holds")
-            while held.withdrawals:
-                held.withdrawals.pop()()
-
-    def _operators(self, variable: Variable, kind: Kind) -> set[str]:
-        if kind is Kind.WRITE_ONLY:  # its proof has not followed any value
-            return set()
-        inside = int(kind is Kind.MEMO)
-        return self._keyed.prover.mutations.operators_on({variable.name}, inside)
+        is_steady = held.take_in(cache, node)
+        changed = held.changed(cache, node, self._found_before[held]) if is_steady else None
+        if changed is None:
+            cause = f"it changes a value that the lru_cache of {lru.name_of(cache)} holds"
+            self._lasting_refusal = Refusal(cause)
+            held.withdraw()
+        if changed != []:
+            self.in_caches[held] = changed or []
+        else:
+            self.in_caches.pop(held, None)
 
     def _from_outside(self) -> Refusal | None:
-        survey = self._keyed.survey
-        assigned = (found.variable for found in self.writes.assignments.values() if found.node)
-        foreign = [variable for variable in assigned if not _may_assign(variable, survey)]
-        foreign += filter(None, (_only_read(edit, survey) for edit in self.writes.edits.values()))
+        survey, writes = self._keyed.survey, self.writes
+        assigned = (found.variable for found in writes.assignments.values() if found.node)
+        foreign = [
+            v for v in assigned if v.ident not in self._overlooked and not _may_assign(v, survey)
+        ]
+        foreign += filter(None, (_only_read(edit, survey) for edit in writes.edits.values()))
         if not foreign:
             return None
-        return refusal_about(f"{foreign[0].name} changed while it ran", survey.spelled(foreign[0]))
+        return refusal_about(
+            f"{foreign[0].name} changed while it ran", map(survey.spelled, foreign)
+        )
 
     def _overlap(self) -> Refusal | None:
         writes, survey = self.writes, self._keyed.survey
-        written: set[Hashable] = {*writes.assignments, *writes.edits}
-        rival: Any = self.interval and self.interval.rival_for(written)
-        if rival is None:
+        caches = {
+            id(c): lru.name_of(c) for c, held, _ in self._keyed.caches if held in self.in_caches
+        }
+        written: set[Hashable] = {*writes.assignments, *writes.edits, *caches}
+        rivals: set[Any] = self.interval.rivals_for(written) if self.interval else set()
+        if not rivals:
             return None
-        if rival in writes.edits:
-            name, spelled = name_of(writes.edits[rival], survey)
-        else:
-            name, spelled = rival[1], survey.spelled(writes.assignments[rival].variable)
-        return refusal_about(
-            f"it changes {name} while other calls that use it are running", spelled
+        names = [survey.names_of(a.variable) for i, a in writes.assignments.items() if i in rivals]
+        names += (
+            survey.names_above(e.node) for ident, e in writes.edits.items() if ident in rivals
         )
+        names += ((name, "") for ident, name in caches.items() if ident in rivals)
+        cause = f"it changes {names[0][0]} while other calls that use it are running"
+        return refusal_about(cause, (spelled for _, spelled in names))
 
 
-def refusal_about(cause: str, name: str) -> Refusal:
-    """`name` is the variable at fault as `ignore=` takes it, or empty if it cannot."""
-    fix = f'If neither results nor later code depend on it, add ignore=["{name}"]'
-    return Refusal(cause, fix if name else "")
-
-
-def _variables_holding(edit: Edit, survey: Survey) -> list[Variable | None]:
-    return [survey.variable_at.get(way) for way in survey.parents.get(edit.node, ())]
-
-
-def name_of(edit: Edit, survey: Survey) -> tuple[str, str]:
-    """The nearest variable or argument above an object, also as `ignore=` takes it."""
-    node, passed = edit.node, set()
-    while node not in passed and survey.parents.get(node):
-        passed.add(node)
-        parent, position = survey.parents[node][0]
-        if variable := survey.variable_at.get((parent, position)):
-            return variable.name, survey.spelled(variable)
-        if parent is survey.graph.root:
-            argument = parent.label(position)
-            return argument, argument
-        node = parent
-    return "its state", ""
+def _may_overlap(survey: Survey) -> bool:
+    """Whether other code of the program may well run while the call does."""
+    if threading.current_thread() is not threading.main_thread():
+        return True
+    return any(
+        inspect.iscoroutinefunction(f) or inspect.isasyncgenfunction(f) for f in survey.entries
+    )
 
 
 def _may_assign(variable: Variable, survey: Survey) -> bool:
@@ -217,7 +239,7 @@ def _may_assign(variable: Variable, survey: Survey) -> bool:
 
 def _only_read(edit: Edit, survey: Survey) -> Variable | None:
     """The variable of a container that the code can only have looked at."""
-    holders = _variables_holding(edit, survey)
+    holders = [survey.variable_at.get(way) for way in survey.parents.get(edit.node, ())]
     if type(edit.target) not in (list, dict, set) or edit.target is not survey.subjects[edit.node]:
         return None
     for variable in holders:

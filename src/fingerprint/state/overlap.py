@@ -41,17 +41,19 @@ class Interval:
         # `_last` may keep this interval, which must not keep its call's objects alive.
         self._watched, self._ordinary = tuple, set
 
-    def rival_for(self, written: set[Hashable]) -> Hashable | None:
-        """One of these things that an unrelated call has had in its key meanwhile."""
+    def rivals_for(self, written: set[Hashable]) -> set[Hashable]:
+        """Those of these things that an unrelated call has had in its key meanwhile."""
+        found = set()
         for thing in written:
             other = _last.get(thing)
             if other and other._end > self._start and self not in other._around:
-                return thing
+                found.add(thing)
         for other in list(_running):
+            if found == written:
+                break
             if other is not self and other not in self._around and self not in other._around:
-                if shared := written.intersection(other._watched()):
-                    return next(iter(shared))
-        return None
+                found |= written.intersection(other._watched())
+        return found
 
 
 def _intervals_around() -> list[Interval]:

@@ -7,50 +7,24 @@ import operator
 import os
 import sys
 import threading
-from collections.abc import Callable, Collection
-from types import CellType, CodeType, FunctionType
+from types import CellType, FunctionType
 from typing import Any
 
-from xxhash import xxh3_128_digest
-
 from ..hashing import kinds
-from ..hashing.graph import build
 from ..hashing.node import Deferred, IfReadable, Node
-from ..hashing.scalars import SCALARS, encode
-from ..rules.databases import rows_changed_through
 from ..rules.generators import moves_when_used
 from ..rules.reading import ABSENT, state_of
 from ..tables import ById
-from .first_use import may_have_changed
+from .digests import checksum, digest_now, is_fixed
+from .first_use import holds_an_iterator
+from .kept import Kept
 from .proofs import Kind, Proof, is_empty, tallies_for
-from .survey import Ident, is_narrow, nodes_below
+from .survey import Ident, is_narrow
 from .variables import HOLDERS, WHOLE_OBJECTS, Variable, captured, variables
 
 _MOST_KEPT_ALIVE = 4096
 # For each: a function, the name of a variable that it captures, and that variable's first value.
 FirstCounts = list[tuple[FunctionType, str, Any]]
-
-
-def digest_now(value: Any) -> bytes:
-    """Changes when the value does. It is no key: what cannot be read counts by its address."""
-    graph = build([value], ordered=True, lenient=True)
-    if not graph.errors:
-        return graph.root.digest
-    unread = (node.source for node in nodes_below([graph.root]) if node.kind == kinds.UNREADABLE)
-    return graph.root.digest + encode(sum(map(rows_changed_through, unread)))
-
-
-def checksum(values: list[Any]) -> bytes:
-    """As `digest_now`, at the speed of C for plain data and arrays. It holds in one process."""
-    try:
-        return xxh3_128_digest(encode(values))
-    except ValueError:
-        return digest_now(values)
-
-
-def is_fixed(value: Any) -> bool:
-    cls = type(value)
-    return cls in SCALARS or (cls in (tuple, frozenset) and all(map(is_fixed, value)))
 
 
 class _Left:
@@ -61,20 +35,17 @@ class _LeftPerThread(_Left, threading.local):
     pass
 
 
-class Overlooked:
+class Overlooked(Kept):
     """One variable. It holds no reference to an object that has the variable."""
 
     def __init__(self, proof: Proof) -> None:
+        super().__init__(proof.code)
         self.kind, self.basis = proof.kind, proof.basis
-        self.code: frozenset[CodeType] = proof.code
-        self.inputs: Any = None  # what was read to fill it
         self.is_own = proof.variable.get() is not ABSENT
         self.first = proof.variable.seen()
         if issubclass(type(self.first), (list, dict)):
             self.first = copy.copy(self.first)
         self.disproved = False  # a call was seen to do more to it
-        self.withdrawals: list[Callable[[], Any]] = []  # of the first entries that rest on it
-        self.running = self.started = 0  # calls that may fill it
         # What calls have left in it.
         self._keys = list(self.first) if self.kind is Kind.MEMO else []
         self._values = list(self.first.values()) if self.kind is Kind.MEMO else []
@@ -82,6 +53,18 @@ class Overlooked:
         self._mutable: list[int] = []
         is_per_thread = self.kind is Kind.LAZY and proof.variable.is_per_thread
         self._left = _LeftPerThread() if is_per_thread else _Left()
+
+    def take_proof(self, proof: Proof) -> None:
+        """Two functions may each know a part of how it is filled."""
+        self.basis = self.basis | proof.basis
+        self.code = proof.code.union(self.code or ())
+        self.fills |= proof.fills
+
+    def awaits_a_fill(self) -> bool:
+        is_loaded = self.kind is Kind.LAZY and (self._left.digest or self._fresh)
+        if is_loaded and type(self._left) is _Left:
+            return False
+        return super().awaits_a_fill()
 
     def size(self) -> int:
         if self.kind is Kind.MEMO:
@@ -119,7 +102,7 @@ class Overlooked:
     def _digest_of_mutable(self) -> bytes:
         return checksum([self._values[n] for n in self._mutable])
 
-    def take_in(self, variable: Variable, operators: Collection[str]) -> bool:
+    def take_in(self, variable: Variable) -> bool:
         """Note what a call has added. False if it did more than add."""
         value = variable.seen()
         if self.kind is Kind.WRITE_ONLY:
@@ -127,9 +110,10 @@ class Overlooked:
         if not self._holds(value, True):
             return False
         if self.kind is Kind.LAZY:
-            if not self._left.digest and value is not self.first:
+            is_half_done = self.filling and self.patience > 0
+            if not self._left.digest and value is not self.first and not is_half_done:
                 self._left.digest = digest_now(value)
-                return not _may_have_changed(value, operators)
+                return is_fixed(value) or self._is_as_made(value)
             return True
         count, now = len(self._keys), dict.copy(value)
         if len(now) > count:
@@ -138,8 +122,15 @@ class Overlooked:
             if added:
                 self._mutable += added
                 self._left.digest = self._digest_of_mutable()
-            return not any(_may_have_changed(self._values[n], operators) for n in added)
+            return all([self._is_as_made(self._values[n]) for n in added])
         return True
+
+    def _is_as_made(self, value: Any) -> bool:
+        """A variable can still count as ordinary state, so a library's object is looked into too."""
+        if self.changed_since_made(value) or holds_an_iterator(value):
+            return False
+        parts = () if issubclass(type(value), type) else state_of(value).values()
+        return not any(map(moves_when_used, map(type, parts)))
 
     def put_into(self, node: Node, position: int) -> None:
         """Give a node the first value in the place of the present one."""
@@ -162,12 +153,6 @@ def _like(part: Any, value: Any) -> Any:
     if type(part) is Deferred and type(part.target) is type(value):
         return Deferred(part.rule, value, part.detail)
     return value
-
-
-def _may_have_changed(value: Any, operators: Collection[str]) -> bool:
-    """A variable can still count as ordinary state, so a library's object is looked into too."""
-    parts = () if issubclass(type(value), type) else state_of(value).values()
-    return may_have_changed(value, operators) or any(map(moves_when_used, map(type, parts)))
 
 
 class Table:
@@ -202,6 +187,10 @@ class Table:
                     continue
                 if adopted := self.adopt(Proof(variable, Kind.WRITE_ONLY, {})):
                     adopted.first = first
+
+    def disprove(self, variable: Variable) -> None:
+        if found := self.find(variable):
+            found.disproved = True
 
     def forget(self, variable: Variable) -> None:
         self.by_id.get(variable.ident[0], {}).pop(variable.name, None)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import collections
 import enum
 import functools
-from collections.abc import Hashable, Iterator
-from types import CodeType, FunctionType, NoneType
+from collections.abc import Iterator
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from ..bytecode.fills import Fill
@@ -14,16 +14,16 @@ from ..bytecode.places import Place
 from ..bytecode.shapes import shapes_of
 from ..bytecode.tallies import Tally
 from ..hashing import kinds
+from ..rules.code.attributes import project_function
 from ..rules.reading import ABSENT, class_attribute
-from ..tables import ById, Recent, once
+from ..tables import ById
 from . import chance
 from .basis import Basis, of_attributes, of_fills
-from .mutation import Flow, Mutations, Reach
+from .kept import Stretch
 from .neighbours import count_on, own_functions
 from .survey import Ident, Survey, Use
 from .variables import Variable
 
-_mutations: Recent[Hashable, Mutations] = Recent(512)
 _cached_properties: ById[tuple[str, ...]] = ById()
 
 
@@ -38,6 +38,7 @@ class Proof(NamedTuple):
     kind: Kind
     basis: Basis
     code: frozenset[CodeType] = frozenset()  # that fills it
+    fills: frozenset[Stretch] = frozenset()
     is_needed: bool = False  # by code outside the key
 
 
@@ -94,26 +95,6 @@ class Prover:
             if found:
                 yield found
 
-    @once
-    def mutations(self) -> Mutations:
-        survey = self._survey
-        types: collections.defaultdict[Place, set[type]] = collections.defaultdict(set)
-        for variable in [*(found for _, _, found in survey.held), *self._candidates.values()]:
-            value = variable.seen()
-            unknown = variable.name in self._lazy_names or is_empty(value)
-            unknown = unknown or variable.name in cached_properties(type(variable.holder))
-            types[variable.place].add(NoneType if unknown else type(value))
-        for name, value in survey.arguments():
-            types[Place("local", name)].add(type(value))
-        known = {place: frozenset(found) for place, found in types.items()}
-        key = frozenset(survey.shapes.values()), frozenset(known.items())
-        return _mutations.get(key) or _mutations.set(key, Flow(survey, known).run())
-
-    @property
-    def _suspects(self) -> frozenset[Reach]:
-        """What a call does to a value that it has just made cannot be seen by comparing graphs."""
-        return self.mutations.changed | self.mutations.handed
-
     def _write_only(self, variable: Variable) -> Proof | None:
         allowed = tallies_for(variable.seen())
         uses = self._survey.uses(variable, exactly=True) if allowed else None
@@ -138,9 +119,6 @@ class Prover:
             return None
         if any(fill.place in fill.reads for _, fill in fills):
             return None
-        places = {place for _, _, place in uses}
-        if any(reach.inside and reach.place in places for reach in self._suspects):
-            return None
         if any(chance.is_fresh(chance.names_in_fill(*fill, self._survey)) for fill in fills):
             return None  # such as a table of pseudonyms
         return self._filled(variable, Kind.MEMO, fills)
@@ -151,8 +129,6 @@ class Prover:
             return None
         uses = self._survey.uses(variable, exactly=False)
         if uses is None and not is_property:
-            return None
-        if uses and variable.place in {reach.place for reach in self._suspects}:
             return None
         if is_property:
             return self._property(variable, uses or [])
@@ -180,42 +156,38 @@ class Prover:
 
     def _loads_of(self, variable: Variable, uses: list[Use]) -> list[tuple[FunctionType, Fill]]:
         """The one way in which a variable is loaded, if nothing can tell whether it has been."""
-        survey, place = self._survey, variable.place
         users = {function for function, _, _ in uses}
         fills = [
             (function, fill)
-            for function, shapes in survey.shapes.items()
+            for function, shapes in self._survey.shapes.items()
             for fill in shapes.lazy
-            if {place, fill.place} <= self._filled_by(fill)
+            if {variable.place, fill.place} <= self._filled_by(fill)
             if function in users or not users.isdisjoint(self._helpers(fill))
         ]
         if len({fill.text for _, fill in fills}) != 1:
             return []
         fill = fills[0][1]
+        helpers = self._helpers(fill)
+        setters = (f for f in helpers if variable.place in self._survey.shapes[f].assigned)
+        if any(map(self._is_called_without_a_test, setters)):
+            return []
+        if any(_can_tell(use, fills) for use in uses if use[0] not in helpers):
+            return []
+        return fills if self._is_in_use(fill) else []
+
+    def _is_called_without_a_test(self, helper: FunctionType) -> bool:
+        names = {Place(where, helper.__name__) for where in ("global", "free", "attr")}
+        return any(not names.isdisjoint(shapes.loose) for shapes in self._survey.shapes.values())
+
+    def _is_in_use(self, fill: Fill) -> bool:
+        """A function such as `setup()`, which never uses what it loads, is called for the load."""
         group, helpers = self._filled_by(fill), self._helpers(fill)
-        loaders = {function.__name__ for function, _ in fills}
-        for helper in (helper for helper in helpers if place in survey.shapes[helper].assigned):
-            named = (Place(where, helper.__name__) for where in ("global", "free", "attr"))
-            if any(name in shapes.loose for name in named for shapes in survey.shapes.values()):
-                return []  # it is also called where nothing is tested
-        for function, shapes, used in uses:
-            if function in helpers:
-                continue
-            if used in shapes.loosely_assigned:
-                return []
-            for read in shapes.reads(used):
-                if not (read.needs_value or fill.place in read.tested or read.called & loaders):
-                    return []
-            if any(other.place == used and (function, other) not in fills for other in shapes.lazy):
-                return []
-        # A function such as `setup()`, which never uses what it loads, is called for the load.
-        in_use = any(
-            not (shapes.needs_no_argument and group.isdisjoint(shapes.loose))
-            or any(other.returns for other in shapes.lazy)
-            for function, shapes in survey.shapes.items()
-            if function not in helpers and not group.isdisjoint(shapes.touched)
-        )
-        return fills if in_use else []
+        for function, shapes in self._survey.shapes.items():
+            if function not in helpers and not group.isdisjoint(shapes.touched):
+                only_loads = shapes.needs_no_argument and group.isdisjoint(shapes.loose)
+                if not only_loads or any(other.returns for other in shapes.lazy):
+                    return True
+        return False
 
     def _filled(
         self, variable: Variable, kind: Kind, fills: list[tuple[FunctionType, Fill]]
@@ -225,10 +197,13 @@ class Prover:
         if by_owner and not is_instance:
             if any(function.__code__.co_varnames[:1] != ("cls",) for function, _ in fills):
                 return None  # each instance would fill the one variable in its own way
-        code, texts = {fill.code for _, fill in fills}, {fill.text for _, fill in fills}
-        is_needed = count_on(variable, texts, self._survey)
         return Proof(
-            variable, kind, of_fills(variable, fills, self._survey), frozenset(code), is_needed
+            variable,
+            kind,
+            of_fills(variable, fills, self._survey),
+            frozenset(fill.code for _, fill in fills),
+            frozenset((fill.code, fill.steps) for _, fill in fills),
+            count_on(variable, {fill.text for _, fill in fills}, self._survey),
         )
 
     def _property(self, variable: Variable, uses: list[Use]) -> Proof | None:
@@ -237,7 +212,8 @@ class Prover:
         getter = class_attribute(type(variable.holder), variable.name).func
         code = frozenset({getter.__code__} if type(getter) is FunctionType else ())
         basis = of_attributes(variable, {getter.__name__}, self._survey)
-        return Proof(variable, Kind.LAZY, basis, code)
+        fills = frozenset({(getter.__code__, None)} if project_function(getter) is getter else ())
+        return Proof(variable, Kind.LAZY, basis, code, fills)
 
     def _is_changed_for_the_caller(self, variable: Variable, uses: list[Use]) -> bool:
         """`doc.tokens.append(word)` on an argument is the function's work. A count is not."""
@@ -247,6 +223,18 @@ class Prover:
             return False
         arguments = (value for name, value in survey.arguments() if name not in ("", "self", "cls"))
         return any(value is variable.holder for value in arguments)
+
+
+def _can_tell(use: Use, fills: list[tuple[FunctionType, Fill]]) -> bool:
+    """Whether a function could act in one way before this lazy load, and in another after it."""
+    function, shapes, place = use
+    if place in shapes.loosely_assigned:
+        return True
+    if any(other.place == place and (function, other) not in fills for other in shapes.lazy):
+        return True
+    tested, loaders = fills[0][1].place, {loader.__name__ for loader, _ in fills}
+    reads = shapes.reads(place)
+    return not all(r.needs_value or tested in r.tested or r.called & loaders for r in reads)
 
 
 def tallies_for(value: Any) -> set[Tally]:

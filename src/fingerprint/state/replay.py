@@ -5,26 +5,31 @@ docs/formats.md describes the record.
 
 from __future__ import annotations
 
-import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from ..hashing import kinds
 from ..hashing.node import Node
+from ..pickling import values
 from ..report import Refusal
 from ..rules.generators import handle_of
 from ..rules.reading import ABSENT, instance_dict
-from . import containers, draws
+from . import containers, draws, memory_files
 from .anchors import Anchors, Path, found_in
+from .digests import digest_now
+from .hints import refusal_about
 from .keyed import KeyedState
-from .outcome import Outcome, name_of, refusal_about
-from .overlooked import digest_now
+from .outcome import Outcome
+from .overlooked import table
 from .survey import nodes_below
 from .variables import HOLDERS, Variable, attribute, variables
 from .writes import Assignment
 
-_MOST_NAMED = 100
+_MOST_TRIED = 1000  # writes, in the search for those that cannot be stored
 StateRecord = dict[str, Any]
+Step = tuple[str, Any, Any]  # an action, its target and a value
+Fault = tuple[str, str]  # a cause, and the variable as `ignore=` takes it
 
 
 class Packed(NamedTuple):
@@ -34,42 +39,32 @@ class Packed(NamedTuple):
     culprit: Callable[[], Refusal | None]  # if a write cannot be pickled
 
 
+class _Write(NamedTuple):
+    step: Step
+    names: Callable[[], tuple[str, str]]  # its variable, also as `ignore=` takes it
+
+
 class Replay:
-    def __init__(self, keyed: KeyedState, blind: Callable[[], list[Variable]]) -> None:
-        self._keyed, self._survey, self._blind = keyed, keyed.survey, blind
+    def __init__(self, keyed: KeyedState) -> None:
+        self._keyed, self._survey = keyed, keyed.survey
         self._anchors = Anchors(keyed.survey, keyed.closed_ways())
 
-    def pack(self, result: Any, outcome: Outcome) -> Packed:
-        writes = outcome.writes
-        record: StateRecord = {}
-        wanted = self._anchors.candidates(writes.nested())
-        if writes.uncovered:
-            record["copied"] = self._copied_arguments(result, outcome, wanted)
-        steps: list[tuple[Any, ...]] = []
-        names: list[tuple[str, str]] = []  # for each step: its variable, also as `ignore=` takes it
-        anchored: list[Node] = []
-        for variable, node, value in sorted(writes.assignments.values(), key=_as_assigned):
-            where = self._locate(variable, node)
-            steps.append(("delete", where, None) if value is ABSENT else ("assign", where, value))
-            names.append((variable.name, self._survey.spelled(variable)))
-            if node and node.kind in HOLDERS:
-                anchored.append(node)
-        for edit in writes.edits.values():
+    def pack(self, result: Any, outcome: Outcome, is_link: bool, read: Iterable[str]) -> Packed:
+        """A link leaves additions and global draws to its units. `read` is from the environment."""
+        record = self._assumptions(outcome)
+        wanted = self._anchors.candidates(outcome.writes.nested())
+        copied, stuck = self._copied_arguments(result, outcome, wanted)
+        for edit in outcome.writes.edits.values():
             wanted.setdefault(id(edit.target), (edit.node, -1))
-            steps.append((edit.action, edit.target, edit.value))
-            names.append(name_of(edit, self._survey) if len(names) < _MOST_NAMED else names[-1])
-        if outcome.moved:
-            states, unseeded = draws.judge(outcome.moved, self._survey)
-            if states:
-                steps.append(("seed", None, states))
-            if unseeded:
-                record["draws"] = unseeded
-        if unsure := set(outcome.draws.maybe_seeded_again(self._survey)) - set(outcome.moved):
-            record["generators"] = {name: draws.digest_of(name) for name in sorted(unsure)}
-        if self._keyed.repeated:
-            record["repeats"] = self._keyed.repeated
+        additions = [] if is_link else self._additions(outcome, record)
+        writes = [*self._writes(outcome), *additions]
+        steps = [write.step for write in writes]
+        if not is_link:
+            steps += self._draws(outcome, record)
         value = (result, steps) if steps else result
         references = self._references(found_in(value, wanted) if wanted else set(), wanted, steps)
+        holders = (found.node for found in outcome.writes.assignments.values())
+        anchored = [node for node in holders if node and node.kind in HOLDERS]
         anchored += [wanted[ident][0] for ident in references]
         if anchored:
             paths = sorted({tuple(self._path(node)) for node in anchored})
@@ -77,44 +72,96 @@ class Replay:
             record["sharing"] = self._anchors.sharing(anchored)
         if steps:
             record["writes"] = True
-        if writes.unassigned:
-            record["assumes"] = [[*self._locate(v, None), _digest(v)] for v in writes.unassigned]
-        if self._keyed.found_in_caches:
-            record["caches"] = self._keyed.found_in_caches
+        if copied:
+            record["copied"] = copied
+        if additions:
+            references |= self._keyed.secrets.references([write.step[2] for write in additions])
 
         def reference(obj: Any) -> Any:
             return references.get(id(obj))
 
-        def culprit() -> Refusal | None:
-            for (name, spelled), step in zip(names, steps, strict=False):
-                if error := _pickling_error(step, reference):
-                    return refusal_about(
-                        f"what it leaves in {name} cannot be pickled ({error})", spelled
-                    )
-            return None
+        secrets = self._keyed.secrets.environment(read) if writes else {}
 
+        def culprit() -> Refusal | None:
+            faults = [*stuck, *_faults(writes, reference, secrets)]
+            return refusal_about(faults[0][0], (name for _, name in faults)) if faults else None
+
+        if (stuck or secrets) and (refusal := culprit()):
+            raise refusal
         return Packed(value, record, reference if references else None, culprit)
 
-    def _copied_arguments(self, result: Any, outcome: Outcome, wanted: dict[int, Any]) -> list[str]:
-        """The arguments that changed in a way that cannot be repeated, and that are returned."""
+    def _assumptions(self, outcome: Outcome) -> StateRecord:
+        """What the call has found, beside its key."""
+        unassigned = outcome.writes.unassigned
+        record = {
+            "repeats": self._keyed.needed,
+            "assumes": [[*self._locate(v, None), _digest(v)] for v in unassigned],
+            "caches": self._keyed.found_in_caches,
+        }
+        return {field: value for field, value in record.items() if value}
+
+    def _writes(self, outcome: Outcome) -> Iterator[_Write]:
+        survey, writes = self._survey, outcome.writes
+        for variable, node, value, in_place in sorted(
+            writes.assignments.values(), key=_as_assigned
+        ):
+            where = self._locate(variable, node)
+            step: Step = ("assign", where, value)
+            if in_place:
+                step = "refill", where, containers.content(value)
+            elif value is ABSENT:
+                step = "delete", where, None
+            yield _Write(step, partial(survey.names_of, variable))
+        for node, target, action, value in writes.edits.values():
+            yield _Write((action, target, value), partial(survey.names_above, node))
+        for held, changes in outcome.in_caches.items():
+            name = self._keyed.cache_names[held]
+            for change in changes:
+                yield _Write(("restore", name, tuple(change)), partial(_only_named, name))
+
+    def _additions(self, outcome: Outcome, record: StateRecord) -> list[_Write]:
+        additions = self._keyed.additions
+        if outcome.account is None:
+            return []
+        made = list(additions.made(outcome.account, self._keyed.overlooked))
+        record["adds"] = sorted(name for name, _ in made)
+        if outcome.account.is_short:
+            record["short"] = True
+        return [
+            _Write(("add", name, amount), partial(self._survey.names_of, additions.by_name[name]))
+            for name, amount in made
+        ]
+
+    def _draws(self, outcome: Outcome, record: StateRecord) -> list[Step]:
+        states, unseeded = draws.judge(outcome.moved, self._survey) if outcome.moved else ({}, [])
+        if unseeded:
+            record["draws"] = unseeded
+        if unsure := set(outcome.draws.maybe_seeded_again(self._survey)) - set(outcome.moved):
+            record["generators"] = {name: draws.digest_of(name) for name in sorted(unsure)}
+        return [("seed", None, states)] if states else []
+
+    def _copied_arguments(
+        self, result: Any, outcome: Outcome, wanted: dict[int, Any]
+    ) -> tuple[list[str], list[Fault]]:
+        """Of what changed in a way that cannot be repeated: the returned arguments, and the rest."""
         root, subjects, writes = self._survey.graph.root, self._survey.subjects, outcome.writes
-        slots = {found.slot: found for found in reversed(writes.uncovered)}
-        for slot, found in slots.items():
-            argument = subjects.get(root.values[slot]) if slot > 0 else None
-            if argument is None or not found_in(result, {id(argument): None}):
-                path = found.path or "its state"
-                cause = f"{path} changed while it ran, in a way that a hit could not repeat"
-                raise refusal_about(cause, found.name)
-        for slot in slots:
-            writes.leave_out(root.values[slot])
-            below = set(nodes_below([root.values[slot]]))
-            for ident, (node, _) in list(wanted.items()):
-                if node in below and node.kind not in (kinds.CLASS, kinds.FUNCTION):
-                    del wanted[ident]
-        return sorted(root.label(slot) for slot in slots)
+        slots = set()
+        for slot in {found.slot for found in writes.uncovered if found.slot > 0}:
+            argument = subjects.get(root.values[slot])
+            if argument is not None and found_in(result, {id(argument): None}):
+                slots.add(slot)
+                writes.leave_out(root.values[slot])
+                below = set(nodes_below([root.values[slot]]))
+                for ident, (node, _) in list(wanted.items()):
+                    if node in below and node.kind not in (kinds.CLASS, kinds.FUNCTION):
+                        del wanted[ident]
+        how = "changed while it ran, in a way that a hit could not repeat"
+        rest = (found for found in writes.uncovered if found.slot not in slots)
+        stuck = [(f"{found.path or 'its state'} {how}", found.name) for found in rest]
+        return sorted(root.label(slot) for slot in slots), stuck
 
     def _references(
-        self, found: set[int], wanted: dict[int, tuple[Node, int]], steps: list[tuple[Any, ...]]
+        self, found: set[int], wanted: dict[int, tuple[Node, int]], steps: list[Step]
     ) -> dict[int, Any]:
         references = {}
         paths: dict[Node, Path | None] = {}
@@ -149,7 +196,7 @@ class Replay:
         return path, next(position for position, other in found if other.ident == variable.ident)
 
     def _named(self, name: str) -> list[Variable]:
-        return [variable for variable in self._blind() if variable.name == name]
+        return [variable for variable in self._keyed.blind if variable.name == name]
 
     def _variable(self, first: Any, second: Any) -> Variable:
         """The reverse of `_locate`."""
@@ -167,8 +214,8 @@ class Replay:
         if caches_then != caches_now:
             for name in sorted(caches_then.keys() | caches_now.keys()):
                 yield name, "its lru_cache holds other values"
-        if record.get("repeats", []) != self._keyed.repeated:
-            for name in sorted({*record.get("repeats", ()), *self._keyed.repeated}):
+        if record.get("repeats", []) != self._keyed.needed:
+            for name in sorted({*record.get("repeats", ()), *self._keyed.needed}):
                 yield name, "other code relies on it in only one of the two calls"
             return
         for name, digest in record.get("generators", {}).items():
@@ -178,32 +225,56 @@ class Replay:
             found = self._named(name)[number : number + 1]
             if not found or _digest(found[0]) != digest:
                 yield name, "the call may assign it, and it holds another value"
+        for name in record.get("adds", ()):
+            if name not in self._keyed.additions.by_name:
+                yield name, "it is no longer a count or a list that is only added to"
         if "objects" in record:
             nodes = list(map(self._anchors.node_at, record["objects"]))
             known = all(node in self._survey.subjects for node in nodes)
             if not known or self._anchors.sharing(nodes) != record["sharing"]:
                 yield "", "an object that it changes or returns is shared in another way"
 
-    def resolve(self, reference: tuple[int, ...]) -> Any:
+    def resolve(self, reference: tuple[int, ...] | str) -> Any:
+        if isinstance(reference, str):
+            return self._keyed.secrets.resolve(reference)
         *path, place = reference
         node = self._anchors.node_at(path)
         return self._survey.subjects[node] if place < 0 else self._anchors.nested_in(node)[place]
 
-    def apply(self, steps: list[tuple[str, Any, Any]]) -> None:
+    def apply(self, steps: list[Step]) -> None:
         # Find every variable before any of them changes.
         targets = [
-            self._variable(*where) if action in ("assign", "delete") else where
+            self._variable(*where) if action in ("assign", "delete", "refill") else where
             for action, where, _ in steps
         ]
         for target, (action, _, value) in zip(targets, steps, strict=True):
             if action in ("assign", "delete"):
                 target.set(ABSENT if action == "delete" else value)
+            elif action == "refill":
+                containers.apply(target.seen(), "replace", value)
+                table.disprove(target)
+            elif action == "add":
+                self._keyed.additions.repeat(target, value)
+            elif action == "restore":
+                self._restore(target, *value)
+            elif action == "seek":
+                memory_files.apply(target, value)
             elif action == "seed":
                 draws.restore(value)
             elif action == "advance" and (handle := handle_of(type(target))):
                 handle.set(target, value)
             else:
                 containers.apply(target, action, value)
+
+    def _restore(self, name: str, *change: Any) -> None:
+        cache, held, _ = next(
+            c for c in self._keyed.caches if self._keyed.cache_names[c[1]] == name
+        )
+        held.restore(cache, *change)
+
+
+def _only_named(name: str) -> tuple[str, str]:
+    return f"the lru_cache of {name}", ""
 
 
 def _as_assigned(assignment: Assignment) -> int:
@@ -218,18 +289,18 @@ def _digest(variable: Variable) -> str:
     return "" if value is ABSENT else digest_now(value).hex()
 
 
-class _Sink:
-    def write(self, data: Any) -> None:
-        pass
-
-
-def _pickling_error(value: Any, reference: Callable[[Any], Any]) -> Exception | None:
-    class Pickler(pickle.Pickler):
-        def persistent_id(self, obj: Any) -> Any:
-            return reference(obj)
-
-    try:
-        Pickler(_Sink(), 5).dump(value)
-    except Exception as error:
-        return error
-    return None
+def _faults(
+    writes: list[_Write], reference: Callable[[Any], Any], secrets: dict[str, bytes]
+) -> Iterator[Fault]:
+    """The writes that cannot be pickled, or that hold a value from the environment."""
+    for write in writes if secrets else writes[:_MOST_TRIED]:
+        try:
+            data = values.dumps(write.step, reference)
+        except Exception as error:
+            name, spelled = write.names()
+            cause = error.cause if isinstance(error, Refusal) else error
+            yield f"what it leaves in {name} cannot be pickled ({cause})", spelled
+            continue
+        for variable in (variable for variable, secret in secrets.items() if secret in data):
+            name, spelled = write.names()
+            yield f"it leaves the value of ${variable} in {name}", spelled

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 from ..bytecode.places import Place
@@ -14,9 +15,10 @@ from ..hashing import kinds
 from ..hashing.graph import Graph
 from ..hashing.node import Deferred, IfReadable, Ignoring, Node
 from ..origins.libraries import library_of_namespace
-from ..rules.code.attributes import narrowed
+from ..rules.code.attributes import narrowed, project_function
+from ..rules.reading import ABSENT, class_attribute, instance_dict
 from ..tables import once
-from .variables import HOLDERS, Variable, attribute, captured, variables
+from .variables import HOLDERS, Variable, attribute, captured, is_the_projects, variables
 
 Ident = tuple[int, str]
 Use = tuple[FunctionType, Shapes, Place]
@@ -43,16 +45,43 @@ def nodes_below(roots: Iterable[Any], without: Iterable[Node] = ()) -> Iterator[
             todo += (node.values[n] for n in node.children)
 
 
+def functions_behind(target: Any) -> list[FunctionType]:
+    """The project's functions that a call of this runs first: decorators, then what they wrap."""
+    found: list[FunctionType] = []
+    passed = set()
+    while target is not ABSENT and id(target) not in passed:
+        passed.add(id(target))
+        cls = type(target)
+        if cls in (MethodType, classmethod, staticmethod):
+            target = target.__func__
+        elif cls in (functools.partial, functools.cached_property):
+            target = target.func
+        elif cls is property:
+            target = target.fget
+        else:
+            called = target if cls is FunctionType else class_attribute(cls, "__call__")
+            if (function := project_function(called)) and function not in found:
+                found.append(function)
+            target = instance_dict(target).get("__wrapped__", ABSENT)
+    return found
+
+
 class Survey:
-    def __init__(self, graph: Graph, entry: Any) -> None:
-        """`entry` is the function that the root's parts are arguments of, if any."""
-        self.graph, self.subjects, self.entry = graph, graph.subjects, entry
+    def __init__(self, graph: Graph, called: Any) -> None:
+        """`called` is what the root's parts are arguments of."""
+        self.graph, self.subjects, self.called = graph, graph.subjects, called
+        self.entry = project_function(called)
         self.functions: dict[FunctionType, Node] = {}
         for node, subject in self.subjects.items():
             if node.kind == kinds.FUNCTION:
                 self.functions[subject] = node
             elif node.kind == kinds.CAPTURED_DATA:
                 self.functions.update(dict.fromkeys(vars(node)["functions"], node))
+
+    @once
+    def entries(self) -> list[FunctionType]:
+        """The called function, after its decorators."""
+        return functions_behind(self.called)
 
     @once
     def shapes(self) -> dict[FunctionType, Shapes]:
@@ -110,6 +139,10 @@ class Survey:
         return list({v.ident: v for v in found if v.ident not in known}.values())
 
     @once
+    def known(self) -> set[Ident]:
+        return {variable.ident for variable in [*(v for _, _, v in self.held), *self.blind]}
+
+    @once
     def uses_reflection(self) -> bool:
         for function in self.functions:
             names = summarise(function.__code__).names
@@ -148,6 +181,56 @@ class Survey:
             variable = above[0]
             names.insert(0, variable.name)
         return "" if variable.where == "attr" else ".".join(names)
+
+    def names_of(self, variable: Variable) -> tuple[str, str]:
+        """A variable's name for a message, and as `ignore=` takes it."""
+        return variable.name, self.spelled(variable)
+
+    def names_above(self, node: Node) -> tuple[str, str]:
+        """Those of the nearest variable or argument above an object."""
+        found = self._nearest(node)
+        return (
+            self.names_of(found) if isinstance(found, Variable) else (found or "its state", found)
+        )
+
+    def known_as(self, variable: Variable | Node) -> str:
+        """What its user calls it. A part of a library's object, or of a list, goes by the whole."""
+        found = self._nearest(variable) if isinstance(variable, Node) else variable
+        for _ in range(_LONGEST_NAME):
+            if not isinstance(found, Variable):
+                break
+            if found.where != "attr":
+                return found.name
+            if is_the_projects(found.holder) and (spelled := self.spelled(found)):
+                return spelled
+            nodes = self.nodes_of.get(id(found.holder))
+            if not nodes:
+                break
+            found = self._nearest(nodes[0])
+        return found.name if isinstance(found, Variable) else found or "its state"
+
+    def _nearest(self, node: Node) -> Variable | str:
+        """The variable above a node, or the name of the argument."""
+        while node in self._shortest_ways:
+            parent, position = self._shortest_ways[node]
+            if variable := self.variable_at.get((parent, position)):
+                return variable
+            if parent.kind in (kinds.CALL, kinds.METHOD) and parent.label(position):
+                return parent.label(position)
+            node = parent
+        return ""
+
+    @once
+    def _shortest_ways(self) -> dict[Node, tuple[Node, int]]:
+        """An object's parts often point back to it, so not every parent leads to the root."""
+        ways: dict[Node, tuple[Node, int]] = {}
+        todo = [self.graph.root]
+        for node in todo:
+            for position in node.children:
+                if (child := node.values[position]) not in ways:
+                    ways[child] = node, position
+                    todo.append(child)
+        return ways
 
     def _is_parameter(self, name: str) -> bool:
         return type(self.entry) is FunctionType and name in parameters(self.entry.__code__)

@@ -1,36 +1,118 @@
-"""What each unit of a step adds to the counts and lists that its key overlooks."""
+"""What each unit of a step adds to the counts and lists that its key overlooks.
+
+A record is a tuple of pairs: a variable's name, and a number or a `_pickled` list or dict. A pair
+with an empty name says that an old entry served the unit, and added nothing.
+"""
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
+from ..pickling import values
+from ..report import Refusal
+from . import accounts, caveats, tracing
+from .accounts import Account, Amount
+from .hints import refusal_about
 from .keyed import KeyedState
+
+_CONTAINERS = {"list": list, "dict": dict}
 
 
 class UnitAdditions:
     """A `Tracker`. `concurrent` says that units overlap, as tasks or in threads."""
 
     def __init__(self, keyed: KeyedState, concurrent: bool) -> None:
-        self.names: list[str] = []  # of the variables whose additions a reused unit must repeat
+        self._keyed, self._concurrent = keyed, concurrent
+        self._additions = keyed.additions
+        # Of the variables whose additions a reused unit must repeat.
+        self.names = list(self._additions.repeated)
+        self._environment = keyed.secrets.environment() if self.names else {}
+        self._stack = contextlib.ExitStack()
+        self._step: tuple[tracing.Follower, ...] = ()
 
     def __enter__(self) -> UnitAdditions:
+        if self.names:
+            self._step = tracing.followers()
+            self._stack.enter_context(tracing.probing(self._additions.probes()))
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        pass
+        self._stack.close()
 
-    def begin(self) -> Any:
-        return None
+    def begin(self) -> tuple[Account, contextlib.ExitStack] | None:
+        if not self.names:
+            return None
+        stack = self._in_the_step()
+        return stack.enter_context(self._additions.account(self._concurrent)), stack
 
-    def end(self, token: Any) -> Any:
-        return None
+    def end(self, token: tuple[Account, contextlib.ExitStack] | None) -> Any:
+        if token is None:
+            return None
+        account, stack = token
+        stack.close()
+        record = [
+            (name, self._pickled(name, amount) if type(amount) in (list, dict) else amount)
+            for name, amount in self._additions.made(account, self._keyed.overlooked)
+        ]
+        if account.is_short:
+            record.append(("", 0))
+        return tuple(record) or None
 
     def fits(self, records: Sequence[Any]) -> bool:
-        return False
+        return all(self._fits(*pair) for record in records if record for pair in record)
 
     def repeat(self, record: Any) -> None:
-        raise NotImplementedError
+        with self._in_the_step():
+            for name, amount in record:
+                if not name:
+                    self.served_without()
+                elif type(amount) is tuple:
+                    self._additions.repeat(
+                        name, values.loads(amount[1], self._keyed.secrets.resolve)
+                    )
+                else:
+                    self._additions.repeat(name, amount)
 
     def is_incidental(self, record: Any) -> bool:
         return False
+
+    def served_without(self) -> None:
+        """A unit of an earlier release is reused. This warns once, and marks the step's result."""
+        if self.names:
+            with self._in_the_step():
+                accounts.note_shortfall()
+            caveats.warn_of_shortfall(self._keyed.name, self._keyed.function, self.names)
+
+    def _in_the_step(self) -> contextlib.ExitStack:
+        """The step's own call gets the additions too, also from a thread that it does not know."""
+        stack, here = contextlib.ExitStack(), tracing.followers()
+        if missing := tuple([follower for follower in self._step if follower not in here]):
+            stack.enter_context(tracing.following(missing + here))
+        return stack
+
+    def _pickled(self, name: str, amount: Amount) -> tuple[str, bytes, tuple[str, ...]]:
+        """At once, since later units may change the items. Its class, its bytes and references."""
+        references = self._keyed.secrets.references(amount)
+        spelled = [self._keyed.survey.spelled(self._additions.by_name[name])]
+        try:
+            data = values.dumps(
+                amount, (lambda obj: references.get(id(obj))) if references else None
+            )
+        except Exception as error:
+            cause = error.cause if isinstance(error, Refusal) else error
+            raise refusal_about(
+                f"what it leaves in {name} cannot be pickled ({cause})", spelled
+            ) from None
+        for variable, secret in self._environment.items():
+            if secret in data:
+                raise refusal_about(f"it leaves the value of ${variable} in {name}", spelled)
+        return type(amount).__name__, data, tuple(references.values())
+
+    def _fits(self, name: str, amount: Any) -> bool:
+        if type(amount) is not tuple:
+            return not name or self._additions.fits(name, type(amount))
+        cls, _, references = amount
+        has_texts = all(map(self._keyed.secrets.has, references))
+        return has_texts and self._additions.fits(name, _CONTAINERS[cls])

@@ -136,7 +136,7 @@ def variables(node: Node, subject: Any) -> Iterator[tuple[int, Variable]]:
         for position, label in enumerate(node.labels or ()):
             name = label[1:].removesuffix(" (value)")
             if label[:1] == "." and name.isidentifier() and name not in omitted(node):
-                yield position, _on_object_or_class(subject, name)
+                yield position, on_object_or_class(subject, name)
     elif node.kind == kinds.LIBRARY_FUNCTION:
         free = subject.__code__.co_freevars
         for position, label in enumerate(node.labels or ()):
@@ -152,7 +152,7 @@ def omitted(node: Node) -> Collection[str]:
     return names
 
 
-def _on_object_or_class(subject: Any, name: str) -> Variable:
+def on_object_or_class(subject: Any, name: str) -> Variable:
     """A container that a class supplies is one variable, whichever instance it is read from."""
     variable = attribute(subject, name)
     if variable.where == "attr" and variable.get() is ABSENT:

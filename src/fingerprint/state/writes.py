@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -13,21 +14,24 @@ from ..hashing.scalars import SCALARS, encode
 from ..rules.files import CONTENT
 from ..rules.generators import handle_of
 from ..rules.reading import ABSENT, state_of
-from . import containers
+from . import containers, memory_files
 from .survey import Ident, Survey, nodes_below
-from .variables import WHOLE_OBJECTS, Variable, is_the_projects, omitted, variables
+from .variables import HOLDERS, WHOLE_OBJECTS, Variable, is_the_projects, omitted, variables
 
 _PLAIN = frozenset({kinds.CALL, kinds.FUNCTION, kinds.CODE, kinds.TUPLE, kinds.MODULE})
+_NOT_READ = frozenset({kinds.INERT, kinds.UNREADABLE, kinds.RULED})
+_FILES = frozenset(cls.__name__ for cls in memory_files.CLASSES)
 
 
 class Assignment(NamedTuple):
     variable: Variable
     node: Node | None  # that holds it, or None if it is in no key
     value: Any
+    in_place: bool = False  # the value is new content for the dict that it holds
 
 
 class Edit(NamedTuple):
-    """A write to a container or a generator."""
+    """A write to a container, a generator or a file in memory."""
 
     node: Node
     target: Any
@@ -53,6 +57,8 @@ class Writes:
         self._values = [(node, v, v.get()) for node, _, v in survey.held if v.where != "local"]
         self._contents: list[tuple[Node, Any, Any]] = []
         self._states: list[tuple[Node, Any, dict[str, Any]]] = []
+        self._files: list[tuple[Node, Any, Any]] = []
+        self._rewritten: list[tuple[Variable, bool]] = []
         self._nested: dict[Node, list[Any]] = {}
         self._overlooked = {id(variable.seen()) for variable in overlooked.values()}
         for node, subject in self._subjects.items():
@@ -60,6 +66,9 @@ class Writes:
                 self._states.append((node, subject, _attributes(subject)))
             if node.kind not in _PLAIN and containers.base_of(subject):
                 self._contents.append((node, subject, containers.content(subject)))
+            if issubclass(type(subject), memory_files.CLASSES) and node.kind not in _NOT_READ:
+                with contextlib.suppress(ValueError):  # it is closed
+                    self._files.append((node, subject, memory_files.state(subject)))
             if node.bulk is not None:
                 self._nested[node] = containers.nested(node)
         self.assignments: dict[Ident, Assignment] = {}
@@ -79,6 +88,16 @@ class Writes:
     def nested(self) -> dict[Node, list[Any]]:
         return self._nested
 
+    def rewrite(self, variable: Variable, in_place: bool) -> None:
+        """The key holds a first value for it, so all that it holds now is written."""
+        self._rewritten.append((variable, in_place))
+
+    def _holder_of(self, variable: Variable) -> Node | None:
+        survey = self._survey
+        nodes = [node for node, _, other in survey.held if other.ident == variable.ident]
+        nodes += (n for n in survey.nodes_of.get(id(variable.holder), ()) if n.kind in HOLDERS)
+        return nodes[0] if nodes else None
+
     def compare(self, after: Graph, skip: set[Ident], rebuild: Callable[[Any], Graph]) -> None:
         """`skip` are the overlooked variables. `rebuild` makes a graph of more objects."""
         self.assignments, self.edits, self.uncovered, self.unassigned = {}, {}, [], []
@@ -92,6 +111,9 @@ class Writes:
                 self.assignments[variable.ident] = Assignment(variable, None, new)
         for node, variable, old in self._values:
             self._note(node, variable, old, skip)
+        for variable, in_place in self._rewritten:
+            node, value = self._holder_of(variable), variable.seen()
+            self.assignments[variable.ident] = Assignment(variable, node, value, in_place)
         root = self._survey.graph.root
         if after.root.digest == root.digest and not (self.assignments or self._contents):
             return
@@ -104,6 +126,11 @@ class Writes:
             if id(subject) in self._now or id(subject) not in self._overlooked:
                 if write := containers.difference(old, subject):
                     self.edits[id(subject)] = Edit(node, subject, *write)
+        for node, file, old in self._files:
+            if file.closed:
+                self.uncovered.append(Uncovered(*self._survey.names_above(node), -1))
+            elif moved := memory_files.difference(old, file):
+                self.edits[id(file)] = Edit(node, file, "seek", moved)
         self._rebuild = rebuild
         self._seen: set[tuple[Node, Node | None]] = set()
         self._todo: list[tuple[Node, Node | None, Uncovered]] = []
@@ -177,7 +204,7 @@ class Writes:
         self._todo += ((part, None, where) for part in parts if type(part) is Node)
 
     def _pair(self, old: Node, new: Node, where: Uncovered) -> None:
-        if old.digest == new.digest:
+        if old.digest == new.digest or old.kind in _FILES:
             return
         subject = self._subjects.get(old, ABSENT)
         same_object = subject is self._after.get(new)

@@ -1,0 +1,219 @@
+"""Works out which call or unit has added what to a count or a list.
+
+While one runs alone, it has added whatever the variable has gained. Where several may overlap, the
+statements that add are traced. Each then runs under a lock, and is credited to its own context.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Collection, Iterable, Iterator
+from types import CodeType
+from typing import Any, NamedTuple
+
+from .survey import Ident
+from .tracing import Follower, followers
+from .variables import Variable
+
+# A number, the new items of a list, or a dict of the numbers that were added to a dict's items.
+Amount = Any
+
+_UNKNOWN: Any = object()
+_LONGEST_WAIT = 10  # seconds, for a statement that is itself waiting for another thread
+
+
+class Account(Follower):
+    """What one call or unit adds, with all that runs inside it."""
+
+    def __init__(self, variables: Collection[Variable], may_overlap: bool) -> None:
+        self._variables, self.is_traced = variables, may_overlap
+        self.around = _accounts_here()
+        self.added: dict[Ident, Amount] = {}
+        self.doubted: set[Ident] = set()  # these grew meanwhile, by nobody knows whose doing
+        self.is_short = False  # an old entry has served it, and has added nothing
+
+    def __enter__(self) -> Account:
+        books = (_open_books(v.name).get(v.ident) for v in self._variables)
+        if not self.is_traced and any(book and book.has_others(self.around) for book in books):
+            self.is_traced = True
+        for variable in self._variables:
+            with _locked(variable.name):
+                books_open = _open_books(variable.name)
+                if book := books_open.get(variable.ident):
+                    book.settle_unseen()
+                else:
+                    book = books_open[variable.ident] = _Book(variable)
+                (book.traced if self.is_traced else book.untraced)[self] = None
+        super().__enter__()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        super().__exit__()
+        for variable in self._variables:
+            with _locked(variable.name):
+                books_open = _open_books(variable.name)
+                book = books_open[variable.ident]
+                book.settle_unseen()
+                book.traced.pop(self, None)
+                book.untraced.pop(self, None)
+                if not book.traced and not book.untraced:
+                    del books_open[variable.ident]
+
+    def credit(self, ident: Ident, amount: Amount) -> None:
+        if amount is _UNKNOWN:
+            self.doubted.add(ident)
+        elif type(amount) is list:
+            self.added.setdefault(ident, []).extend(amount)
+        elif type(amount) is dict:
+            _add_items(self.added.setdefault(ident, {}), amount)
+        else:
+            self.added[ident] = self.added.get(ident, 0) + amount
+
+
+class _Book:
+    """One variable, for as long as an account is open on it."""
+
+    def __init__(self, variable: Variable) -> None:
+        self._variable, self._mark = variable, _mark_of(variable.seen())
+        self.traced: dict[Account, None] = {}
+        self.untraced: dict[Account, None] = {}  # each lies within the one before
+
+    def has_others(self, around: Collection[Account]) -> bool:
+        ours = sum(account in self.traced or account in self.untraced for account in around)
+        return len(self.traced) + len(self.untraced) > ours
+
+    def settle(self) -> None:
+        """What it has gained was added by the running code."""
+        if (amount := self._take()) is not None:
+            self._credit(_accounts_here(), amount)
+
+    def settle_unseen(self) -> None:
+        """What it has gained was added by code that nothing traced."""
+        if (amount := self._take()) is None:
+            return
+        alone = next(reversed(self.untraced), None)
+        if alone:
+            self._credit({*self.untraced, *alone.around}, amount)
+        self._credit([a for a in self.traced if not alone or alone in a.around], _UNKNOWN)
+
+    def _credit(self, accounts: Iterable[Account], amount: Amount) -> None:
+        for account in accounts:
+            if account in self.traced or account in self.untraced:
+                account.credit(self._variable.ident, amount)
+
+    def _take(self) -> Amount | None:
+        """What it has gained since this was last asked."""
+        value, old = self._variable.seen(), self._mark
+        new = self._mark = _mark_of(value)
+        if type(old) is type(new) is _End:
+            if new.length < old.length or (old.length and value[old.length - 1] is not old.last):
+                return _UNKNOWN
+            return value[old.length : new.length] or None
+        try:
+            if type(old) is type(new) is dict:
+                moved = (key for key in new if new[key] is not old.get(key))
+                gained = {key: new[key] - old.get(key, 0) for key in moved}
+                return (gained or None) if old.keys() <= new.keys() else _UNKNOWN
+            return None if new is old else new - old
+        except TypeError:  # it has become something else
+            return _UNKNOWN
+
+
+class _End(NamedTuple):
+    length: int
+    last: Any
+
+
+def _mark_of(value: Any) -> Any:
+    if type(value) is list:
+        length = len(value)
+        return _End(length, value[length - 1] if length else None)
+    return dict(value) if issubclass(type(value), dict) else value
+
+
+def _add_items(numbers: dict[Any, Any], amounts: dict[Any, Any]) -> None:
+    for key, amount in amounts.items():
+        numbers[key] = numbers.get(key, 0) + amount
+
+
+def add(variable: Variable, amount: Amount) -> None:
+    """Add to a variable, as the running code might have."""
+    with _adding(variable.name):
+        value = variable.seen()
+        if type(amount) is list:
+            value.extend(amount)
+        elif type(amount) is dict:
+            _add_items(value, amount)
+        else:
+            variable.set(value + amount)
+
+
+def can_add(variable: Variable, cls: type) -> bool:
+    """Whether it takes an amount of this class."""
+    return issubclass(type(variable.seen()), cls if cls in (list, dict) else (int, float))
+
+
+def note_shortfall() -> None:
+    """What is being served lacks its additions, and so will all that is built from it."""
+    for account in _accounts_here():
+        account.is_short = True
+
+
+class AdditionProbe(NamedTuple):
+    code: CodeType
+    steps: range
+    name: str
+    must_finish: bool = True  # since it holds a lock
+
+    def enter(self) -> contextlib.ExitStack:
+        stack = contextlib.ExitStack()
+        stack.enter_context(_adding(self.name))
+        return stack
+
+    def leave(self, token: contextlib.ExitStack, result: Any) -> None:
+        token.close()
+
+
+def _accounts_here() -> list[Account]:
+    return [follower for follower in followers() if type(follower) is Account]
+
+
+# Code knows an attribute only by its name, so all variables of one name share a lock.
+_books: dict[str, dict[Ident, _Book]] = {}
+_locks: dict[str, threading.RLock] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_locks.clear)
+
+
+def _open_books(name: str) -> dict[Ident, _Book]:
+    return _books.setdefault(name, {})
+
+
+@contextlib.contextmanager
+def _locked(name: str) -> Iterator[None]:
+    lock = _locks.get(name) or _locks.setdefault(name, threading.RLock())
+    while not lock.acquire(timeout=_LONGEST_WAIT):
+        if _locks[name] is lock:
+            _locks[name] = threading.RLock()
+            for ident, book in list(_open_books(name).items()):
+                for account in [*book.traced, *book.untraced]:
+                    account.doubted.add(ident)
+        lock = _locks[name]
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextlib.contextmanager
+def _adding(name: str) -> Iterator[None]:
+    with _locked(name):
+        for book in list(_open_books(name).values()):
+            book.settle_unseen()
+        try:
+            yield
+        finally:
+            for book in list(_open_books(name).values()):
+                book.settle()
