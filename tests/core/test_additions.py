@@ -30,7 +30,7 @@ def count():
 def note(text): log.append(text)
 class Client:
     calls = 0
-    def __call__(self): self.calls += 1
+    def ask(self): self.calls += 1
 client = Client()
 """
 SHOWN = "show(calls, total, log, stats, reasons, usage.calls, client.calls)"
@@ -44,7 +44,7 @@ TICKS = {
     "a constant": "log.append('ran')",
     "named items": "stats['a'] += 1\nreasons['ran'] += 1",
     "a helper": "count()",
-    "an object that is called": "client()",
+    "a method": "client.ask()",
     "under a lock": "with lock: calls += 1",
     "before a branch": "usage.calls += 1\nif row['n']: return 1",
 }
@@ -349,8 +349,12 @@ def test_units_in_tasks():
     async def main():
         return await asyncio.gather(*map(unit, ROWS))
 
-    with tracker:
-        assert_each_adds_its_own(asyncio.run(main()), ROWS)
+    @fp.cached(ignore=["tracker", "main"])
+    def step():  # threads are followed only while some call is
+        with tracker:
+            return asyncio.run(main())
+
+    assert_each_adds_its_own(step(), ROWS)
 
 
 def test_a_step_that_keeps_a_log_has_no_records():
