@@ -13,11 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from reruns import compare
 
 import fingerprint as fp
 from fingerprint.pickling import values
 from fingerprint.report import Refusal
-from reruns import compare
 
 
 def round_trip(value):

@@ -3,6 +3,7 @@
 import asyncio
 import datetime
 import logging
+import os
 import pickle
 import random
 import stat
@@ -231,3 +232,16 @@ def test_a_cached_function_under_any_name_reaches_a_process_pool(here, method):
         """
     )
     assert python("main.py", method).stdout == "[(2, False), (3, False), (2, False)]\n"
+
+
+def test_a_secret_that_is_read_by_a_computed_name_stays_out_of_the_store(store, monkeypatch):
+    monkeypatch.setenv("SERVICE_TOKEN", "very secret")
+    held = {"key": None}
+
+    @fp.cached
+    def log_in(service):
+        held["key"] = os.environ[f"{service}_TOKEN"]
+
+    with pytest.warns(fp.CacheWarning, match="SERVICE_TOKEN"):
+        log_in("SERVICE")
+    assert not [p for p in store.rglob("*") if p.is_file() and b"very secret" in p.read_bytes()]

@@ -5,9 +5,9 @@ import pickle
 import pytest
 import spacy
 import torch
+from reruns import compare
 
 from fingerprint.pickling import values
-from reruns import compare
 
 
 def test_an_nltk_tokenizer_works_after_a_hit_has_written_to_it():

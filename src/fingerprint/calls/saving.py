@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import inputs
 from ..explain.snapshot import dumps, from_graph
+from ..inputs.events import VARIABLE
 from ..report import Refusal, warn
 from ..store import contents
 from ..store.entry import Header
@@ -69,8 +70,12 @@ class Saving:
         try:
             if computed.refusal:
                 raise computed.refusal
-            packed = call.pack(result)
-            read, state = watch.record(), packed.record
+            read = watch.record()
+            if isinstance(call, PlainCall):  # it has no state in which to leave a secret
+                packed = call.pack(result)
+            else:
+                packed = call.pack(result, read.get("read", {}).get(VARIABLE, ()))
+            state = packed.record
             if layout := self._lookup.policy.layout:
                 state = state | {LAYOUT: layout}
             address = self._lookup.keys[-1 if watch.wrote_key_file else 0]
