@@ -6,22 +6,46 @@ So a call that found a file absent and then made it is never a hit: run again, i
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 
 from ..report import Refusal
 from ..rules.index import file_signature
+from ..rules.remote import Address, is_url
 from . import events as words
-from . import places
+from . import places, remote
 from .context import status_of
-from .events import DATABASE, FILE, GLOB, LISTING, PATH_KINDS, PRESENCE, TREE, Event, Record
+from .events import (
+    DATABASE,
+    FILE,
+    GLOB,
+    LISTING,
+    PATH_KINDS,
+    PRESENCE,
+    REMOTE_KINDS,
+    TREE,
+    Event,
+    Record,
+)
 from .measures import A_FILE, A_FOLDER, SPECIAL, measure, presence_of
 
 
 def unsure(cause: str, path: str) -> Refusal:
     """No record can say what the call depended on."""
-    pattern = places.escaped(path if path.startswith(("/", "$")) else f"./{path}")
+    pattern = places.escaped(path if _is_anchored(path) else f"./{path}")
     return Refusal(cause, f"if the result does not depend on it, add ignore=[{pattern!r}]")
+
+
+def _is_anchored(path: str) -> bool:
+    return path.startswith("$") or os.path.isabs(path) or is_url(path)
+
+
+_UNCHECKABLE = {
+    remote.UNREACHABLE: "{} could not be reached",
+    remote.UNVERSIONED: "{} has no ETag or version by which to check it",
+    remote.SECRET: "the URL of {} may hold a credential, so it cannot be recorded",
+}
 
 
 class Account:
@@ -42,6 +66,7 @@ class Account:
         self.gone: set[str] = set()  # made and removed again
         self.databases: set[str] = set()
         self.named: dict[str, tuple[int, ...] | None] = {}  # with the signature at that time
+        self.failed: set[tuple[str, str]] = set()  # remote readings, which a retry may make good
         self.read: dict[str, dict[str, str | None]] = {}
         self.left: dict[str, dict[str, str | None]] = {}
         for event in events:
@@ -95,6 +120,7 @@ class Account:
         for event in self.readings:
             if self._counts(event) and not in_key(event):
                 self._keep(event)
+        self._check_remote()
         self._add_hints()
         self._drop_implied()
         record: Record = {"read": self.read, "left": self.left}
@@ -152,7 +178,12 @@ class Account:
 
     def _keep(self, event: Event) -> None:
         kind, name, value = event.kind, self._name(event), event.value
-        now = value if event.how == words.PASSED else self._checked(event, name)
+        if kind in REMOTE_KINDS and value == remote.UNREACHABLE:
+            self.failed.add((kind, name))
+            return
+        # A remote input's value came with the answer that the call got.
+        is_exact = event.how == words.PASSED or kind in REMOTE_KINDS
+        now = value if is_exact else self._checked(event, name)
         first = self.read.setdefault(kind, {}).setdefault(name, value)
         # No state of the world has two values at once, so such an entry is never a hit.
         for later in (value, now):
@@ -182,6 +213,15 @@ class Account:
                 raise unsure(f"it both reads and changes {name}", name)
             raise unsure(changed(name), name)
         return now
+
+    def _check_remote(self) -> None:
+        for kind, name in self.failed:
+            self.read.setdefault(kind, {}).setdefault(name, remote.UNREACHABLE)
+        for side, kind in itertools.product((self.read, self.left), REMOTE_KINDS):
+            for name, value in side.get(kind, {}).items():
+                if value in _UNCHECKABLE:
+                    url = Address.of(name).url
+                    raise unsure(_UNCHECKABLE[value].format(url), url)
 
     def _drop_implied(self) -> None:
         """A file's content says that it is there, so a check need not ask twice."""

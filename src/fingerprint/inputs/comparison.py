@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 
 from .events import PATH_KINDS, SETTING, Record
-from .records import changes, items
+from .records import changed_among, changes, items
 
 
 class Comparison:
@@ -20,15 +21,16 @@ class Comparison:
         """The first input that differs. Of this process's threads, only the settings can."""
         for record in records:
             self._written.update(name for side, _, name, _ in items(record) if side == "left")
+        facts = []
         for record in records:
             for _, kind, name, value in items({"read": record.get("read", {})}):
-                if name in self._written or (kind, name, value) in self._compared:
-                    continue
-                self._compared.add((kind, name, value))
-                if in_this_process and kind != SETTING:
-                    continue
-                for change in changes({"read": {kind: {name: value}}}, self._waivers):
-                    # A file that only the workers have is theirs to read.
-                    if kind not in PATH_KINDS or change.kind != "removed":
-                        return change.path
+                if name not in self._written and (kind, name, value) not in self._compared:
+                    self._compared.add((kind, name, value))
+                    if kind == SETTING or not in_this_process:
+                        facts.append({"read": {kind: {name: value}}})
+        for fact in itertools.compress(facts, changed_among(facts, self._waivers)):
+            for change in changes(fact, self._waivers):
+                # A file that only the workers have is theirs to read.
+                if PATH_KINDS.isdisjoint(fact["read"]) or change.kind != "removed":
+                    return change.path
         return None

@@ -20,7 +20,10 @@ VARIABLES = "variables"  # the names in the environment
 DIRECTORY = "directory"  # the working directory
 SETTING = "setting"
 CODE = "code"  # the key of what a dotted name leads to
+OBJECT = "object"  # the version of what a URL names
+ANSWER = "answer"  # a remote file system's, to a listing or to whether something exists
 
+REMOTE_KINDS = frozenset({OBJECT, ANSWER})
 PATH_KINDS = frozenset({FILE, DATABASE, TREE, LISTING, GLOB, PRESENCE, LINK, SIZE, TIME, SOURCE})
 
 # How it was read.

@@ -292,7 +292,7 @@ def _announced(path: str, cls: type) -> None:
 def _used(reporter: Reporter, path: str, cls: type) -> None:
     if cls is files.File:
         if reporter.first_time(path):
-            reporter.read_all(path)
+            reporter.declared(path)
     elif os.path.isfile(path):
         reporter.read(path, FILE, NAMED)
     else:

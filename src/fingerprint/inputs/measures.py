@@ -17,7 +17,7 @@ from ..rules import index
 from ..rules.code.sources import _digest as source_digest
 from ..rules.databases import sqlite_digest
 from ..rules.files import digest_with_status, root_of
-from . import events, places, settings
+from . import events, places, remote, settings
 from .context import lstat, readlink, status_of, working_directory
 
 # The values that are words, and not digests.
@@ -75,7 +75,7 @@ def entries_below(folder: str) -> Iterator[os.DirEntry[str]]:
             continue
         try:
             with os.scandir(folder) as found:
-                entries = [entry for entry in found if not places.never_counts(entry.path)]
+                entries = [entry for entry in found if not places.is_volatile(entry.path)]
         except OSError:  # a glob passes over these too
             continue
         yield from entries
@@ -99,7 +99,7 @@ def matches(pattern: str) -> Iterable[str]:
     """At least the paths that a glob names, whichever function is given it."""
     if "**" not in pattern:
         found = glob.glob(pattern, include_hidden=True)
-        return [path for path in found if not places.never_counts("/" + path)]
+        return [path for path in found if not places.is_volatile("/" + path)]
     start, last = os.path.dirname(pattern.partition("**")[0]), os.path.basename(pattern)
     return [
         entry.path if start else entry.path.removeprefix("./")
@@ -148,6 +148,10 @@ def _code(name: str) -> str | None:
     return build(found, ordered=True, lenient=True).key
 
 
+def _remote(name: str) -> str | None:
+    return remote.values_now([name])[name]
+
+
 MEASURES: dict[str, Callable[[str], str | None]] = {
     events.FILE: _content,
     events.DATABASE: _database,
@@ -164,6 +168,8 @@ MEASURES: dict[str, Callable[[str], str | None]] = {
     events.DIRECTORY: lambda _: digest(working_directory()),
     events.SETTING: lambda name: setting_value(settings.current(name)),
     events.CODE: _code,
+    events.OBJECT: _remote,
+    events.ANSWER: _remote,
 }
 
 

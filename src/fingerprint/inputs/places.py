@@ -12,17 +12,18 @@ import tempfile
 from collections.abc import Iterable
 from typing import Any
 
-from .events import GLOB, PATH_KINDS, VARIABLE
+from ..rules.remote import Address
+from .events import GLOB, PATH_KINDS, REMOTE_KINDS, VARIABLE
 
-_NEVER = re.compile(
+_VOLATILE = re.compile(
     r"""
       ^/(proc|sys|dev(?!/shm/))(/|$)
     | /(fingerprint-v\d+|__pycache__)(/|$)
-    | /(models|datasets|spaces)--[^/]+(/|$)             # the hub's cache, wherever it is
     | /cache-[0-9a-f]{16,32}(_\d+_of_\d+)?\.arrow$      # what datasets puts beside a dataset
     """,
     re.VERBOSE,
 )
+_HUB_CACHE = re.compile(r"/(models|datasets|spaces)--[^/]+(/|$)")  # wherever it is
 _INSTALLED = re.compile(r"/(site|dist)-packages(/|$)")
 _CACHE_VARIABLES = (
     "XDG_CACHE_HOME XDG_CONFIG_HOME HF_HOME HF_HUB_CACHE HF_DATASETS_CACHE HF_MODULES_CACHE "
@@ -47,8 +48,14 @@ def is_below(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
+def is_volatile(path: str) -> bool:
+    """Whether it changes by the mere running of programs, so that no folder's content has it."""
+    return _VOLATILE.search(path) is not None
+
+
 def never_counts(path: str) -> bool:
-    return _NEVER.search(path) is not None
+    """Unless it is declared."""
+    return is_volatile(path) or ("--" in path and _HUB_CACHE.search(path) is not None)
 
 
 def is_installed(path: str) -> bool:
@@ -84,6 +91,10 @@ def waiver_of(kind: str, name: str, cwd: str, waivers: Iterable[str]) -> str | N
     for waiver in waivers:
         if waiver.startswith("$"):
             if kind == VARIABLE and fnmatch.fnmatchcase(name, waiver[1:]):
+                return waiver
+        elif kind in REMOTE_KINDS:
+            url, folder = Address.of(name).url, re.sub(r"/\**$", "", waiver)
+            if fnmatch.fnmatchcase(url, folder) or fnmatch.fnmatchcase(url, f"{folder}/*"):
                 return waiver
         elif kind in PATH_KINDS and _pattern(waiver, cwd).match(os.path.normpath(name)):
             return waiver

@@ -13,10 +13,12 @@ from xxhash import xxh3_128_hexdigest
 from ..explain.result import Change
 from ..report import Refusal
 from ..rules import index
-from . import events, places
+from ..rules.remote import Address
+from ..tables import once
+from . import events, places, remote
 from .account import changed
 from .context import current, live, unwatched, working_directory
-from .events import FILE, PATH_KINDS, Event, Record
+from .events import FILE, PATH_KINDS, REMOTE_KINDS, Event, Record
 from .measures import A_FILE, MEASURES, measure
 from .reporting import send
 
@@ -27,6 +29,8 @@ _CHANGED = {
     events.TREE: "content changed",
     events.LISTING: "listing changed",
     events.GLOB: "matches changed",
+    events.OBJECT: "content changed",
+    events.ANSWER: "listing changed",
     events.SIZE: "size changed",
     events.TIME: "modification time changed",
     events.LINK: "target changed",
@@ -49,7 +53,7 @@ def changes(record: Record, waivers: Iterable[str] = (), first: bool = False) ->
         return []
     found: list[Change] = []
     with unwatched():
-        for change in _changes(record, tuple(waivers)):
+        for change in _Check([record], waivers).changes(record):
             if change not in found[-1:]:
                 found.append(change)
             if first:
@@ -59,27 +63,58 @@ def changes(record: Record, waivers: Iterable[str] = (), first: bool = False) ->
 
 def changed_among(records: Sequence[Record], waivers: Iterable[str] = ()) -> list[bool]:
     """For each record, whether something is not as recorded."""
-    waivers = tuple(waivers)
-    return [bool(changes(record, waivers, first=True)) for record in records]
+    with unwatched():
+        check = _Check(records, waivers)
+        return [bool(record) and any(True for _ in check.changes(record)) for record in records]
 
 
-def _changes(record: Record, waivers: tuple[str, ...]) -> Iterator[Change]:
-    for waiver in record.get("waived", ()):
-        if waiver not in waivers:
-            yield Change(waiver, "removed", "no longer in ignore=")
-    cwd = working_directory()
-    old_cwd = record.get("cwd", cwd)
-    if old_cwd == cwd:
-        record = {side: _less_unchanged_files(record.get(side, {})) for side in ("read", "left")}
-    for side, kind, recorded, value in items(record):
-        if kind not in MEASURES:
-            yield Change(recorded, "added", "only a later release can check it")
-            continue
-        for name in _names_here(kind, recorded, old_cwd, cwd):
-            if waivers and places.waiver_of(kind, places.located(kind, name, cwd), cwd, waivers):
-                break
-            if (now := measure(kind, name)) != value:
-                yield _change(side, kind, name, value, now)
+class _Check:
+    """Looks at each input of some records once, and at all the remote ones together."""
+
+    def __init__(self, records: Sequence[Record], waivers: Iterable[str]) -> None:
+        self._records, self._waivers, self._cwd = records, tuple(waivers), working_directory()
+        self._local: dict[tuple[str, str], str | None] = {}
+
+    def changes(self, record: Record) -> Iterator[Change]:
+        for waiver in record.get("waived", ()):
+            if waiver not in self._waivers:
+                yield Change(waiver, "removed", "no longer in ignore=")
+        old_cwd = record.get("cwd", self._cwd)
+        if old_cwd == self._cwd:
+            record = {
+                side: _less_unchanged_files(record.get(side, {})) for side in ("read", "left")
+            }
+        for side, kind, recorded, value in items(record):
+            if kind not in MEASURES:
+                yield Change(recorded, "added", "only a later release can check it")
+                continue
+            for name in _names_here(kind, recorded, old_cwd, self._cwd):
+                if self._is_waived(kind, name):
+                    break
+                if (now := self._now(kind, name)) != value:
+                    yield _change(side, kind, name, value, now)
+
+    def _is_waived(self, kind: str, name: str) -> bool:
+        if not self._waivers:
+            return False
+        place = places.located(kind, name, self._cwd)
+        return bool(places.waiver_of(kind, place, self._cwd, self._waivers))
+
+    def _now(self, kind: str, name: str) -> str | None:
+        if kind in REMOTE_KINDS:
+            return self._remote[name]
+        if (kind, name) not in self._local:
+            self._local[kind, name] = measure(kind, name)
+        return self._local[kind, name]
+
+    @once
+    def _remote(self) -> dict[str, str | None]:
+        return remote.values_now(
+            name
+            for record in self._records
+            for _, kind, name, _ in items(record)
+            if kind in REMOTE_KINDS and not self._is_waived(kind, name)
+        )
 
 
 def _names_here(kind: str, name: str, old_cwd: str, cwd: str) -> list[str]:
@@ -109,7 +144,9 @@ def _less_unchanged_files(side: dict[str, Any]) -> dict[str, Any]:
 
 
 def _change(side: str, kind: str, name: str, old: str | None, new: str | None) -> Change:
-    if kind == events.SETTING or None not in (old, new):
+    if kind in REMOTE_KINDS and new == remote.UNREACHABLE:
+        sort, message = "value", "cannot be reached"
+    elif kind == events.SETTING or None not in (old, new):
         message = _CHANGED.get(kind, "changed")
         if kind in (events.CODE, events.SOURCE):
             sort = "code"
@@ -131,6 +168,8 @@ def _change(side: str, kind: str, name: str, old: str | None, new: str | None) -
 def shown(kind: str, name: str) -> str:
     if kind == events.VARIABLE:
         return f"${name}"
+    if kind in REMOTE_KINDS:
+        return Address.of(name).url
     if kind == events.VARIABLES:
         return "the environment"
     return "the working directory" if kind == events.DIRECTORY else name
@@ -145,8 +184,10 @@ def listing(record: Record) -> list[str]:
             note = "unset" if kind == events.VARIABLE else "absent"
         elif kind == events.PRESENCE:
             note = "exists"
+        elif kind == events.ANSWER:
+            note = "exists" if value == "yes" else "listing"
         else:
-            note = "" if kind in (FILE, events.VARIABLE, events.DIRECTORY) else kind
+            note = "" if kind in (FILE, events.OBJECT, events.VARIABLE, events.DIRECTORY) else kind
         line = f"{verb} {shown(kind, name)}"
         lines.append(f"{line} ({note})" if note else line)
     return sorted(lines) + [f"ignored {waiver}" for waiver in record.get("waived", ())]

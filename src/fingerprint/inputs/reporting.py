@@ -13,8 +13,9 @@ from typing import Any
 from ..report import log
 from ..rules.files import root_of
 from ..rules.index import file_signature, settled
+from ..rules.remote import Address, is_url
 from ..runs import Run
-from . import places
+from . import places, remote
 from .callers import Caller, caller_of, paths_in, running_sites
 from .context import Listeners, current, status_of, working_directory
 from .events import (
@@ -129,6 +130,19 @@ class Reporter:
             elif "**" not in pattern:
                 self.read_all(match, how)
 
+    def read_urls(self, urls: Any) -> None:
+        """Objects, folders or globs that a native client is about to take."""
+        for url in filter(is_url, paths_in(urls)):
+            for event in remote.readings(Address(url, {})):
+                self.send(event)
+
+    def declared(self, path: str) -> None:
+        """A `File` counts wherever it lies."""
+        if is_url(path):
+            self.read_urls(path)
+        else:
+            _Unfiltered(self.listeners, self.caller).read_all(path)
+
     def write_all(self, paths: Any) -> None:
         """What a writer makes, which may be a file or a folder."""
         for path in paths_in(paths):
@@ -189,6 +203,12 @@ class Reporter:
                     return name, ""
                 return places.cleaned(given + name[len(start) :]), cwd
         return None
+
+
+class _Unfiltered(Reporter):
+    def _as_users_path(self, path: Any) -> tuple[str, str] | None:
+        name = places.cleaned(path)
+        return name, "" if os.path.isabs(name) else working_directory()
 
 
 def _local(path: str) -> str:

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 
 from .context import Listener, live
-from .events import MADE, PATH_KINDS, WRITES, Event, Site
+from .events import MADE, PATH_KINDS, REMOTE_KINDS, WRITES, Event, Site
 
 
 class Spool:
@@ -55,7 +55,7 @@ class Relay(Listener):
         return self._path
 
     def take(self, event: Event, sites: frozenset[Site], remote: bool = False) -> None:
-        if event.kind not in PATH_KINDS:
+        if event.kind not in PATH_KINDS and event.kind not in REMOTE_KINDS:
             # A worker's variables and directory end with it.
             if event.how == MADE:
                 self.made.add(event.place)

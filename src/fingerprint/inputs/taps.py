@@ -43,6 +43,17 @@ def reads(reporter: Reporter, arguments: Arguments) -> None:
     reporter.read_all(arguments.first)
 
 
+def reads_urls(reporter: Reporter, arguments: Arguments) -> None:
+    """For a native client, which finds the same server as fsspec unless it is told of another."""
+    if not any(map(arguments.named.get, ("storage_options", "filesystem"))):
+        reporter.read_urls(arguments.first)
+
+
+def reads_anywhere(reporter: Reporter, arguments: Arguments) -> None:
+    reads(reporter, arguments)
+    reads_urls(reporter, arguments)
+
+
 def writes(reporter: Reporter, arguments: Arguments) -> None:
     reporter.write_all(arguments.first)
 
@@ -184,17 +195,20 @@ def _stand_in(value: StandIn, scope: Scope) -> Any:
 _wrapped: dict[Any, Any] = {}
 
 
-def wrap(cls: type, name: str) -> Callable[[Callable[..., Any]], None]:
+def wrap(cls: Any, name: str) -> Callable[[Callable[..., Any]], None]:
     """Replace a method by `around(method, self, ...)`, where it is not enough to look on."""
 
     def replace(around: Callable[..., Any]) -> None:
         method = vars(cls).get(name)
         if method is not None and method not in _wrapped:
 
-            @functools.wraps(method)
-            def wrapper(*args: Any, **kwargs: Any) -> Any:
+            def call(*args: Any, **kwargs: Any) -> Any:
                 return around(method, *args, **kwargs) if live else method(*args, **kwargs)
 
+            async def wait(*args: Any, **kwargs: Any) -> Any:
+                return await call(*args, **kwargs)
+
+            wrapper = functools.wraps(method)(wait if inspect.iscoroutinefunction(method) else call)
             _wrapped[wrapper] = method
             setattr(cls, name, wrapper)
 

@@ -175,8 +175,9 @@ class Watch(Listener):
             self._idle = None
         if event.how == words.MADE and event.kind in words.PATH_KINDS:
             self._claim(place, event.name)
-        elif event.how == words.MADE and getattr(self._call, "strict", False):
-            self._refuse(f"it changes {shown(event.kind, event.name)}")
+        elif event.how == words.MADE and event.kind not in words.REMOTE_KINDS:
+            if getattr(self._call, "strict", False):
+                self._refuse(f"it changes {shown(event.kind, event.name)}")
         return True
 
     def _is_waived(self, event: Event) -> bool:

@@ -13,10 +13,10 @@ from ..hashing import kinds
 from ..hashing.errors import MissingFileError, UnhashableError
 from ..hashing.node import Node, labelled
 from ..hashing.registry import rule
-from ..hashing.stream import BLOCK, Stream
+from ..hashing.stream import BLOCK, Stream, digest_of
 from ..hashing.walk import Scope
 from ..origins.libraries import library_of_class
-from . import index
+from . import index, remote
 from .databases import opened
 from .index import file_signature, settled
 from .instances import described
@@ -41,7 +41,8 @@ class File(os.PathLike[str]):
     """A file, folder or glob, keyed by content.
 
     In a folder or a glob, the files' names count too. Its own location and modification time do
-    not. The files are read when a key is made.
+    not. The files are read when a key is made. Objects behind a URL count by their URLs and
+    their ETags or versions.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -54,7 +55,8 @@ class File(os.PathLike[str]):
         return _announce(self._path, File)
 
     def __repr__(self) -> str:
-        return f"File({self._path!r})"
+        path = remote.shown(self._path) if remote.is_url(self._path) else self._path
+        return f"File({path!r})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, File) and self._path == other._path
@@ -74,6 +76,8 @@ def file(given: File, scope: Scope) -> Node:
 
 
 def _read(path: str, remember: bool) -> Node:
+    if remote.is_url(path):
+        return _read_remote(path)
     if os.path.isdir(path):
         start = len(os.path.join(path, ""))
         names = {name[start:].replace(os.sep, "/"): name for name in files_below(path)}
@@ -87,6 +91,26 @@ def _read(path: str, remember: bool) -> Node:
         names = {pathlib.PurePath(os.path.relpath(name, root)).as_posix(): name for name in found}
     parts = {name: _content(names[name], remember) for name in sorted(names)}
     return labelled(kinds.FOLDER, parts, keyed=True, public=frozenset(parts), file=path)
+
+
+def _read_remote(url: str) -> Node:
+    """A server's versions need not be digests, so the URLs count too."""
+    shown = remote.shown(url)
+    try:
+        objects = remote.contents(remote.Address(url, {})).objects
+    except FileNotFoundError:
+        objects = {}
+    except remote.Unreachable as error:
+        raise UnhashableError(str(error)) from None
+    if not objects:
+        raise MissingFileError(f"no file matches {shown!r}")
+    parts = {}
+    for name, info in objects.items():
+        if (version := remote.version_of(info)) is None:
+            raise UnhashableError(f"{remote.shown(name)} has no ETag or version by which to key it")
+        data = digest_of(ascii((name, version)).encode())
+        parts[remote.shown(name)] = Node(kinds.FILE, data=data)
+    return labelled(kinds.FOLDER, parts, keyed=True, public=frozenset(parts), file=shown)
 
 
 def _matches(pattern: str) -> tuple[str, list[str]]:

@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from . import datasets, joblib, models, pyarrow, pydantic_settings, readers, sql, standard
+from . import datasets, fsspec, joblib, models, pyarrow, pydantic_settings, readers, sql, standard
+
+_PARTS = datasets, fsspec, joblib, models, pyarrow, pydantic_settings, readers, sql, standard
 
 ON_IMPORT: dict[str, Callable[[Any], None]] = {
-    name: follow
-    for part in (datasets, joblib, models, pyarrow, pydantic_settings, readers, sql, standard)
-    for name, follow in part.ON_IMPORT.items()
+    name: follow for part in _PARTS for name, follow in part.ON_IMPORT.items()
 }

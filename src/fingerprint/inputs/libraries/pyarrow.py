@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..taps import reads, tap, writes, writes_second
+from ..taps import reads, reads_anywhere, tap, writes, writes_second
 from .readers import names
 
 
@@ -17,14 +17,14 @@ def _core(pyarrow: Any) -> None:
 
 
 def _parquet(module: Any) -> None:
-    tap(module, "read_table read_schema read_metadata", reads)
+    tap(module, "read_table read_schema read_metadata", reads_anywhere)
     tap(module.ParquetFile, "__init__", reads)
     tap(module.ParquetDataset, "__init__", reads)
     tap(module.ParquetWriter, "__init__", writes)
 
 
 def _dataset(module: Any) -> None:
-    tap(module, "dataset", reads)
+    tap(module, "dataset", reads_anywhere)
     tap(module, "write_dataset", writes_second("base_dir"))
 
 

@@ -10,7 +10,7 @@ from ...rules.files import root_of
 from ..callers import paths_in
 from ..events import NAMED
 from ..reporting import Reporter
-from ..taps import Arguments, reads, tap, writes
+from ..taps import Arguments, reads, reads_anywhere, tap, writes
 
 # A quoted text, or a file's bare name after FROM or JOIN. "TO" marks what COPY writes.
 _TEXT = re.compile(
@@ -66,7 +66,11 @@ def _duckdb(duckdb: Any) -> None:
 
 def _polars(polars: Any) -> None:
     for name in _FORMATS.split():
-        tap(polars, f"read_{name} scan_{name} read_{name}_schema read_{name}_metadata", reads)
+        tap(
+            polars,
+            f"read_{name} scan_{name} read_{name}_schema read_{name}_metadata",
+            reads_anywhere,
+        )
         tap(polars.DataFrame, f"write_{name}", writes)
         tap(polars.LazyFrame, f"sink_{name}", writes)
     tap(polars, "read_csv_batched", reads)
