@@ -114,3 +114,18 @@ def test_reading_a_database_leaves_its_locks(here):
     other = "import sqlite3; sqlite3.connect('a.db', timeout=0).execute('select * from t')"
     assert "locked" in python("-c", other, check=False).stderr
     database.close()
+
+
+@pytest.mark.parametrize("system", ["nfs4", "fuse.s3fs", "lustre"])
+def test_on_a_network_a_status_from_the_cache_is_not_trusted(remember, monkeypatch, system):
+    Path("mounts").write_text(f"36 35 0:99 / /data rw shared:1 - {system} host:/data rw\n")
+    monkeypatch.setattr(index, "_MOUNTS", "mounts")
+    is_local = index._is_local.__wrapped__
+    monkeypatch.setattr(index, "_is_local", lambda device: is_local(99))
+    old = os.stat("a")
+    monkeypatch.setattr(index, "_stat", lambda path: old)  # until the file is opened
+    assert [remember(), remember()] == [(b"one", True), (b"one", False)]
+    digest = file_digest("a", remember=True)
+    Path("a").write_text("two")
+    assert remember() == (b"two", True)
+    assert file_digest("a", remember=True) != digest

@@ -76,6 +76,8 @@ NOTICED = {
     "subprocess option": job("return subprocess.check_output(['dd', 'status=none', 'if=' + at('a')])", EDITED),
     "subprocess folder": job("return subprocess.run(['grep', '-r', 'one', 'data']).returncode", EDITED),
     "shell": job("return os.popen('cat <%s|sort' % at('a')).read()", EDITED),
+    "file of a subprocess appears": job("return subprocess.run(['cat', at('b')], capture_output=True).stdout", ADDED),
+    "match of a shell glob appears": job("return subprocess.getoutput('cat data/b*.txt')", ADDED),
     "shell glob": job("return subprocess.getoutput('cat data/*.txt')", ADDED),
     "os.system": job("return os.system('grep -q one ' + at('a'))", EDITED),
     "shell variable": variable("return subprocess.getoutput('echo $LIMIT')"),

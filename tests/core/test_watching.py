@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import shutil
+import subprocess
 import tempfile
 import types
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 
 import fingerprint as fp
 from fingerprint import inputs
+from fingerprint.inputs import events, places
 from fingerprint.inputs.entries import on_entry
 from fingerprint.report import Refusal
 from fingerprint.runs import Run
@@ -187,3 +189,42 @@ def test_a_program_cannot_tell_that_it_was_watched(here):
         assert type(os.stat).__name__ == "StandIn"
     """)
     python("main.py")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["true", "--key=eyJ.hunter2.abc"], ["true", "a/hunter2/b.c"], "true hunter2? 'x$hunter2'"],
+)
+def test_a_word_that_only_looks_like_a_path_is_not_recorded_in_clear(here, command):
+    os.mkdir("a")
+    record = record_of(lambda: subprocess.run(command, shell=isinstance(command, str), check=True))
+    assert "hunter2" not in json.dumps(record)
+    assert inputs.changes(record) == []
+    write("## eyJ.hunter2.abc\n## a/hunter2/b.c\n## hunter2x\n")
+    assert inputs.changes(record)
+
+
+def test_a_file_has_one_place_although_the_first_step_is_a_link(here, monkeypatch):
+    """As /tmp is on macOS. Only the text of the path matters here."""
+    monkeypatch.setattr(events, "_top_links", lambda: {"tmp": "/private/tmp"})
+    relative = events.Event(events.READ, events.FILE, "a", cwd="/private/tmp/work")
+    assert events.Event(events.MADE, events.FILE, "/tmp/work/a").place == relative.place
+    assert places.waiver_of(events.FILE, relative.place, "/", ["/tmp/work/*"])
+    assert not places.is_below("/tmpx/work/a", "/private/tmp")
+
+
+def test_the_folders_of_macos_and_homebrew_are_the_systems():
+    assert places.library_folder("/System/Library/Fonts/Helvetica.ttc")
+    assert places.library_folder("/opt/homebrew/etc/openssl@3/cert.pem")
+    assert not places.library_folder("/System/Volumes/Data/Users/me/rows.csv")
+
+
+@pytest.mark.parametrize(
+    "name", ["hub/models--a--b/1/a.txt", "hub", "hub/*/1/*.txt", "site-packages/a.txt"]
+)
+def test_a_declared_file_counts_wherever_it_lies(here, name):
+    write("## hub/models--a--b/1/a.txt\none\n## site-packages/a.txt\none\n")
+    record = record_of(lambda: fp.File(name))
+    assert inputs.changes(record) == []
+    write("## hub/models--a--b/1/a.txt\ntwo\n## site-packages/a.txt\ntwo\n")
+    assert inputs.changes(record)

@@ -28,7 +28,7 @@ from .events import (
     Event,
     Record,
 )
-from .measures import A_FILE, A_FOLDER, SPECIAL, measure, presence_of
+from .measures import A_FILE, A_FOLDER, SPECIAL, concealed, measure, presence_of
 
 
 def unsure(cause: str, path: str) -> Refusal:
@@ -167,12 +167,14 @@ class Account:
             made_it = place in self.first_write and place in self.made
             return event.value is None and not made_it and not self._is_temporary(_parent(place))
         if place in self.appended:  # a log, whose size may be asked for to rotate it
-            only_named = how in (words.MENTIONED, words.PROBED, words.NAMED)
+            only_named = how in (words.MENTIONED, words.PROBED, words.GUESSED, words.NAMED)
             if only_named or event.kind in (words.SIZE, words.TIME):
                 return False
         if how == words.MENTIONED:
             return place not in self.first_write
-        if how == words.PROBED and (place in self.first_write or place in self.expected):
+        if how in (words.PROBED, words.GUESSED) and (
+            place in self.first_write or place in self.expected
+        ):
             return status_of(place) is None
         return True
 
@@ -184,6 +186,8 @@ class Account:
         # A remote input's value came with the answer that the call got.
         is_exact = event.how == words.PASSED or kind in REMOTE_KINDS
         now = value if is_exact else self._checked(event, name)
+        if event.how == words.GUESSED and now is None:
+            kind, name = words.UNNAMED, concealed(name, self.cwd)
         first = self.read.setdefault(kind, {}).setdefault(name, value)
         # No state of the world has two values at once, so such an entry is never a hit.
         for later in (value, now):
@@ -244,7 +248,7 @@ class Account:
             if hint.kind == words.DIRECTORY:  # those below it are checked in both places
                 used = any(not places.is_below(path, self.cwd) for path in self._absolute_paths())
             else:
-                home = os.path.expanduser("~")
+                home = places.normal(os.path.expanduser("~"))
                 used = any(places.is_below(path, home) for path in self._absolute_paths())
             if used:
                 self.read.setdefault(hint.kind, {}).setdefault(hint.name, hint.value)

@@ -78,6 +78,8 @@ class Charges:
 
 
 def _as_carried(event: Event) -> Event | None:
+    if event.how == words.GUESSED:
+        return event
     if event.how not in words.WRITES:
         return None if _was_temporary(event) else event._replace(how=CARRIED)
     if event.kind not in PATH_KINDS or is_temporary(event.place):

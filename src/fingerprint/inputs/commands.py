@@ -11,26 +11,38 @@ from typing import Any
 
 from ..rules.files import root_of
 from .callers import Caller
-from .events import APPENDED, FILE, GLOB, LISTING, NAMED, READ, VARIABLE
+from .context import is_folder, working_directory
+from .events import APPENDED, FILE, GLOB, GUESSED, LISTING, NAMED, READ, VARIABLE
 from .measures import matches
-from .places import is_below
+from .places import is_below, normal
 from .reporting import Reporter, observed
 
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
-# An absent path goes into a record only if it looks like this, since an argument may be a secret.
-_FILE_NAME = re.compile(r"[\w./-]{1,200}\.[A-Za-z]\w{0,10}")
+# That a word names no file counts if it looks like this. It may be a secret all the same.
+_FILE_NAME = re.compile(r"([A-Za-z]:)?[\w./\\-]{1,200}\.[A-Za-z]\w{0,10}")
+_PATTERN = re.compile(r"[\w./\\*?\[\]-]+")
+_VARIABLE = re.compile(r"%(\w+)%" if os.name == "nt" else r"\$\{?([A-Za-z_]\w*)")
+_WINDOWS_WORD = re.compile(r'(?:"[^"]*"|[^\s"])+')
+_WINDOWS_SHELL = re.compile(r'.*?\bcmd(?:\.exe)?"? /c "?(.*?)"?', re.IGNORECASE | re.DOTALL)
 
 
 def _started(reporter: Reporter, program: Any, arguments: Any, cwd: Any, environment: Any) -> None:
-    if isinstance(arguments, str | bytes | os.PathLike):
+    if os.name == "nt" and isinstance(arguments, str):  # the whole command line
+        if shell := _WINDOWS_SHELL.fullmatch(arguments):
+            _script(reporter, shell[1], os.fsdecode(cwd or ""))
+            return
+        arguments = [word.replace('"', "") for word in _WINDOWS_WORD.findall(arguments)]
+    elif isinstance(arguments, str | bytes | os.PathLike):
         arguments = [arguments]
     words, folder = list(map(os.fsdecode, arguments)), os.fsdecode(cwd or "")
     # The program is no more the project's than a library is, wherever it lies.
     for_library = Reporter(reporter.listeners, Caller([], None, by_library=True))
     program = os.fsdecode(program or words[0])
-    if os.sep in program:
+    if os.path.dirname(program):
         for_library.name(os.path.join(folder, program))
-    elif (found := shutil.which(program)) and is_below(os.path.abspath(found), os.getcwd()):
+    elif (found := shutil.which(program)) and is_below(
+        normal(os.path.abspath(found)), working_directory()
+    ):
         for_library.name(os.path.relpath(found))  # the project's own tool, found through PATH
     if folder:
         reporter.read(folder, LISTING, NAMED)
@@ -43,10 +55,14 @@ def _started(reporter: Reporter, program: Any, arguments: Any, cwd: Any, environ
 
 def _script(reporter: Reporter, script: Any, folder: str = "") -> None:
     script = os.fsdecode(script)
-    for name in re.findall(r"\$\{?([A-Za-z_]\w*)", script):
-        reporter.send(observed(READ, VARIABLE, name))
+    expanded = _VARIABLE.findall(re.sub(r"""("[^"]*")|'[^']*'""", r"\1", script))
+    for name in _VARIABLE.findall(script):
+        if name in expanded or name in os.environ:  # in single quotes, it may be part of a secret
+            reporter.send(observed(READ, VARIABLE, name))
     lexer = shlex.shlex(script, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
+    if os.name == "nt":
+        lexer.escape = ""
     try:
         words = [os.path.expanduser(os.path.expandvars(word)) for word in lexer]
     except ValueError:  # quoting that only a shell understands
@@ -59,14 +75,25 @@ def _script(reporter: Reporter, script: Any, folder: str = "") -> None:
             reporter.write(path, APPENDED)
         elif before in (">", "&>"):
             reporter.write(path)
-        elif root_of(word) != word and "**" not in word and re.fullmatch(r"[\w./*?\[\]-]+", word):
-            reporter.read(path, GLOB, NAMED)
-            for match in matches(path):
-                reporter.name(match)
+        elif root_of(word) != word and "**" not in word and _PATTERN.fullmatch(word):
+            _pattern(reporter, path)
         elif before in ("", ";", "&&", "||", "|") and os.path.isabs(word):
             _started(reporter, word, [word], folder, None)
         else:
             _word(reporter, word, folder)
+
+
+def _pattern(reporter: Reporter, pattern: str) -> None:
+    found = list(matches(pattern))
+    if not found:  # it may be a secret, so a wider pattern stands for it
+        root, steps = pattern, []
+        while root != os.path.dirname(root) and (root_of(root) != root or not is_folder(root)):
+            root = os.path.dirname(root)
+            steps.append("*")
+        pattern = os.path.join(root, *steps)
+    reporter.read(pattern, GLOB, NAMED)
+    for match in found:
+        reporter.name(match)
 
 
 def _word(reporter: Reporter, word: str, folder: str) -> None:
@@ -75,7 +102,7 @@ def _word(reporter: Reporter, word: str, folder: str) -> None:
         return
     whole = word.partition("=")[2] or word.lstrip("@")
     if not whole.startswith("-") and whole.strip("/"):
-        reporter.name(os.path.join(folder, whole), bool(_FILE_NAME.fullmatch(whole)))
+        reporter.name(os.path.join(folder, whole), GUESSED if _FILE_NAME.fullmatch(whole) else None)
     without_flag = word[2:] if word.startswith("-") else word
     for other in {word, without_flag} - {whole, ""}:
         path = os.path.join(folder, other)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import stat
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+from ..rules import index
 from ..runs import Run, held_locks, innermost
 from ..tables import ById
 from .events import Event, Site
@@ -17,20 +18,31 @@ _stat, _getcwd, lstat, readlink = os.stat, os.getcwd, os.lstat, os.readlink
 
 
 def status_of(path: str) -> os.stat_result | None:
+    """It may open the file, so it is for unwatched code."""
     try:
-        return _stat(path)
+        return index.status_of(path)
     except (OSError, ValueError):
         return None
 
 
 def is_file(path: str) -> bool:
-    status = status_of(path)
-    return status is not None and stat.S_ISREG(status.st_mode)
+    return _is(stat.S_ISREG, path)
+
+
+def is_folder(path: str) -> bool:
+    return _is(stat.S_ISDIR, path)
+
+
+def _is(test: Callable[[int], bool], path: str) -> bool:
+    try:
+        return test(_stat(path).st_mode)
+    except (OSError, ValueError):
+        return False
 
 
 def working_directory() -> str:
     try:
-        return _getcwd()
+        return _getcwd().replace(os.sep, "/")
     except OSError:  # it was removed
         return ""
 

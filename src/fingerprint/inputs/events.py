@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import os
 from typing import Any, NamedTuple
+
+from ..runs import Run
 
 # What was read or left. These are the keys of a stored record, so they never change.
 FILE = "file"  # its content
@@ -14,6 +19,7 @@ PRESENCE = "presence"  # whether there is a file, a folder or nothing
 LINK = "link"  # where a symbolic link points
 SIZE = "size"
 TIME = "time"
+UNNAMED = "unnamed"  # whether a folder has a certain name, of which there is only a digest
 SOURCE = "source"  # the code in a Python file
 VARIABLE = "variable"
 VARIABLES = "variables"  # the names in the environment
@@ -24,11 +30,14 @@ OBJECT = "object"  # the version of what a URL names
 ANSWER = "answer"  # a remote file system's, to a listing or to whether something exists
 
 REMOTE_KINDS = frozenset({OBJECT, ANSWER})
-PATH_KINDS = frozenset({FILE, DATABASE, TREE, LISTING, GLOB, PRESENCE, LINK, SIZE, TIME, SOURCE})
+PATH_KINDS = frozenset(
+    {FILE, DATABASE, TREE, LISTING, GLOB, PRESENCE, UNNAMED, LINK, SIZE, TIME, SOURCE}
+)
 
 # How it was read.
 READ = "read"  # for certain
 PROBED = "probed"  # by a library, perhaps only to prepare for writing it
+GUESSED = "guessed"  # a word that only looks like the name of a file, and may be a secret
 NAMED = "named"  # given to native code or a subprocess, which may read it or write it
 MENTIONED = "mentioned"  # a string in the key is its name
 CARRIED = "carried"  # by an earlier call, into a memo that this one may use
@@ -71,8 +80,23 @@ class Event(NamedTuple):
 
 def absolute(path: str, cwd: str) -> str:
     if not cwd:
-        return path
+        return unlinked(path)
     return cwd if path == "." else f"{cwd.rstrip('/')}/{path}"
+
+
+def unlinked(path: str) -> str:
+    """Without a link in its first step. On macOS, `/tmp` and `/var` lead into `/private`."""
+    links = _top_links()
+    first, slash, rest = path[1:].partition("/")
+    return links[first] + slash + rest if first in links and path[0] == "/" else path
+
+
+@functools.cache
+def _top_links() -> dict[str, str]:
+    with Run(()), contextlib.suppress(OSError), os.scandir("/") as entries:
+        links = [entry for entry in entries if entry.is_symlink() and os.name == "posix"]
+        return {link.name: os.path.realpath(link.path) for link in links}
+    return {}
 
 
 # {"read": {kind: {name: value}}, "left": the same, "cwd": path, "waived": [pattern]}

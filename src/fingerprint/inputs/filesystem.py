@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import os
 import pathlib
 import re
@@ -14,7 +16,7 @@ from ..rules import files
 from ..tables import Recent
 from . import places
 from .callers import Caller
-from .context import live
+from .context import is_folder, live
 from .events import (
     APPENDED,
     DATABASE,
@@ -44,6 +46,7 @@ from .reporting import Reporter, notice, observed
 from .taps import Arguments, tap
 
 _EXISTENCE = frozenset("exists lexists isfile isdir is_file is_dir stat lstat _stat".split())
+_LINKS = frozenset({"islink", "is_symlink"})
 _RESOLVING = frozenset({"realpath", "_joinrealpath"})
 _GLOBBING = frozenset(
     """
@@ -58,14 +61,14 @@ _NO_DIRECTORY = (None, -1)  # as a `dir_fd`
 
 def _opened(reporter: Reporter, path: Any, mode: str | None, flags: int) -> None:
     caller = reporter.caller
-    if isinstance(path, int) or _walks_by_descriptor(caller) or os.path.isdir(path):
+    if isinstance(path, int) or _walks_by_descriptor(caller) or is_folder(path):
         return
     access = flags & (os.O_WRONLY | os.O_RDWR)
     if not access and _INHERITED.fullmatch(os.fsdecode(path)):
         reporter.send(Event(READ, FILE, os.fsdecode(path), SPECIAL))
     elif not access and not flags & os.O_CREAT:
         reporter.read(path)
-    elif not os.path.isdir(os.path.dirname(path) or "."):  # so it fails
+    elif not is_folder(os.path.dirname(path) or "."):  # so it fails
         reporter.read(os.path.dirname(path), PRESENCE, PROBED)
     elif flags & os.O_APPEND and _writes_data(caller):
         reporter.read(path)
@@ -145,7 +148,7 @@ def is_temporary(place: str) -> bool:
 def _made_temporary(reporter: Reporter, path: Any) -> None:
     import tempfile
 
-    _temporaries.set(places.cleaned(path), True)
+    _temporaries.set(places.normal(os.fsdecode(path)), True)
     if not reporter.caller.is_project and os.path.dirname(path) == tempfile.gettempdir():
         reporter.write(path, SCRATCH)
 
@@ -228,30 +231,42 @@ EVENTS: dict[str, Callable[..., None]] = {
 }
 
 
-def _asked_status(reporter: Reporter, arguments: Arguments) -> None:
-    caller, path = reporter.caller, arguments.get(0, "path")
-    functions = set(caller.functions)
+def _asked_status(reporter: Reporter, arguments: Arguments, called: str = "") -> None:
+    """`called` is the name of a function that asks natively, and so has no frame."""
+    caller, path = reporter.caller, arguments.get(0, "path", "s")
+    functions = {*caller.functions, called} - {""}
     if arguments.named.get("dir_fd") is not None or isinstance(path, int):
         return
-    if functions & _RESOLVING or _is_globbing(caller) or _walks_by_descriptor(caller):
+    if _is_on_the_way(caller, functions):
         return
-    if functions & {"islink", "is_symlink"}:
-        if "os" not in caller.modules():  # os.walk asks about each folder
-            reporter.read(path, LINK, READ if caller.is_project else PROBED)
-    elif "getsize" in functions:
-        reporter.read(path, SIZE, READ if caller.is_project else PROBED)
-    elif functions & {"getmtime", "getctime"} and caller.is_project:
-        reporter.read(path, TIME)
-    elif "getmtime" in functions or caller.modules() & {"filecmp", "linecache"}:
-        reporter.read(path, FILE, PROBED)  # it may hold the content, and ask if that is current
-    elif not caller.is_project or not functions <= _EXISTENCE:
-        reporter.read(path, PRESENCE, PROBED)
-    elif functions <= {"stat", "lstat"}:
+    if caller.is_project and functions <= {"stat", "lstat"}:
         _details(reporter, path)
-    elif caller.project and only_guards_mkdir(caller.project.f_code, caller.project.f_lasti):
-        reporter.read(path, PRESENCE, PROBED)
     else:
-        reporter.read(path, PRESENCE)
+        reporter.read(path, *_meaning(caller, functions))
+
+
+def _is_on_the_way(caller: Caller, functions: set[str]) -> bool:
+    """Whether a status serves something that has an event of its own, or that needs none."""
+    if functions & _LINKS and "os" in caller.modules():  # os.walk asks about each folder
+        return True
+    return bool(functions & _RESOLVING) or _is_globbing(caller) or _walks_by_descriptor(caller)
+
+
+def _meaning(caller: Caller, functions: set[str]) -> tuple[str, str]:
+    """The kind of input that a status was asked for, and how surely the result depends on it."""
+    how = READ if caller.is_project else PROBED
+    if functions & _LINKS:
+        return LINK, how
+    if "getsize" in functions:
+        return SIZE, how
+    if functions & {"getmtime", "getctime"} and caller.is_project:
+        return TIME, READ
+    if "getmtime" in functions or caller.modules() & {"filecmp", "linecache"}:
+        return FILE, PROBED  # it may hold the content, and ask if that is current
+    frame = caller.project
+    if not caller.is_project or not frame or not functions <= _EXISTENCE:
+        return PRESENCE, PROBED
+    return PRESENCE, PROBED if only_guards_mkdir(frame.f_code, frame.f_lasti) else READ
 
 
 def _details(reporter: Reporter, path: Any) -> None:
@@ -280,6 +295,11 @@ def _asked_directory(reporter: Reporter, arguments: Arguments) -> None:
     reporter.send(observed(how, DIRECTORY, "."))
 
 
+def _made_absolute(reporter: Reporter, arguments: Arguments) -> None:
+    if not os.path.isabs(arguments.first):
+        _asked_directory(reporter, arguments)
+
+
 _PATH_MODULES = frozenset("posixpath ntpath pathlib pathlib._local pathlib._abc".split())
 
 
@@ -304,4 +324,9 @@ def install() -> None:
     tap(os, "access", _asked_access)
     tap(os, "readlink", _asked_link)
     tap(os, "getcwd", _asked_directory)
+    if os.name == "nt":  # where these ask the system themselves
+        tap(os.path, "abspath", _made_absolute)
+        for name in ("exists", "lexists", "isfile", "isdir", "islink"):
+            if inspect.isbuiltin(getattr(os.path, name)):
+                tap(os.path, name, functools.partial(_asked_status, called=name))
     files.listeners.append(_announced)

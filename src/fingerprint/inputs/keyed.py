@@ -27,7 +27,7 @@ class KeyedFiles:
 
     def _place(self, text: str) -> str:
         name = places.cleaned(text)
-        return name if os.path.isabs(name) else absolute(name, self._cwd)
+        return absolute(name, "" if os.path.isabs(name) else self._cwd)
 
     def wrote(self, place: str) -> None:
         self.written = True

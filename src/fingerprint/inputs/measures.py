@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import functools
 import glob
 import os
 import pkgutil
@@ -18,7 +19,7 @@ from ..rules.code.sources import _digest as source_digest
 from ..rules.databases import sqlite_digest
 from ..rules.files import digest_with_status, root_of
 from . import events, places, remote, settings
-from .context import lstat, readlink, status_of, working_directory
+from .context import is_folder, lstat, readlink, status_of, working_directory
 
 # The values that are words, and not digests.
 A_FILE, A_FOLDER, SPECIAL, UNREADABLE = "file", "folder", "special", "unreadable"
@@ -49,7 +50,7 @@ def content_of(path: str, status: os.stat_result | None) -> str | None:
     if status is None or not stat.S_ISREG(status.st_mode):
         return presence_of(status)
     try:
-        return digest_with_status(path, status, remember=True).hex()
+        return digest_with_status(path, status, remember=True, later=True).hex()
     except OSError:
         return UNREADABLE
 
@@ -86,7 +87,9 @@ def _tree(folder: str) -> str | None:
     if not os.path.isdir(folder):
         return _content(folder)
     start = len(os.path.join(folder, ""))
-    return digest(sorted((e.path[start:], _content(e.path)) for e in entries_below(folder)))
+    return digest(
+        sorted((places.slashed(e.path[start:]), _content(e.path)) for e in entries_below(folder))
+    )
 
 
 def _listing(folder: str) -> str:
@@ -99,10 +102,10 @@ def matches(pattern: str) -> Iterable[str]:
     """At least the paths that a glob names, whichever function is given it."""
     if "**" not in pattern:
         found = glob.glob(pattern, include_hidden=True)
-        return [path for path in found if not places.is_volatile("/" + path)]
+        return [places.slashed(path) for path in found if not places.is_volatile("/" + path)]
     start, last = os.path.dirname(pattern.partition("**")[0]), os.path.basename(pattern)
     return [
-        entry.path if start else entry.path.removeprefix("./")
+        places.slashed(entry.path if start else entry.path[len("./") :])
         for root in glob.glob(start or ".", include_hidden=True)
         for entry in entries_below(root)
         if fnmatch.fnmatch(entry.name, last)
@@ -114,6 +117,28 @@ def _glob(pattern: str) -> str:
     root = root_of(pattern.replace("[[]", "_"))
     depth = root.rstrip("/").count("/") + 1 if root else 0
     return digest(sorted(path.split("/")[depth:] for path in matches(pattern)))
+
+
+def concealed(path: str, cwd: str) -> str:
+    """The name of the `UNNAMED` input that changes before this absent file can appear."""
+    folder, name = os.path.split(path)
+    while folder != path and not is_folder(os.path.join(cwd, folder)):
+        path, (folder, name) = folder, os.path.split(folder)
+    return places.cleaned(os.path.join(folder, digest(name)))
+
+
+def _unnamed(path: str) -> str | None:
+    folder, wanted = os.path.split(path)
+    status = os.stat(folder or ".")
+    digests = _digests_in if index.until_next_tick(status.st_mtime_ns) > 0 else _kept_digests_in
+    return A_FILE if wanted in digests(folder or ".", index.file_signature(status)) else None
+
+
+def _digests_in(folder: str, signature: index.Signature) -> frozenset[str]:
+    return frozenset(map(digest, os.listdir(folder)))
+
+
+_kept_digests_in = functools.lru_cache(maxsize=8)(_digests_in)
 
 
 def _link(path: str) -> str | None:
@@ -159,6 +184,7 @@ MEASURES: dict[str, Callable[[str], str | None]] = {
     events.LISTING: _listing,
     events.GLOB: _glob,
     events.PRESENCE: lambda path: presence_of(status_of(path)),
+    events.UNNAMED: _unnamed,
     events.LINK: _link,
     events.SIZE: lambda path: digest(os.stat(path).st_size),
     events.TIME: lambda path: digest(os.stat(path).st_mtime_ns),

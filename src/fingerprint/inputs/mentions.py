@@ -14,7 +14,7 @@ import time
 from collections.abc import Container, Iterable
 from typing import Any
 
-from ..rules.index import file_signature, settled
+from ..rules.index import file_signature, until_next_tick
 from . import places
 from .callers import Caller
 from .context import current, is_file, status_of, unwatched
@@ -48,7 +48,7 @@ class _Starts:
         if status is None or file_signature(status) != self._signature:
             self.here, self._signature = _Anything(), None
             # While the folder keeps changing, it is cheaper to ask for each name.
-            if status and settled(status, wait=False) and began > self._next_listing:
+            if status and until_next_tick(status.st_mtime_ns) <= 0 and began > self._next_listing:
                 with unwatched(), contextlib.suppress(OSError):
                     self.root, self.here = _listed("/"), {"", ".", "..", "~", *_listed(".")}
                     self._signature = file_signature(status)

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..rules.remote import Address
-from .events import GLOB, PATH_KINDS, REMOTE_KINDS, VARIABLE
+from .events import GLOB, PATH_KINDS, REMOTE_KINDS, VARIABLE, unlinked
 
 _VOLATILE = re.compile(
     r"""
@@ -33,24 +33,40 @@ _CACHE_VARIABLES = (
     "AWS_CONFIG_FILE AWS_SHARED_CREDENTIALS_FILE AWS_WEB_IDENTITY_TOKEN_FILE"
 ).split()
 _SYSTEM_PARTS = "bin sbin etc include lib lib64 local/bin local/etc local/lib local/share share ssl"
-_IN_HOME = r"\.[^/]+|nltk_data|scikit_learn_data|Library/Caches"
+_SYSTEM_FOLDERS = (
+    "/run/secrets /var/run /System/Library /System/Cryptexes /System/Applications /Library "
+    "/opt/homebrew /opt/local /usr/local/Cellar /usr/local/opt /home/linuxbrew/.linuxbrew"
+).split()
+_IN_HOME = (
+    r"\.[^/]+|nltk_data|scikit_learn_data"
+    r"|Library/(?:Application Support|Caches|Fonts|Preferences)|AppData(?!/Local/Temp)"
+)
 _IN_TEMP = r"(data-gym-cache|jieba\.|torchinductor_|hf_datasets-|pymp-|joblib_)[^/]*"
+
+
+def slashed(path: str) -> str:
+    """Paths are compared as text, so they have forward slashes on every system."""
+    return path.replace(os.sep, "/")
+
+
+def normal(path: str) -> str:
+    return unlinked(slashed(os.path.normpath(path)))
 
 
 def cleaned(path: Any) -> str:
     """One spelling for a path. `..` stays, since it may follow a link."""
     text = os.fsdecode(path)
-    return text if ".." in text or not text else os.path.normpath(text).replace(os.sep, "/")
+    return slashed(text if ".." in text or not text else os.path.normpath(text))
 
 
 def is_below(path: str, folder: str) -> bool:
     """Also true for the folder itself."""
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
+    return f"{unlinked(path)}/".startswith(unlinked(folder).rstrip("/") + "/")
 
 
 def is_volatile(path: str) -> bool:
     """Whether it changes by the mere running of programs, so that no folder's content has it."""
-    return _VOLATILE.search(path) is not None
+    return _VOLATILE.search(slashed(path)) is not None
 
 
 def never_counts(path: str) -> bool:
@@ -59,18 +75,21 @@ def never_counts(path: str) -> bool:
 
 
 def is_installed(path: str) -> bool:
-    return _INSTALLED.search(path) is not None or is_below(path, _STANDARD)
+    path = slashed(path)
+    return ("-packages" in path and _INSTALLED.search(path) is not None) or is_below(
+        path, _STANDARD
+    )
 
 
-_STANDARD = os.path.dirname(os.__file__)
+_STANDARD = slashed(os.path.dirname(os.__file__))
 
 
 def library_folder(path: str) -> str | None:
     """The folder around `path` in which libraries keep caches, credentials or system data."""
     for name in _CACHE_VARIABLES:
-        if (folder := os.environ.get(name)) and is_below(path, os.path.abspath(folder)):
-            return os.path.abspath(folder)
-    found = _usual_folders(os.path.expanduser("~"), tempfile.gettempdir()).match(path)
+        if (folder := os.environ.get(name)) and is_below(path, normal(os.path.abspath(folder))):
+            return normal(os.path.abspath(folder))
+    found = _usual_folders(os.path.expanduser("~"), tempfile.gettempdir()).match(unlinked(path))
     return found[1] if found else None
 
 
@@ -78,12 +97,15 @@ def library_folder(path: str) -> str | None:
 def _usual_folders(home: str, temp: str) -> re.Pattern[str]:
     prefixes = {"", "/usr", sys.prefix, sys.base_prefix, site.getuserbase()}
     system = [f"{prefix}/{part}" for prefix in prefixes for part in _SYSTEM_PARTS.split()]
+    system += [*_SYSTEM_FOLDERS, f"{sys.prefix}/pyvenv.cfg"]
+    if os.name == "nt":
+        system += [os.environ.get("SYSTEMROOT", "C:/Windows"), f"{sys.base_prefix}/DLLs"]
     folders = [
-        *map(re.escape, [*system, f"{sys.prefix}/pyvenv.cfg", "/run/secrets", "/var/run"]),
-        f"{re.escape(home.rstrip('/'))}/(?:{_IN_HOME})",
-        f"{re.escape(temp)}/{_IN_TEMP}",
+        *(re.escape(normal(folder)) for folder in system),
+        f"{re.escape(normal(home).rstrip('/'))}/(?:{_IN_HOME})",
+        f"{re.escape(normal(temp))}/{_IN_TEMP}",
     ]
-    return re.compile(f"({'|'.join(folders)})(?:/|$)")
+    return re.compile(f"({'|'.join(folders)})(?:/|$)", re.IGNORECASE if os.name == "nt" else 0)
 
 
 def waiver_of(kind: str, name: str, cwd: str, waivers: Iterable[str]) -> str | None:
@@ -96,7 +118,7 @@ def waiver_of(kind: str, name: str, cwd: str, waivers: Iterable[str]) -> str | N
             url, folder = Address.of(name).url, re.sub(r"/\**$", "", waiver)
             if fnmatch.fnmatchcase(url, folder) or fnmatch.fnmatchcase(url, f"{folder}/*"):
                 return waiver
-        elif kind in PATH_KINDS and _pattern(waiver, cwd).match(os.path.normpath(name)):
+        elif kind in PATH_KINDS and _pattern(waiver, cwd).match(normal(name)):
             return waiver
     return None
 
@@ -107,7 +129,7 @@ def _pattern(waiver: str, cwd: str) -> re.Pattern[str]:
     if waiver.startswith("~"):
         waiver = os.path.expanduser(waiver)
     root = "" if waiver.startswith("*") else escaped(cwd)
-    pattern = os.path.normpath(os.path.join(root, waiver)).replace("/**/", "/*")
+    pattern = normal(os.path.join(root, waiver)).replace("/**/", "/*")
     folder = re.sub(r"/\*+$", "", pattern)
     return re.compile("|".join(map(fnmatch.translate, [folder, f"{folder}/*"])))
 

@@ -58,6 +58,7 @@ def changes(record: Record, waivers: Iterable[str] = (), first: bool = False) ->
                 found.append(change)
             if first:
                 break
+        index.flush()
     return found
 
 
@@ -65,7 +66,9 @@ def changed_among(records: Sequence[Record], waivers: Iterable[str] = ()) -> lis
     """For each record, whether something is not as recorded."""
     with unwatched():
         check = _Check(records, waivers)
-        return [bool(record) and any(True for _ in check.changes(record)) for record in records]
+        found = [bool(record) and any(True for _ in check.changes(record)) for record in records]
+        index.flush()
+    return found
 
 
 class _Check:
@@ -120,7 +123,7 @@ class _Check:
 def _names_here(kind: str, name: str, old_cwd: str, cwd: str) -> list[str]:
     """A path below the old working directory may have been made from it, so both places count."""
     if old_cwd != cwd and kind in PATH_KINDS and places.is_below(name, old_cwd):
-        return [name, os.path.relpath(name, old_cwd)]
+        return [name, places.cleaned(os.path.relpath(events.unlinked(name), old_cwd))]
     return [name]
 
 
@@ -168,6 +171,8 @@ def _change(side: str, kind: str, name: str, old: str | None, new: str | None) -
 def shown(kind: str, name: str) -> str:
     if kind == events.VARIABLE:
         return f"${name}"
+    if kind == events.UNNAMED:
+        return f"a file in {os.path.dirname(name) or '.'} that a command names"
     if kind in REMOTE_KINDS:
         return Address.of(name).url
     if kind == events.VARIABLES:

@@ -33,6 +33,7 @@ from .events import (
     Event,
     Site,
     absolute,
+    unlinked,
 )
 from .measures import content_of, entries_below, matches, measure, presence_of
 
@@ -148,8 +149,11 @@ class Reporter:
         for path in paths_in(paths):
             self.write(_local(path), MADE, TREE)
 
-    def name(self, path: str, surely_a_path: bool = True) -> None:
-        """A path that code which we cannot see may read, or write."""
+    def name(self, path: str, if_absent: str | None = PROBED) -> None:
+        """A path that code which we cannot see may read, or write.
+
+        `if_absent` is how it counts that nothing is there. With None it does not.
+        """
         path = _local(path)
         found = self._as_users_path(path)
         if not found:
@@ -160,8 +164,8 @@ class Reporter:
             beyond = itertools.islice(entries_below(path), _LARGEST_NAMED_TREE, None)
             self._read(*found, LISTING if any(beyond) else TREE, NAMED)
         elif not os.path.lexists(path):
-            if surely_a_path:
-                self._read(*found, PRESENCE, PROBED)
+            if if_absent:
+                self._read(*found, PRESENCE, if_absent)
             self.write(path, EXPECTED, TREE)
 
     def _as_users_path(self, path: Any) -> tuple[str, str] | None:
@@ -173,7 +177,7 @@ class Reporter:
             return None
         cwd = working_directory()
         relative = not os.path.isabs(name)
-        place = os.path.normpath(absolute(name, cwd)) if relative else name
+        place = places.normal(absolute(name, cwd)) if relative else name
         if places.never_counts(place) or "://" in os.fsdecode(path):
             return None
         caller = self.caller
@@ -191,17 +195,18 @@ class Reporter:
             return self._as_given(name, cwd) or (name, "")
         return self._as_given(name, cwd, folder)
 
-    def _as_given(self, name: str, cwd: str, within: str = "/") -> tuple[str, str] | None:
+    def _as_given(self, name: str, cwd: str, within: str = "") -> tuple[str, str] | None:
         """Libraries make paths absolute. This is the path as the project spelled it."""
         for given in self.caller.given():
             if len(given) > 4096:
                 continue
             given = root_of(os.path.expanduser(given))
-            start = os.path.normpath(os.path.join(cwd, given))
-            if given and places.is_below(name, start) and places.is_below(start, within):
+            start = places.normal(os.path.join(cwd, given))
+            is_within = not within or places.is_below(start, within)
+            if given and is_within and places.is_below(name, start):
                 if os.path.isabs(given):
                     return name, ""
-                return places.cleaned(given + name[len(start) :]), cwd
+                return places.cleaned(given + unlinked(name)[len(start) :]), cwd
         return None
 
 

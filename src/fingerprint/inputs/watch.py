@@ -9,6 +9,7 @@ import time
 from typing import Any, NamedTuple
 
 from ..report import Refusal
+from ..rules import index
 from ..runs import held_locks
 from . import events as words
 from . import hooks, settings
@@ -120,6 +121,7 @@ class Watch(Listener):
             if not failed:  # now, before the program goes on to change the outputs
                 self._outcome = self._ledger.whole()
         finally:
+            index.flush()
             if self._spool:
                 with self._spool.lock:
                     self._spool.close()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import io
 import os
 import pathlib
 import stat
@@ -148,29 +149,38 @@ def files_below(folder: str) -> Iterator[str]:
 
 def file_digest(path: str | os.PathLike[str], remember: bool = False) -> bytes:
     """The digest of a file's bytes. With `remember`, an unchanged file is read only once."""
-    return digest_with_status(path, os.stat(path), remember)
+    return digest_with_status(path, index.status_of(path), remember)
 
 
 def digest_with_status(
-    path: str | os.PathLike[str], status: os.stat_result, remember: bool
+    path: str | os.PathLike[str], status: os.stat_result, remember: bool, later: bool = False
 ) -> bytes:
+    """`status` is from `index.status_of`, and `later` is as for `index.keep`."""
     if not stat.S_ISREG(status.st_mode):
         raise UnhashableError(f"{os.fspath(path)!r} is not a regular file")
     if remember and (known := index.recall(CONTENT, [status])):
         return known
     # To read a small file again is quicker than to wait for the clock.
     remember = remember and settled(status, wait=status.st_size >= BLOCK)
-    stream, buffer = Stream(), memoryview(bytearray(min(_READ, status.st_size + 4096)))
-    size = 0
     with opened(path, status) as source:
-        while count := source.readinto(buffer):
-            stream.write(buffer[:count])
-            size += count
+        if status.st_size < BLOCK:
+            content = source.readall()
+            digest, size = digest_of(content), len(content)
+        else:
+            digest, size = _streamed(source, status.st_size)
         unchanged = file_signature(os.fstat(source.fileno())) == file_signature(status)
     # A file of /proc or /sys changes under one signature, and gives a false size.
     if remember and unchanged and size == status.st_size:
-        index.keep(CONTENT, [status], stream.digest())
-    return stream.digest()
+        index.keep(CONTENT, [status], digest, later and size < BLOCK)
+    return digest
+
+
+def _streamed(source: io.FileIO, expected: int) -> tuple[bytes, int]:
+    stream, buffer, size = Stream(), memoryview(bytearray(min(_READ, expected + 4096))), 0
+    while count := source.readinto(buffer):
+        stream.write(buffer[:count])
+        size += count
+    return stream.digest(), size
 
 
 def _content(path: str | os.PathLike[str], remember: bool) -> Node:

@@ -45,7 +45,7 @@ def _value(reporter: Reporter, text: str, surely_a_path: bool = True) -> None:
     elif os.path.isdir(text) and text.strip("./"):
         reporter.name(text)
     elif looks_like_file and surely_a_path:
-        reporter.name(text, surely_a_path=False)
+        reporter.name(text, if_absent=None)
 
 
 def _connected(reporter: Reporter, arguments: Arguments) -> None:
