@@ -3,6 +3,7 @@
 import pickle
 import sqlite3
 import textwrap
+import types
 
 import pytest
 
@@ -103,6 +104,47 @@ def test_the_suggested_ignore_works():
         ignored = ignored + options["ignore"]
     assert sorted(ignored) == ["db", "log"]
     assert [fp.cached(double, ignore=ignored)(n, log) for n in (1, 2)] == [2, 4]
+
+
+@pytest.mark.parametrize("holder", [lambda client: client, lambda c: lambda: (c.db, c.model)])
+def test_the_rule_for_a_connection_in_an_attribute_works_as_pasted(holder):
+    class Client:
+        def __init__(self, model, **later):
+            self.model, self.db = model, sqlite3.connect(":memory:")
+            vars(self).update(later)
+
+    def key(*arguments, **later):
+        return fp.hash_object(holder(Client(*arguments, **later)))
+
+    exec(refusal(key, "a").fix.splitlines()[-1].strip(), {"Client": Client})
+    assert key("a") == key("a") != key("b")
+    assert key("a", limit=1) != key("a", limit=2)
+
+
+def test_no_rule_is_suggested_that_would_leave_nothing_or_change_a_library():
+    namespace = types.SimpleNamespace(db=sqlite3.connect(":memory:"), limit=3)
+    for obj in (Model(), namespace):
+        assert "__fingerprint__" not in refusal(fp.hash_object, obj).fix
+
+
+def test_names_reach_the_error_as_text():
+    def fail(self):
+        raise ValueError("\x1b[2J")
+
+    odd = type("\x1b[31mA\nB", (), {"__reduce__": fail})
+    error = refusal(fp.hash_object, Model(handle=None, **{"\x1b]0;x\a": odd()}))
+    assert (error.path + error.type + error.reason).isprintable()
+    assert "\\x1b[31mA\\nB" in error.type
+    assert all(line.isprintable() for line in error.fix.split("\n"))
+    compile(textwrap.dedent(error.fix.partition("\n")[2]), "fix", "exec", dont_inherit=True)
+    assert "\nB" not in error.fix
+
+
+def test_instances_that_are_nested_too_deeply_are_refused():
+    chain = None
+    for _ in range(100_001):
+        chain = types.SimpleNamespace(next=chain)
+    assert "levels deep" in refusal(fp.hash_object, chain).reason
 
 
 def test_ignore_is_not_suggested_where_it_would_hide_more():

@@ -10,6 +10,7 @@ from typing import Any
 
 from xxhash import xxh3_64_hexdigest
 
+from ..report import printable
 from . import kinds
 from .errors import MissingFileError, UnhashableError
 from .node import Node, is_setting_name, join
@@ -20,10 +21,13 @@ Trail = Sequence[tuple[Node, int]]
 
 # Each may give a better reason for an error that a rule met as it read an object.
 explainers: list[Callable[[Exception, Any], str | None]] = []
+# Each says whether a class is one that users may give a method to.
+editable: list[Callable[[type], bool]] = []
 
 _LONGEST_PATH = 24
 _LONGEST_EXPRESSION = 200
 _INSTANCES = (kinds.OBJECT, kinds.TOKENIZER)
+_WITH_ATTRIBUTES = (kinds.OBJECT, kinds.VIEW)
 _DOTTED_NAME = re.compile(r"\w+(\.\w+)*")
 
 
@@ -31,20 +35,26 @@ def blame(error: Exception, obj: Any, root: str, trail: Trail) -> UnhashableErro
     """Turn a failure at `obj`, reached through `trail`, into the error that users see."""
     if isinstance(error, UnhashableError):
         error_class = MissingFileError if isinstance(error, OSError) else UnhashableError
-        found = error_class(error.reason)
+        found = error_class(printable(error.reason))
         found.__cause__ = error.__cause__
     else:
-        found = UnhashableError(_reason(error, obj))
+        found = UnhashableError(printable(_reason(error, obj)))
         found.__cause__ = error
     labels = [_label(node, position) for node, position in trail]
     if len(labels) > _LONGEST_PATH:
         labels[_LONGEST_PATH // 2 : -_LONGEST_PATH // 2] = ["…"]
     cls = type(obj)
-    found.path = functools.reduce(join, labels, root)
-    found.type = f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins.")
+    found.path = _one_line(functools.reduce(join, labels, root))
+    found.type = _one_line(f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins."))
     if not issubclass(cls, os.PathLike):
-        found.fix = "\n".join([*_pin_advice(found.path, cls, trail), *_ignore_advice(trail)])
+        advice = _pin_advice(found.path, cls, trail) + _ignore_advice(trail) + _rule_advice(trail)
+        found.fix = "\n".join(map(_one_line, advice))
     return found
+
+
+def _one_line(text: str) -> str:
+    """A name can hold anything, and a line break in a comment would make the rest code."""
+    return printable(text).replace("\n", "\\n")
 
 
 def _reason(error: Exception, obj: Any) -> str:
@@ -80,9 +90,10 @@ def _to_holder(trail: Trail) -> Trail:
 
     A pin hides all of an object, so one with settings of its own must stay in view.
     """
-    while len(trail) > 1 and _only_holds(*trail[-1]):
-        trail = trail[:-1]
-    return trail
+    end = len(trail)
+    while end > 1 and _only_holds(*trail[end - 1]):
+        end -= 1
+    return trail[:end]
 
 
 def _only_holds(node: Node, position: int) -> bool:
@@ -102,6 +113,23 @@ def _ignore_advice(trail: Trail) -> list[str]:
     if name is None or not _DOTTED_NAME.fullmatch(name) or "__self__" in name:
         return []
     return ["Or, if it cannot change the result, leave it out:", f'    ignore=["{name}"]']
+
+
+def _rule_advice(trail: Trail) -> list[str]:
+    """For an attribute of the project's class. The rule keeps all others, later ones too."""
+    node, position = trail[-1]
+    cls, label = node.cls, node.label(position)
+    if cls is None or node.kind not in _WITH_ATTRIBUTES or not all(test(cls) for test in editable):
+        return []
+    name = label[1:]
+    if _only_holds(node, position) or not (name.isidentifier() and cls.__name__.isidentifier()):
+        return []
+    if any(vars(base).get("__slots__") for base in cls.__mro__):
+        return []  # `vars` would not show them
+    return [
+        f"Or, if it cannot change a result, leave it out of every {cls.__name__}:",
+        f'    {cls.__name__}.__fingerprint__ = lambda self: vars(self) | {{"{name}": None}}',
+    ]
 
 
 def _expression(trail: Trail, root: str | None) -> str | None:

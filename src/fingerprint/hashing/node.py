@@ -47,6 +47,7 @@ class Node:
     cyclic = False
 
     name = ""  # what to call the object
+    cls: type | None = None  # of the object, if it has parts that are nodes
     where = ""  # file and line
     names: Sequence[str] | None = None  # labels to show in place of `labels`
     public: frozenset[str] = frozenset()  # labels whose strings are settings, never secrets

@@ -181,6 +181,7 @@ class Walk:
         if self._limits.is_deep:
             self._limits.read(node, subject)
         if node.children:
+            node.cls = type(subject)
             self._push(node, scope, optional)
         else:
             node.digest = node.own

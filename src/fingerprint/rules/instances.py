@@ -10,13 +10,14 @@ from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from ..hashing import kinds
+from ..hashing.blame import editable
 from ..hashing.errors import UnhashableError
 from ..hashing.node import Hidden, IfReadable, Node, attributes, labelled
 from ..hashing.pickler import KeyPickler, Reduced
 from ..hashing.reflection import BY_NAME
 from ..hashing.registry import rule
 from ..hashing.walk import Scope
-from ..origins.libraries import global_name, library_of_module
+from ..origins.libraries import global_name, library_of_class, library_of_module
 from .layouts import Layout
 from .own_reads import read_by_own_methods
 from .reading import (
@@ -34,6 +35,8 @@ _PICKLE_HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs__"
 _ANY_ATTRIBUTE = ("__dict__", "vars", "getattr")
 _ENUM_INTERNALS = ("_name_", "_value_", "_sort_order_", "_inverted_", "__objclass__")
 _POINTER = 8 if sys.maxsize > 2**32 else 4
+
+editable.append(lambda cls: library_of_class(cls) is None and _is_plain(cls))
 
 
 @rule(object)
