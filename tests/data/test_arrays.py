@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -129,3 +130,9 @@ def test_what_hides_its_content_is_refused():
     for obj in (np.frompyfunc(abs, 1, 1), pl.LazyFrame({"a": [1]})):
         with pytest.raises(fp.UnhashableError):
             fp.hash_object(obj)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "object"])
+def test_a_view_that_repeats_its_memory_to_a_vast_size_is_refused(dtype):
+    with pytest.raises(fp.UnhashableError, match="7,450 GiB"):
+        fp.hash_object(np.broadcast_to(np.zeros(1, dtype), (10**6, 10**6)))

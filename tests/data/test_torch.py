@@ -62,3 +62,8 @@ def test_a_large_tensor_comes_back_from_the_store(dtype, tally):
 
     assert torch.equal(make(), make())
     assert (make().dtype, tally.count) == (getattr(torch, dtype), 1)
+
+
+def test_a_tensor_that_is_expanded_to_a_vast_size_is_refused():
+    with pytest.raises(fp.UnhashableError, match="repeats its memory"):
+        fp.hash_object(torch.zeros(1).expand(10**6, 10**6))

@@ -19,7 +19,7 @@ from ..builtin.columns import digest_columns
 from ..code.methods import compiled
 from ..instances import described, instance, with_attributes
 from ..reading import instance_dict, required, state_of
-from .windows import windows
+from .windows import refuse_vast_view, windows
 
 _PUBLIC = frozenset({".dtype", ".shape"})
 _RUN = 1 << 14
@@ -45,6 +45,7 @@ def array_node(value: Any, **fields: Any) -> Node:
 def contents(value: Any) -> Any:
     """What stands for the elements of a plain array, in row-major order."""
     dtype = value.dtype
+    refuse_vast_view(value.shape, value.strides, dtype.itemsize)
     if dtype.names:  # by field, which leaves out the padding
         return labelled("fields", {name: contents(value[name]) for name in dtype.names}, keyed=True)
     if dtype.kind == "O":

@@ -13,7 +13,7 @@ from ...hashing.node import Node, attributes, labelled
 from ...hashing.registry import rule
 from ...hashing.stream import Stream
 from ...hashing.walk import Scope
-from ..data.windows import windows
+from ..data.windows import refuse_vast_view, windows
 from ..reading import instance_dict
 
 _PUBLIC = frozenset({".dtype", ".shape", ".layout", "class"})
@@ -75,6 +75,8 @@ def _contents(value: Any) -> dict[str, Any]:
 
 
 def _values(value: Any) -> Node:
+    size = value.element_size()
+    refuse_vast_view(value.shape, [step * size for step in value.stride()], size)
     stream = Stream()
     if value.element_size() == 1:  # torch cannot copy its narrowest types
         value = value.view(torch.uint8) if value.dim() else value
