@@ -31,7 +31,7 @@ def read_by_own_methods(cls: type) -> set[str]:
         if library_of_class(base) is None
         for name, member in list(vars(base).items())
         if name not in _LIFE_CYCLE
-        for function in _functions(member)
+        for function in functions_of(member)
         if library_of_namespace(function.__globals__) is None
         for attribute in _reads(summarise(function.__code__))
     }
@@ -45,7 +45,7 @@ def _reads(summary: Summary) -> set[str]:
     return reads
 
 
-def _functions(member: Any) -> Iterator[types.FunctionType]:
+def functions_of(member: Any) -> Iterator[types.FunctionType]:
     """A method or a property's getter, and what its decorators wrap."""
     if isinstance(member, property):
         member = member.fget

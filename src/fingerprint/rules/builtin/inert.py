@@ -18,7 +18,8 @@ from ...hashing.node import IfReadable, Node, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
 from ...origins.libraries import library_of_class
-from ..instances import described, with_attributes
+from ..instances import described, instance, with_attributes
+from ..own_reads import functions_of
 from ..reading import instance_dict, state_of
 
 
@@ -34,12 +35,17 @@ def _inert(kind: str, *classes: type | str) -> None:
 
 
 _inert("logger", logging.Logger, logging.LoggerAdapter, logging.Handler, "loguru.Logger")
-_inert(
-    "lock",
+_inert("progress bar", "rich.Progress", "rich.Console", "click.ProgressBar")
+
+
+@rule(
     _thread.LockType,
     type(threading.RLock()),
     threading.Condition,
     threading.Semaphore,
+    "anyio.CapacityLimiter",
+    "anyio.Lock",
+    "anyio.Semaphore",
     "asyncio.Condition",
     "asyncio.Lock",
     "asyncio.Semaphore",
@@ -47,8 +53,40 @@ _inert(
     "multiprocessing.Condition",
     "multiprocessing.SemLock",
     "multiprocess.SemLock",
+    # Rate limiters.
+    "aiolimiter.AsyncLimiter",
+    "asyncio_throttle.Throttler",
+    "asynciolimiter._BaseLimiter",
+    "langchain_core.InMemoryRateLimiter",
+    "pyrate_limiter.Limiter",
+    "throttler.Throttler",
+    "throttler.ThrottlerSimultaneous",
 )
-_inert("progress bar", "rich.Progress", "rich.Console", "click.ProgressBar")
+def lock(value: Any, scope: Scope) -> Node:
+    """It decides only when code runs. What the project's subclass adds to it may decide more."""
+    if not library_of_class(type(value)) and (added := _added_by_project(value)):
+        return described(value, added)
+    return _kind_only("lock", value)
+
+
+def _added_by_project(obj: Any) -> dict[str, Any]:
+    """The attributes that no method of a library's base class names."""
+    theirs = {
+        name
+        for base in type(obj).__mro__
+        if library_of_class(base)
+        for member in vars(base).values()
+        for function in functions_of(member)
+        for name in function.__code__.co_names
+    }
+    return {name: part for name, part in state_of(obj).items() if name not in theirs}
+
+
+@rule("ratelimit.RateLimitDecorator")
+def rate_limit(value: Any, scope: Scope) -> Any:
+    # Told not to raise, it returns None in the place of each call that is over the limit.
+    drops_calls = not instance_dict(value).get("raise_on_limit")
+    return instance(value, scope) if drops_calls else lock(value, scope)
 
 
 @rule(
