@@ -24,8 +24,10 @@ class Support(NamedTuple):
 # objects can still be read. One with no version comes with Python, or with another here.
 LIBRARIES = {
     "accelerate": Support("1.1", "models.accelerate"),
+    "ahocorasick": Support("2.1", "tokenizers.ahocorasick"),
     "anthropic": Support("0.18", "clients.model_apis"),
-    "datasets": Support("2.21", "data.datasets"),
+    "datasets": Support("2.21", "data.datasets data.streams"),
+    "dspy": Support("3.5", "clients.dspy"),
     "fasttext": Support("0.9.2", "models.fasttext"),
     "fasttext_pybind": Support("", "models.fasttext"),
     "fugashi": Support("1.3", "tokenizers.fugashi"),
@@ -37,6 +39,8 @@ LIBRARIES = {
     "jaxlib": Support("0.6", "models.jax"),
     "jieba": Support("0.42", "tokenizers.jieba"),
     "jinja2": Support("3.0", "data.jinja"),
+    "lxml": Support("5.0", "data.lxml"),
+    "mako": Support("1.2", "data.mako"),
     "networkx": Support("3.0", "data.networkx"),
     "nltk": Support("3.8", "tokenizers.nltk"),
     "numba": Support("0.58", "models.numba"),
@@ -54,6 +58,7 @@ LIBRARIES = {
     "sklearn": Support("1.4", "models.sklearn"),
     "spacy": Support("3.7", "tokenizers.spacy"),
     "sqlalchemy": Support("1.4", "clients.sqlalchemy"),
+    "Stemmer": Support("2.2", "tokenizers.pystemmer"),
     "tenacity": Support("8.2", "clients.tenacity"),
     "thinc": Support("", "tokenizers.spacy"),
     "tiktoken": Support("0.4", "tokenizers.tiktoken"),

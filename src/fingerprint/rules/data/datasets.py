@@ -46,9 +46,11 @@ _SHOWN = (
     "builder_name citation config_name dataset_size description download_checksums download_size "
     "homepage license size_in_bytes supervised_keys version".split()
 )
-_HIDDEN = {
+_PLACE = {
     "_fingerprint": reader("_fingerprint"),
     "cache_files": lambda dataset: dataset.cache_files,
+}
+_ORIGIN = {
     "split": lambda dataset: str(dataset.split),
     "info": lambda dataset: [str(getattr(dataset.info, name)) for name in _DESCRIPTION],
 }
@@ -87,7 +89,8 @@ def dataset(value: Any, scope: Scope) -> Node:
     if type(value) is not datasets.Dataset:
         parts["class"] = type(value)
     public = frozenset({".features", ".format"})
-    return labelled(kinds.DATASET, parts, name="dataset", public=public, hides=_hidden(info))
+    hides = _PLACE | shown_info(info)
+    return labelled(kinds.DATASET, parts, name="dataset", public=public, hides=hides)
 
 
 @view.register(datasets.Dataset)
@@ -102,11 +105,11 @@ def dataset_view(value: Any, detail: tuple[Paths, bool], scope: Scope) -> Any:
     return view.dispatch(object)(value, detail, scope)
 
 
-def _hidden(info: Any) -> dict[str, Any]:
+def shown_info(info: Any) -> dict[str, Any]:
     """What counts only if code reads it. A field that is not set has nothing to add."""
     unset = datasets.DatasetInfo()
     names = [name for name in _SHOWN if repr(getattr(info, name)) != repr(getattr(unset, name))]
-    return _HIDDEN | {name: operator.attrgetter(name) for name in names}
+    return _ORIGIN | {name: operator.attrgetter(name) for name in names}
 
 
 @rule(datasets.DatasetDict)
