@@ -39,7 +39,6 @@ def runs(capsys):
     return lambda: capsys.readouterr().out.count("ran")
 
 
-@pytest.mark.python("3.11")
 @pytest.mark.parametrize("shape", SHAPES)
 def test_keys_before_and_after_an_overlooked_change(shape, program):
     frozen = json.loads((FROZEN / "keys-0.2.json").read_text())
