@@ -11,6 +11,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from .guards import alternatives, emptiness, refills, return_alike, stores_to
+from .locks import leaves_a_block, reachable_as_usual, reachable_without
 from .operations import Operation, Program
 from .places import Place, below, callee_name, loaded, method_call, only_user, spelling, stored
 from .summary import parameters, summarise
@@ -78,14 +79,15 @@ class Fills:
         program = self._program
         if not (self._has_items_set(place) if key else self._may_set(place, empty)):
             return None
-        if_empty = program.reachable(empty, branch.at)
-        body = frozenset(if_empty - program.reachable(filled, branch.at))
+        if_empty = reachable_without(program, empty, branch.at)
+        body = frozenset(if_empty - reachable_without(program, filled, branch.at))
         steps = [op for op in program.operations if op.at in body]
         own = {test, *stores_to(steps, place, key), *refills(program, place, body)}
         values = [
             user.inputs[0] for op in own for user in (op, *op.users) if user.name[:3] == "set"
         ]
-        returns = [op for op in steps if op.name in ("return", "yield")]
+        usual = reachable_as_usual(program, empty)
+        returns = [op for op in steps if op.name in ("return", "yield") and op.at in usual]
         resumed = [op for op in program.operations if op.at >= program.landing(filled)]
         if program.landing(filled) in if_empty:
             resumed = []
@@ -123,7 +125,8 @@ class Fills:
             if operation.at >= at:
                 if operation.name == "return":
                     return operation
-                if operation.name not in ("const", "item", "tuple") and not loaded(operation):
+                only_loads = operation.name in ("const", "item", "tuple") or loaded(operation)
+                if not only_loads and not leaves_a_block(operation):
                     return None
         return None
 

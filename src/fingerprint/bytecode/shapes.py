@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from ..tables import ById
 from .fills import Fill, Fills
+from .locks import reachable_without
 from .operations import Operation, Program
 from .places import Place, callee_name, loaded, method_call, spelling, stored
 from .summary import parameters
@@ -119,7 +120,7 @@ class Shapes:
         )
 
     def _always_before(self, first: int, second: int) -> bool:
-        return second not in self.program.reachable(0, first)
+        return second not in reachable_without(self.program, 0, first)
 
     def _in_a_load(self, use: Operation) -> bool:
         return any(f.key is None and (use in f.own or use.at in f.body) for f in self.fills)
@@ -216,8 +217,10 @@ def _outermost(fills: list[Fill]) -> list[Fill]:
     for fill in fills:
         around = [f for f in fills if fill.at in f.body and f.place == fill.place]
         if not around:
-            within = [f.own for f in fills if f.at in fill.body and f.place == fill.place]
-            kept.append(fill._replace(own=fill.own.union(*within)))
+            within = [f for f in fills if f.at in fill.body and f.place == fill.place]
+            tests_again = fill.key and within and all(f.key == fill.key for f in within)
+            reads = fill.reads - {fill.place} if tests_again else fill.reads
+            kept.append(fill._replace(own=fill.own.union(*(f.own for f in within)), reads=reads))
     return kept
 
 
