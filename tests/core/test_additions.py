@@ -10,13 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
+from reruns import assert_as_uncached, run_program
 
 import fingerprint as fp
 from fingerprint.calls.call import Call, Slot
 from fingerprint.report import Refusal
 from fingerprint.state.replay import Replay
 from fingerprint.state.unit_additions import UnitAdditions
-from reruns import assert_as_uncached, run_program
 from support import cases
 
 STATE = """

@@ -158,7 +158,7 @@ class Shapes:
                 self.loosely_assigned |= {fill.place, *fill.sets}
 
     def _merge_place(self, inner: Shapes, theirs: Place) -> None:
-        """A shape holds if it does in the nested code, and in all that has used the place so far."""
+        """A shape holds if it does in the nested code, and in all other uses of the place."""
         place = self._as_ours(theirs)
         is_new = place not in self.touched
         self.touched.add(place)

@@ -45,6 +45,8 @@ class Overtaken(Exception):
 
 
 class Call:
+    is_step = False  # if so, a result that drew serves only where the generator starts as it did
+
     def __init__(
         self, name: str, slots: list[Slot], ignores: Ignores | None = None, strict: bool = False
     ) -> None:
@@ -53,7 +55,7 @@ class Call:
         self.waivers = ignores.waivers if ignores else ()
         self._writes_before = Interval.writes_so_far
         self._function = unwrapped(slots[0].value)
-        ignored = ignores.variables if ignores else ()
+        ignored = ignores.names if ignores else ()
         self.state = KeyedState(Deferred(_call, slots), name, self._function, strict, ignored)
         self._outcome: Outcome | None = None
         self.graph = self.state.graph
@@ -123,7 +125,7 @@ class Call:
         refusal = None
         if self._is_out_of_date() and self.writes_state and self._is_overtaken():
             refusal = Refusal("other calls changed its state while it waited to run")
-        self._outcome = Outcome(self.state, refusal)
+        self._outcome = Outcome(self.state, refusal, self.is_step)
         return self._outcome
 
     @property
@@ -164,20 +166,23 @@ class Call:
         assert outcome
         if outcome.refusal:
             raise outcome.refusal
+        outcome.moved = outcome.draws.unaccounted()
         if self.strict:
             self._refuse_what_stays_undone(outcome)
         if self.state.is_stateless and not outcome.moved:
-            return Packed(result, {}, None, lambda: None)
+            return Packed(result, outcome.draws.fields(), None, lambda: None)
         packed = self._replay.pack(result, outcome, is_link=False, read=read)
+        packed.record.update(outcome.draws.fields())
         caveats.give(self.name, self._function, packed.record)
         return packed
 
     def _refuse_what_stays_undone(self, outcome: Outcome) -> None:
-        if libraries := outcome.moved or sorted(draws.seeded(self.state.survey)):
-            raise Refusal(f"it draws from the global generator of {libraries[0]}")
+        if outcome.moved:
+            raise Refusal(f"it draws from the global generator of {outcome.moved[0]}")
         if not self.state.is_stateless and outcome.writes.uncovered:
             changes = outcome.writes.uncovered
-            raise refusal_about(f"it changes {changes[0].path} in place", (c.name for c in changes))
+            cause = f"it changes {changes[0].path} in place"
+            raise refusal_about(cause, (change.name for change in changes), self.state.survey)
 
     # These four serve a link of a step's chain, whose units keep their own additions and draws.
 
@@ -238,6 +243,8 @@ class Call:
         if record or self.state.caches or self.state.needed:
             for name, cause in self._replay.objections(record):
                 yield Change(join(self.name, name), "value", cause)
+        for cause in draws.objections(record, self.is_step):
+            yield Change(self.name, "value", cause)
         if self.strict and ("draws" in record or "copied" in record):
             yield Change(self.name, "content", "its state differs")
 
@@ -257,6 +264,7 @@ class Call:
                 accounts.note_shortfall()
                 caveats.warn_of_shortfall(self.name, self._function, names)
         if record:
+            draws.repeat(record)
             caveats.give(self.name, self._function, record)
         return self.result_of(value, record)
 

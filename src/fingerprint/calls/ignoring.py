@@ -5,17 +5,19 @@ from __future__ import annotations
 import builtins
 import functools
 import inspect
+import sys
 from collections.abc import Hashable, Iterable
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from ..bytecode.summary import summarise
+from ..bytecode.shapes import shapes_of, stores_anything
+from ..bytecode.summary import parameters, summarise
 from ..hashing import kinds
 from ..hashing.node import Ignoring, Node
 from ..origins.libraries import library_of_class, library_of_namespace, namespace_of
 from ..rules.code.functions import binding
 from ..rules.reading import ABSENT, instance_dict
-from ..state.survey import unwrapped
+from ..state.survey import self_of, unwrapped
 from ..state.variables import attribute, captured, omitted, variables
 from ..tables import once
 
@@ -62,11 +64,11 @@ class Ignores:
         own = {name for name in self.variables if is_function and binding(inner, name) is not None}
         self._of_helpers = self.variables - own - self._given
         self._unmet = {*self._of_helpers, *map(".".join, self._attributes)}
-        self._owner = getattr(function, "__self__", None)
+        self._owner = self_of(function)
         roots = {name.partition(".")[0]: name for name in self._unmet}
         unknown = roots.keys() - self._given - ({"self"} if self._owner is not None else set())
         if unknown and (reached := _names_reached(function)) is not None:
-            unreached = unknown - reached
+            unreached = {name for name in unknown - reached if not _is_a_global(name, inner)}
             if unreached:
                 raise _unknown(roots[min(unreached)], getattr(inner, "__name__", "the function"))
 
@@ -126,6 +128,7 @@ class Ignores:
         if node.kind == kinds.FUNCTION:
             named = self._of_helpers & summarise(subject.__code__).names
             self._unmet -= named & subject.__globals__.keys()
+            self._unmet -= self._of_helpers & _assigned_globals(subject)
         for position, variable in reversed(list(variables(node, subject))):
             if variable.where not in ("global", "free"):
                 continue
@@ -168,6 +171,21 @@ def _unknown(name: str, function: str) -> ValueError:
     )
 
 
+def _assigned_globals(function: FunctionType) -> set[str]:
+    code = function.__code__
+    assigned = shapes_of(code).assigned if stores_anything(code) else ()
+    return {place.name for place in assigned if place.where == "global"}
+
+
+def _is_a_global(name: str, function: Any) -> bool:
+    """Whether the methods of an argument could use it, which only a call will show."""
+    if type(function) is not FunctionType or not parameters(function.__code__):
+        return False
+    modules = (module for module in list(sys.modules.values()) if type(module) is ModuleType)
+    namespaces = [function.__globals__, *map(namespace_of, modules)]
+    return any(name in names and library_of_namespace(names) is None for names in namespaces)
+
+
 def _attributes_named(function: Any, owner: Any) -> set[str]:
     """An attribute need not exist before the first call, if the code names it."""
     return _search([function, type(owner)])[0]
@@ -194,7 +212,7 @@ def _search(todo: list[Any]) -> tuple[set[str], bool]:
             return names, False
         if cls is FunctionType and library_of_namespace(obj.__globals__) is None:
             summary = summarise(obj.__code__)
-            names |= {*summary.names, *summary.free}
+            names |= {*summary.names, *summary.free, *_assigned_globals(obj)}
             values = {name: captured(obj, name).get() for name in (*summary.globals, *summary.free)}
             missing = {name for name, value in values.items() if value is ABSENT}
             complete &= not summary.imports and missing <= {obj.__name__, *vars(builtins)}

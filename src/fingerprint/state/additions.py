@@ -63,7 +63,7 @@ class Additions:
                 continue
             if variable.ident in account.doubted:
                 cause = f"other code changed {variable.name} while it was adding to that"
-                raise refusal_about(cause, [self._survey.spelled(variable)])
+                raise refusal_about(cause, [self._survey.spelled(variable)], self._survey)
             if variable.ident in account.added:
                 yield name, account.added[variable.ident]
 

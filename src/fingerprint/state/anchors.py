@@ -13,6 +13,7 @@ from xxhash import xxh3_64_hexdigest
 from ..hashing import kinds
 from ..hashing.node import Node
 from ..hashing.scalars import SCALARS, encode
+from ..rules.reading import instance_dict
 from ..tables import once
 from . import containers
 from .survey import Survey
@@ -43,7 +44,7 @@ _CODE = (type, FunctionType, ModuleType)
 
 class Anchors:
     def __init__(self, survey: Survey, closed: set[tuple[Node, int]]) -> None:
-        """`closed` are the ways that lead to overlooked variables."""
+        """`closed` are the ways that lead to counts and logs."""
         self._survey, self._closed = survey, closed
         self._nested: dict[Node, list[Any]] = {}
 
@@ -126,7 +127,8 @@ def _has_identity(obj: Any) -> bool:
     if issubclass(cls, ModuleType):
         return False
     by_address = cls.__hash__ is None or cls.__eq__ is object.__eq__
-    return by_address or hasattr(cls, "__setitem__")
+    has_attributes = issubclass(cls, tuple) and bool(instance_dict(obj))  # as pygments' tokens do
+    return by_address or has_attributes or hasattr(cls, "__setitem__")
 
 
 def found_in(value: Any, wanted: Mapping[int, Any]) -> set[int]:

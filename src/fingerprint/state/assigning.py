@@ -29,10 +29,8 @@ _IN_PLACE = range(13, 26)  # the arguments of BINARY_OP for `+=` and its like
 
 
 class Assigning:
-    def __init__(
-        self, survey: Survey, overlooked: Collection[Ident], ignored: Collection[str]
-    ) -> None:
-        self._survey, self._overlooked, self._ignored = survey, overlooked, ignored
+    def __init__(self, survey: Survey, overlooked: Collection[Ident]) -> None:
+        self._survey, self._overlooked = survey, overlooked
         self._referents = Referents(survey)
 
     @once
@@ -93,7 +91,7 @@ class Assigning:
 
     def _is_in_key(self, variable: Variable) -> bool:
         survey = self._survey
-        if variable.where != "attr" and variable.name in self._ignored:
+        if variable.where != "attr" and variable.name in survey.ignored:
             return False
         if variable.ident in survey.known or variable.where == "local":
             return True

@@ -11,6 +11,7 @@ from ..bytecode.fills import Fill
 from ..bytecode.summary import summarise
 from ..rules.generators import draws_from_the_system
 from ..rules.reading import instance_dict
+from .draw_hooks import untapped
 from .filling import used_by
 from .survey import Survey, nodes_below
 from .variables import captured
@@ -30,7 +31,7 @@ def library_names(
         free = {name: summary.variables[name] for name in summary.free}
         for name, paths in (summary.globals | free).items():
             if only is None or name in only:
-                yield from _named(captured(function, name).get(), paths)
+                yield from _named(untapped(captured(function, name).get()), paths)
 
 
 def _named(value: Any, paths: Any) -> Iterator[LibraryName]:

@@ -65,7 +65,7 @@ def _can_be_pickled(value: Any, room: float) -> bool:
 
 
 def holds_an_iterator(value: Any) -> bool:
-    """Or a random generator. It moves as it is used, and its state may be one that nothing shows."""
+    """Or a random generator. It moves as it is used, perhaps in a way that nothing shows."""
     seen, level = {id(value)}, [value]
     while level:
         classes = set(map(type, level)) - SCALARS

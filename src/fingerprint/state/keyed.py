@@ -91,7 +91,7 @@ class KeyedState:
 
     @once
     def survey(self) -> Survey:
-        return Survey(self.graph, self.function)
+        return Survey(self.graph, self.function, self._ignored)
 
     @once
     def secrets(self) -> Secrets:
@@ -140,7 +140,7 @@ class KeyedState:
             proofs = self._proofs()
 
     def _take(self, proof: Proof, substitution: Substitution) -> bool:
-        """Overlook one variable if that can be done. False if the graph has a wrong value for it."""
+        """Overlook one variable, if possible. False if the graph has a wrong value for it."""
         variable = proof.variable
         was_substituted = variable.ident in substitution.made
         found = substitution.applies_to(variable)
@@ -196,11 +196,21 @@ class KeyedState:
                     found.append((self.graph.subjects[node], variable.name, overlooked.first))
         return found
 
-    def closed_ways(self) -> set[tuple[Node, int]]:
-        if not self.overlooked:
+    def ways_to(self, of_kinds: Collection[Kind]) -> set[tuple[Node, int]]:
+        """Where the graph holds overlooked variables."""
+        idents = {ident for ident, (_, found) in self.overlooked.items() if found.kind in of_kinds}
+        if not idents:
             return set()
-        held = self.survey.variable_at
-        return {way for way, variable in held.items() if variable.ident in self.overlooked}
+        return {
+            way for way, variable in self.survey.variable_at.items() if variable.ident in idents
+        }
+
+    def live(self, subject: Any) -> Any:
+        """An object of the key, or the memo of which it is the first value."""
+        for variable, found in self.overlooked.values():
+            if found.first is subject and found.kind is Kind.MEMO:
+                return variable.seen()
+        return subject
 
     @once
     def values_in_caches(self) -> dict[lru.Held, dict[int, bytes]]:
@@ -254,7 +264,7 @@ class KeyedState:
 
     @once
     def _assigning(self) -> Assigning:
-        return Assigning(self.survey, set(self.overlooked), self._ignored)
+        return Assigning(self.survey, set(self.overlooked))
 
     @property
     def assigned(self) -> list[Variable]:

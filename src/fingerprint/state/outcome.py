@@ -33,10 +33,10 @@ from .writes import Edit, Writes
 class Outcome:
     """A context manager around the run. Afterwards, `refusal` says why a hit could not."""
 
-    def __init__(self, keyed: KeyedState, refusal: Refusal | None = None) -> None:
+    def __init__(self, keyed: KeyedState, refusal: Refusal | None, is_step: bool) -> None:
         self._keyed = keyed
         self._overlooked = dict(keyed.overlooked)
-        self.draws = Draws()
+        self.draws = Draws(keyed, is_step)
         self.interval: Interval | None = None  # for the `Run` that the function is called in
         self.account: Account | None = None  # of its additions, unless it only keeps a log
         self.moved: list[str] = []  # global generators
@@ -87,6 +87,7 @@ class Outcome:
 
     def __exit__(self, *exception: Any) -> None:
         try:
+            self.draws.close()
             self.look()
         finally:
             if not self._keyed.is_stateless:
@@ -157,10 +158,8 @@ class Outcome:
         if not was_as_made:
             found.withdraw()
             if variable.ident not in self._unfilled:
-                names = [self._keyed.survey.spelled(variable)]
-                self._lasting_refusal = refusal_about(
-                    f"it changes what {variable.name} holds", names
-                )
+                survey, cause = self._keyed.survey, f"it changes what {variable.name} holds"
+                self._lasting_refusal = refusal_about(cause, [survey.spelled(variable)], survey)
         if found.kind is Kind.MEMO or variable.ident not in self._unfilled:
             self.writes.rewrite(variable, in_place=found.kind is Kind.MEMO)
 
@@ -189,7 +188,7 @@ class Outcome:
         if not foreign:
             return None
         return refusal_about(
-            f"{foreign[0].name} changed while it ran", map(survey.spelled, foreign)
+            f"{foreign[0].name} changed while it ran", map(survey.spelled, foreign), survey
         )
 
     def _overlap(self) -> Refusal | None:
@@ -207,7 +206,7 @@ class Outcome:
         )
         names += ((name, "") for ident, name in caches.items() if ident in rivals)
         cause = f"it changes {names[0][0]} while other calls that use it are running"
-        return refusal_about(cause, (spelled for _, spelled in names))
+        return refusal_about(cause, (spelled for _, spelled in names), survey)
 
 
 def _may_overlap(survey: Survey) -> bool:

@@ -126,7 +126,7 @@ class Overlooked(Kept):
         return True
 
     def _is_as_made(self, value: Any) -> bool:
-        """A variable can still count as ordinary state, so a library's object is looked into too."""
+        """It can still become ordinary state, so a library's object is looked into too."""
         if self.changed_since_made(value) or holds_an_iterator(value):
             return False
         parts = () if issubclass(type(value), type) else state_of(value).values()
@@ -187,10 +187,6 @@ class Table:
                     continue
                 if adopted := self.adopt(Proof(variable, Kind.WRITE_ONLY, {})):
                     adopted.first = first
-
-    def disprove(self, variable: Variable) -> None:
-        if found := self.find(variable):
-            found.disproved = True
 
     def forget(self, variable: Variable) -> None:
         self.by_id.get(variable.ident[0], {}).pop(variable.name, None)

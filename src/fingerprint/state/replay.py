@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from ..hashing import kinds
 from ..hashing.node import Node
-from ..pickling import values
 from ..report import Refusal
 from ..rules.generators import handle_of
 from ..rules.reading import ABSENT, instance_dict
@@ -21,7 +20,8 @@ from .digests import digest_now
 from .hints import refusal_about
 from .keyed import KeyedState
 from .outcome import Outcome
-from .overlooked import table
+from .proofs import Kind
+from .secrets import pickled
 from .survey import nodes_below
 from .variables import HOLDERS, Variable, attribute, variables
 from .writes import Assignment
@@ -43,11 +43,14 @@ class _Write(NamedTuple):
     step: Step
     names: Callable[[], tuple[str, str]]  # its variable, also as `ignore=` takes it
 
+    def name(self) -> str:
+        return self.names()[0]
+
 
 class Replay:
     def __init__(self, keyed: KeyedState) -> None:
         self._keyed, self._survey = keyed, keyed.survey
-        self._anchors = Anchors(keyed.survey, keyed.closed_ways())
+        self._anchors = Anchors(keyed.survey, keyed.ways_to([Kind.WRITE_ONLY]))
 
     def pack(self, result: Any, outcome: Outcome, is_link: bool, read: Iterable[str]) -> Packed:
         """A link leaves additions and global draws to its units. `read` is from the environment."""
@@ -84,7 +87,8 @@ class Replay:
 
         def culprit() -> Refusal | None:
             faults = [*stuck, *_faults(writes, reference, secrets)]
-            return refusal_about(faults[0][0], (name for _, name in faults)) if faults else None
+            names = (name for _, name in faults)
+            return refusal_about(faults[0][0], names, self._survey) if faults else None
 
         if (stuck or secrets) and (refusal := culprit()):
             raise refusal
@@ -143,7 +147,7 @@ class Replay:
     def _copied_arguments(
         self, result: Any, outcome: Outcome, wanted: dict[int, Any]
     ) -> tuple[list[str], list[Fault]]:
-        """Of what changed in a way that cannot be repeated: the returned arguments, and the rest."""
+        """Of the changes that cannot be repeated: the returned arguments, and the rest."""
         root, subjects, writes = self._survey.graph.root, self._survey.subjects, outcome.writes
         slots = set()
         for slot in {found.slot for found in writes.uncovered if found.slot > 0}:
@@ -231,15 +235,23 @@ class Replay:
         if "objects" in record:
             nodes = list(map(self._anchors.node_at, record["objects"]))
             known = all(node in self._survey.subjects for node in nodes)
-            if not known or self._anchors.sharing(nodes) != record["sharing"]:
+            if not known or not self._is_shared_so(nodes, record["sharing"]):
                 yield "", "an object that it changes or returns is shared in another way"
+
+    def _is_shared_so(self, nodes: list[Node], digest: str) -> bool:
+        """Release 0.2 did not count the ways through a memo."""
+        if self._anchors.sharing(nodes) == digest:
+            return True
+        return Anchors(self._survey, self._keyed.ways_to(list(Kind))).sharing(nodes) == digest
 
     def resolve(self, reference: tuple[int, ...] | str) -> Any:
         if isinstance(reference, str):
             return self._keyed.secrets.resolve(reference)
         *path, place = reference
         node = self._anchors.node_at(path)
-        return self._survey.subjects[node] if place < 0 else self._anchors.nested_in(node)[place]
+        if place < 0:
+            return self._keyed.live(self._survey.subjects[node])
+        return self._anchors.nested_in(node)[place]
 
     def apply(self, steps: list[Step]) -> None:
         # Find every variable before any of them changes.
@@ -252,7 +264,6 @@ class Replay:
                 target.set(ABSENT if action == "delete" else value)
             elif action == "refill":
                 containers.apply(target.seen(), "replace", value)
-                table.disprove(target)
             elif action == "add":
                 self._keyed.additions.repeat(target, value)
             elif action == "restore":
@@ -295,12 +306,6 @@ def _faults(
     """The writes that cannot be pickled, or that hold a value from the environment."""
     for write in writes if secrets else writes[:_MOST_TRIED]:
         try:
-            data = values.dumps(write.step, reference)
-        except Exception as error:
-            name, spelled = write.names()
-            cause = error.cause if isinstance(error, Refusal) else error
-            yield f"what it leaves in {name} cannot be pickled ({cause})", spelled
-            continue
-        for variable in (variable for variable, secret in secrets.items() if secret in data):
-            name, spelled = write.names()
-            yield f"it leaves the value of ${variable} in {name}", spelled
+            pickled(write.step, reference, secrets, write.name)
+        except Refusal as refusal:
+            yield refusal.cause, write.names()[1]

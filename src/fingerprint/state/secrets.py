@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
 from ..hashing.scalars import SCALARS, TEXT, encode
+from ..pickling import values
+from ..pickling.pickler import Reference
+from ..report import Refusal
 from ..tables import once
 from .survey import Survey, nodes_below
 
@@ -56,9 +59,24 @@ class Secrets:
     def environment(self, read: Iterable[str] = ()) -> dict[str, bytes]:
         """The values that the code may have taken from the environment, as a pickle has them."""
         now = _environment()
-        values = {name: now.get(name, "") for name in sorted({*self._spelled, *read})}
-        long = {name: value for name, value in values.items() if len(value) >= _SHORTEST}
-        return {name: value.encode("utf-8", "surrogatepass") for name, value in long.items()}
+        names = sorted({*self._spelled, *read})
+        long = (name for name in names if len(now.get(name, "")) >= _SHORTEST)
+        return {name: now[name].encode("utf-8", "surrogatepass") for name in long}
+
+
+def pickled(
+    value: Any, reference: Reference | None, environment: dict[str, bytes], name: Callable[[], str]
+) -> bytes:
+    """A write to the variable `name`. Raises `Refusal` if that cannot or must not be stored."""
+    try:
+        data = values.dumps(value, reference)
+    except Exception as error:
+        cause = error.cause if isinstance(error, Refusal) else error
+        raise Refusal(f"what it leaves in {name()} cannot be pickled ({cause})") from None
+    for variable, secret in environment.items():
+        if secret in data:
+            raise Refusal(f"it leaves the value of ${variable} in {name()}")
+    return data
 
 
 def _environment() -> dict[str, str]:
@@ -76,9 +94,8 @@ def _constants(code: CodeType) -> Iterator[str]:
         if type(constant) is CodeType:
             yield from _constants(constant)
         else:
-            yield from (
-                c for c in (constant if type(constant) is tuple else [constant]) if type(c) is str
-            )
+            parts = constant if type(constant) is tuple else [constant]
+            yield from (part for part in parts if type(part) is str)
 
 
 def _texts_in(level: list[Any]) -> Iterator[Any]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -24,6 +24,7 @@ Ident = tuple[int, str]
 Use = tuple[FunctionType, Shapes, Place]
 
 _LONGEST_NAME = 8
+_MOST_PASSED = 100
 # Ways to read an attribute without naming it.
 _REFLECTION = frozenset("vars __dict__ asdict astuple model_dump attrgetter setattr".split())
 
@@ -66,10 +67,21 @@ def functions_behind(target: Any) -> list[FunctionType]:
     return found
 
 
+def self_of(called: Any) -> Any:
+    """The object that `ignore=` knows as "self": a bound method's, or one that is itself called."""
+    while type(called) is functools.partial:
+        called = called.func
+    if type(called) is MethodType:
+        return called.__self__
+    is_object = project_function(class_attribute(type(called), "__call__"))
+    return called if is_object else None
+
+
 class Survey:
-    def __init__(self, graph: Graph, called: Any) -> None:
+    def __init__(self, graph: Graph, called: Any, ignored: Collection[str] = ()) -> None:
         """`called` is what the root's parts are arguments of."""
         self.graph, self.subjects, self.called = graph, graph.subjects, called
+        self.ignored = ignored  # all the names of `ignore=`
         self.entry = project_function(called)
         self.functions: dict[FunctionType, Node] = {}
         for node, subject in self.subjects.items():
@@ -165,22 +177,28 @@ class Survey:
 
     def spelled(self, variable: Variable) -> str:
         """A variable as `ignore=` takes it, such as "self.last_call", or "" if it cannot."""
-        names = [variable.name]
-        while variable.where == "attr" and len(names) < _LONGEST_NAME:
-            ways = [
-                way
-                for n in self.nodes_of.get(id(variable.holder), ())
-                for way in self.parents.get(n, ())
-            ]
-            for parent, position in ways:
-                if parent.kind in (kinds.CALL, kinds.METHOD) and parent.label(position):
-                    return ".".join([parent.label(position), *names])
-            above = [self.variable_at[way] for way in ways if way in self.variable_at]
-            if not above:
-                return ""
-            variable = above[0]
-            names.insert(0, variable.name)
-        return "" if variable.where == "attr" else ".".join(names)
+        if variable.where != "attr":
+            is_a_helpers = variable.where == "local" and variable.holder not in self.entries
+            return "" if is_a_helpers else variable.name
+        owner = self._spelled_object(variable.holder, set())
+        return owner and f"{owner}.{variable.name}"
+
+    def _spelled_object(self, obj: Any, passed: set[int]) -> str:
+        passed.add(id(obj))
+        if len(passed) > _MOST_PASSED:
+            return ""
+        if obj is self_of(self.called):
+            return "self"
+        ways = [way for n in self.nodes_of.get(id(obj), ()) for way in self.parents.get(n, ())]
+        for parent, position in sorted(ways, key=lambda way: way[0].kind != kinds.CALL):
+            variable, label = self.variable_at.get((parent, position)), parent.label(position)
+            if parent.kind == kinds.CALL or (variable and variable.where != "attr"):
+                return self.spelled(variable) if variable else label
+            if variable or (parent.kind, label) == (kinds.METHOD, "self"):
+                above = variable.holder if variable else self.subjects.get(parent)
+                if id(above) not in passed and (owner := self._spelled_object(above, passed)):
+                    return f"{owner}.{variable.name if variable else '__self__'}"
+        return ""
 
     def names_of(self, variable: Variable) -> tuple[str, str]:
         """A variable's name for a message, and as `ignore=` takes it."""

@@ -236,7 +236,7 @@ def following(around: tuple[Follower, ...]) -> Iterator[None]:
 
 
 def _carry(method: Callable[..., None], worker: Any, /, *args: Any, **kwargs: Any) -> None:
-    """A new thread, or a task for an executor, works for the followers of the code that makes it."""
+    """A new thread, or an executor's task, works for the followers of the code that makes it."""
     method(worker, *args, **kwargs)
     around = _followers.get()
     # An executor's own thread outlives the task that it was started for.

@@ -16,6 +16,7 @@ from . import accounts, caveats, tracing
 from .accounts import Account, Amount
 from .hints import refusal_about
 from .keyed import KeyedState
+from .secrets import pickled
 
 _CONTAINERS = {"list": list, "dict": dict}
 
@@ -95,19 +96,13 @@ class UnitAdditions:
     def _pickled(self, name: str, amount: Amount) -> tuple[str, bytes, tuple[str, ...]]:
         """At once, since later units may change the items. Its class, its bytes and references."""
         references = self._keyed.secrets.references(amount)
-        spelled = [self._keyed.survey.spelled(self._additions.by_name[name])]
+        reference = (lambda obj: references.get(id(obj))) if references else None
         try:
-            data = values.dumps(
-                amount, (lambda obj: references.get(id(obj))) if references else None
-            )
-        except Exception as error:
-            cause = error.cause if isinstance(error, Refusal) else error
-            raise refusal_about(
-                f"what it leaves in {name} cannot be pickled ({cause})", spelled
-            ) from None
-        for variable, secret in self._environment.items():
-            if secret in data:
-                raise refusal_about(f"it leaves the value of ${variable} in {name}", spelled)
+            data = pickled(amount, reference, self._environment, lambda: name)
+        except Refusal as refusal:
+            survey = self._keyed.survey
+            spelled = survey.spelled(self._additions.by_name[name])
+            raise refusal_about(refusal.cause, [spelled], survey) from None
         return type(amount).__name__, data, tuple(references.values())
 
     def _fits(self, name: str, amount: Any) -> bool:

@@ -15,6 +15,7 @@ from ..rules.files import CONTENT
 from ..rules.generators import handle_of
 from ..rules.reading import ABSENT, state_of
 from . import containers, memory_files
+from .draw_hooks import untapped
 from .survey import Ident, Survey, nodes_below
 from .variables import HOLDERS, WHOLE_OBJECTS, Variable, is_the_projects, omitted, variables
 
@@ -132,10 +133,12 @@ class Writes:
             elif moved := memory_files.difference(old, file):
                 self.edits[id(file)] = Edit(node, file, "seek", moved)
         self._rebuild = rebuild
-        self._seen: set[tuple[Node, Node | None]] = set()
+        self._seen: set[tuple[Node, Node | None, int]] = set()
         self._todo: list[tuple[Node, Node | None, Uncovered]] = []
         self._parts(root, after.root, Uncovered("", "", -1))
         self._compare_pending()
+        for variable, _ in self._rewritten:
+            self.edits.pop(id(variable.seen()), None)
 
     def _note(self, node: Node, variable: Variable, old: Any, skip: set[Ident]) -> None:
         new = variable.get()
@@ -165,8 +168,8 @@ class Writes:
             detached = []
             while self._todo:
                 old, new, where = self._todo.pop()
-                if (old, new) not in self._seen:
-                    self._seen.add((old, new))
+                if (old, new, where.slot) not in self._seen:
+                    self._seen.add((old, new, where.slot))
                     if new is not None:
                         self._pair(old, new, where)
                     elif not self._follow(old, where):
@@ -242,7 +245,7 @@ class Writes:
         first = self._unwritten(old, held)
         second = self._unwritten(new, held_now)
         for position in held.keys() - set(first):
-            self._let_go([old.values[position]], _step(where, old, position, held))
+            self._let_go([old.values[position]], self._step(where, old, position, held))
         if _labels(old, first) != _labels(new, second):
             self.uncovered.append(where)
             return
@@ -253,14 +256,34 @@ class Writes:
             if not old.keyed and old.labels and old.labels[position] == CONTENT:
                 continue  # the watch on inputs judges files
             if type(one) is type(two) is Node:
-                self._todo.append((one, two, _step(where, old, position, held)))
+                self._todo.append((one, two, self._step(where, old, position, held)))
             else:
-                self.uncovered.append(_step(where, old, position, held))
+                self.uncovered.append(self._step(where, old, position, held))
 
     def _unwritten(self, node: Node, held: dict[int, Variable]) -> list[int]:
         """The positions of a node's parts, less those of variables that were assigned."""
         written = {n for n, variable in held.items() if variable.ident in self.assignments}
         return [position for position in range(len(node.values)) if position not in written]
+
+    def _step(
+        self, where: Uncovered, node: Node, position: int, held: dict[int, Variable]
+    ) -> Uncovered:
+        label, variable = node.label(position), held.get(position)
+        path = join(where.path, label)
+        if node.kind == kinds.CALL:
+            return Uncovered(label, label or "self", position)
+        if node.kind == kinds.METHOD and label == "self" and where.name and where.is_open:
+            name = f"{where.name}.__self__" if where.path else "self"
+        elif label in ("class", "base"):
+            name = ""
+        elif variable and variable.where != "attr":
+            name = self._survey.spelled(variable)
+        elif variable and where.name and where.is_open and is_the_projects(variable.holder):
+            name = f"{where.name}.{variable.name}"
+        else:  # inside a library's object or a container, which can only be ignored whole
+            name = where.name if where.path or not label else ""
+            return Uncovered(path, name, where.slot, where.is_open and not label)
+        return Uncovered(path, name, where.slot)
 
     def leave_out(self, part: Node) -> None:
         """Forget the writes to one argument."""
@@ -287,24 +310,7 @@ def _labels(node: Node, positions: list[int]) -> list[Any]:
     return positions if node.labels is None else [node.labels[n] for n in positions]
 
 
-def _step(where: Uncovered, node: Node, position: int, held: dict[int, Variable]) -> Uncovered:
-    label = node.label(position)
-    if node.kind == kinds.CALL:
-        return Uncovered(label, label, position)
-    name, variable = where.name, held.get(position)
-    if node.kind == kinds.METHOD or label in ("class", "base"):
-        name = "self" if label == "self" else ""
-    elif variable and variable.where != "attr":
-        name = variable.name
-    elif variable and name and where.is_open and is_the_projects(variable.holder):
-        name = f"{name}.{variable.name}"
-    else:  # inside a library's object or a container, which can only be ignored whole
-        is_open = where.is_open and not label
-        return Uncovered(join(where.path, label), name, where.slot, is_open)
-    return Uncovered(join(where.path, label), name, where.slot)
-
-
 def _same(old: Any, new: Any) -> bool:
-    if old is new:
+    if old is new or untapped(old) is untapped(new):
         return True
     return type(old) is type(new) and type(old) in SCALARS and encode(old) == encode(new)
