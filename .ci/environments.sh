@@ -69,6 +69,10 @@ cached() (
         touch "$folder/made"
     fi
     [ -z "$wanted" ] || install "$folder" --requirement <(echo "$wanted")
+    if [ -f "$folder/python.exe" ]; then
+        # As pip does elsewhere. Some packages ship files that are not meant to compile.
+        "$folder/bin/python" -m compileall -qq "Z:$folder/Lib/site-packages" || true
+    fi
     echo "$contents" >"$folder/contents.new"
     mv "$folder/contents.new" "$folder/contents"
 )
@@ -88,8 +92,6 @@ install() {
         # pip would choose the dependencies of Linux, whatever platform it is told.
         "$cache/tools/bin/uv" pip install --quiet --python "$cache/tools" --link-mode copy \
             --python-platform windows --python-version 3.12 --target "$1/Lib/site-packages" "${@:2}"
-        # As pip does. Some packages ship files that are not meant to compile.
-        "$1/bin/python" -m compileall -qq "Z:$1/Lib/site-packages" || true
     else
         "$1/bin/python" -m pip install "${@:2}"
     fi
