@@ -15,6 +15,7 @@ from ..store.layout import Address, group_of
 from ..store.stores import Store
 from .call import Call
 from .trace import Policy, Trace
+from .variants import VariantIndex
 
 _MOST_COMPARED = 5
 
@@ -34,6 +35,7 @@ class Lookup:
         self.store, self.call, self.function, self.policy = store, call, function, policy
         self.address = Address(group_of(call.name), call.key)
         self.refused: dict[Address, Header] = {}
+        self._indexes: dict[Address, VariantIndex] = {}
 
     def local(self, complain: bool = False) -> Found | None:
         """Damage is worth a complaint only under the key's lock, where it is no mere race."""
@@ -41,18 +43,21 @@ class Lookup:
             return found
         for address in self._local_variants():
             if found := self._load(address, complain):
-                return found
-        return None
+                break
+        self._learn(all_listed=not self.store.remote)
+        return found
 
     def shared(self, work: str) -> Found | None:
+        found = None
         for address, header in self._shared_candidates():
             if self._admits(address, header) and self.store.fetch(address, work):
                 if found := self._load(address, complain=True):
-                    return found
-        return None
+                    break
+        self._learn(all_listed=True)
+        return found
 
     def headers(self) -> Iterator[tuple[Address, Header, bool]]:
-        """Every entry of the call's keys, and whether it is the shared store's copy."""
+        """The entries that may serve, and whether each is the shared store's copy."""
         for address in [self.address, *self._local_variants()]:
             if header := self.store.local_header(address):
                 yield address, header, False
@@ -66,7 +71,23 @@ class Lookup:
         return [self.address, Address(self.address.group, other)] if other else [self.address]
 
     def _local_variants(self) -> list[Address]:
-        return [found for key in self.keys for found in self.store.local.variants(key)]
+        """Those that may serve. There is one at least, if the call's keys have any."""
+        variants = self.store.local.variants
+        return [found for key in self.keys for found in variants(key, self._index(key).possible)]
+
+    def _shared_variants(self, key: Address) -> list[Address]:
+        listed = self.store.shared_variants(key)
+        possible = self._index(key).possible([address.variant for address in listed])
+        return [address for address in listed if address.variant in possible]
+
+    def _index(self, key: Address) -> VariantIndex:
+        if key not in self._indexes:
+            self._indexes[key] = VariantIndex(self.store.local, key, self.call.waivers)
+        return self._indexes[key]
+
+    def _learn(self, all_listed: bool) -> None:
+        for index in self._indexes.values():
+            index.learn(self.refused, all_listed)
 
     def _shared_candidates(self) -> Iterator[tuple[Address, Header]]:
         if not self.store.remote:
@@ -74,7 +95,7 @@ class Lookup:
         plain = self.store.shared_header(self.address)
         if plain and plain.get("watched"):
             yield self.address, plain
-        variants = [found for key in self.keys for found in self.store.shared_variants(key)]
+        variants = [found for key in self.keys for found in self._shared_variants(key)]
         for address in variants:
             if header := self.store.shared_header(address):
                 yield address, header
