@@ -36,7 +36,12 @@ def texts(words):
 
 
 def segment_entries(store):
-    return [entry for entry in store.rglob("*.entry") if b'"segment": {' in entry.read_bytes()]
+    contents = {entry: entry.read_bytes() for entry in store.rglob("*.entry")}
+    return [
+        entry
+        for entry, data in contents.items()
+        if b'"segment": {' in data and b'"note": ' not in data
+    ]
 
 
 def assert_alike(ours, theirs):

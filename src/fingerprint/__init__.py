@@ -18,9 +18,12 @@ if TYPE_CHECKING:
     from .explain.result import Change, Diff
     from .explain.snapshot import Snapshot, snapshot
     from .report import CacheWarning
+    from .rows.mapping import imap as imap
+    from .rows.mapping import map as map
 
 __version__ = "0.2.0"
 
+# Without `map` and `imap`: a star import must neither hide the builtin nor need the extra.
 __all__ = [
     "CacheWarning",
     "Change",
@@ -46,6 +49,8 @@ __all__ = [
 _LAZY = {
     "cache_key": ".calls.decorators",
     "cached": ".calls.decorators",
+    "map": ".rows.mapping",
+    "imap": ".rows.mapping",
     "Memory": ".calls.memory",
     "expires_after": ".calls.memory",
     "CacheWarning": ".report",
@@ -59,7 +64,7 @@ _LAZY = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name in ("datasets", "testing"):
+        if name in ("datasets", "ray", "testing"):
             return importlib.import_module(f".{name}", __name__)
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -68,7 +73,7 @@ if not TYPE_CHECKING:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted([*__all__, "imap", "map"])
 
 
 # Child processes must record to the same folder, even after a change of directory.

@@ -13,7 +13,8 @@ from probes import Probe, assert_alike
 
 import fingerprint as fp
 import fingerprint.datasets
-from fingerprint.datasets import borrowing, digests, segments
+from fingerprint.datasets import borrowing, digests
+from fingerprint.rows import publisher
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 
@@ -129,7 +130,7 @@ def outcome(step):
 def test_a_step_always_gives_the_librarys_result(seed, tmp_path, monkeypatch):
     rng = random.Random(seed)
     monkeypatch.setattr(borrowing, "_SMALLEST_RUN", 1)
-    monkeypatch.setattr(segments, "SECONDS", rng.choice([0.002, 5]))
+    monkeypatch.setattr(publisher, "SECONDS", rng.choice([0.002, 5]))
     probe = Probe(tmp_path / "probe")
     step = rng.choice(["map", "map", "filter"])
     fixed, rowwise = random_options(step, rng), rng.random() < 0.4

@@ -65,7 +65,7 @@ async def is_even(row):
     ],
 )
 @pytest.mark.parametrize("prepare", [lambda d: d, lambda d: d.shuffle(0).with_format("numpy")])
-def test_results_are_the_librarys_own(step, arguments, options, prepare, events, store):
+def test_results_are_the_librarys_own(step, arguments, options, prepare, events):
     expected = getattr(prepare(numbers()), step)(*arguments, **options)
     for event in ("miss", "hit"):
         result = getattr(fp.datasets, step)(prepare(numbers()), *arguments, **options)
@@ -75,8 +75,7 @@ def test_results_are_the_librarys_own(step, arguments, options, prepare, events,
             expected.format,
         )
         assert events() == [event]
-        if step == "map":
-            assert result.cache_files[0]["filename"].startswith(str(store))
+        assert result.cache_files == expected.cache_files == []
 
 
 def test_a_dataset_dict_is_cached_split_by_split(events):
@@ -91,7 +90,7 @@ def test_a_dataset_dict_is_cached_split_by_split(events):
     ("function", "first", "second", "event"),
     [
         (square, {}, {"num_proc": 2, "desc": "x", "batch_size": 5, "keep_in_memory": True}, "hit"),
-        (square, {}, {"remove_columns": ["text"]}, "miss"),
+        (square, {}, {"remove_columns": ["text"]}, "hit"),
         (square, {"new_fingerprint": "v1"}, {"new_fingerprint": "v2"}, "miss"),
         (square, {}, {"load_from_cache_file": False}, "miss"),
         (lambda row, rank: {"r": rank or 0}, {"with_rank": True}, {"num_proc": 2}, "miss"),

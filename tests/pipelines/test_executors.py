@@ -18,7 +18,7 @@ from probes import ROWWISE, WORDS, assert_alike, numbering, run, texts
 
 import fingerprint as fp
 import fingerprint.datasets
-from fingerprint.datasets import tasks
+from fingerprint.rows import tasks
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 

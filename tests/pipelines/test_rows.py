@@ -25,7 +25,7 @@ from probes import BATCHED, ROWWISE, WORDS, assert_alike, numbering, run, segmen
 
 import fingerprint as fp
 import fingerprint.datasets
-from fingerprint.datasets import segments
+from fingerprint.rows import publisher
 from support import cli
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
@@ -194,7 +194,7 @@ def test_a_librarys_draw_costs_only_its_own_row(workers, probe):
             with warnings.catch_warnings(action="ignore" if workers else "error"):
                 result = fp.datasets.map(texts(words), send, executor=pool if workers else None)
             assert max(result["drawn"][:]) == f"{random.Random(seed).getrandbits(64)}@here>"
-    assert probe.count - before == 1 + workers
+    assert probe.count - before == 1
 
 
 def test_a_counter_of_calls_does_not_stop_reuse():
@@ -275,7 +275,7 @@ def test_a_growing_corpus_is_stored_once(probe, store):
 def test_a_result_whose_rows_were_pruned_is_put_together_again(probe, store):
     lines = corpus(200)
     run("map", texts(lines), probe)
-    (first,) = {*store.rglob("*.entry")} - {*segment_entries(store)}
+    (first,) = [folder.with_suffix(".entry") for folder in store.rglob("*.data")]
     assert run("map", texts([*lines, "x"]), probe) == 1
     first.unlink()
     shutil.rmtree(first.with_suffix(".data"))
@@ -304,7 +304,7 @@ def test_a_filter_serves_an_equal_dataset_that_is_laid_out_otherwise(probe):
 
 def test_a_damaged_segment_is_computed_again_and_the_commands_cover_it(probe, store):
     run("map", texts(WORDS), probe)
-    (file,) = segment_entries(store)[0].with_suffix(".data").glob("*.arrow")
+    (file,) = segment_entries(store)
     file.write_bytes(file.read_bytes().replace(b"W5", b"W6"))
     assert cli("cache", "verify").returncode == 1
     with pytest.warns(fp.CacheWarning, match="does not match its checksum"):
@@ -321,10 +321,12 @@ def test_a_segment_with_another_signature_is_not_used(probe, monkeypatch):
 
 def test_a_refresh_computes_all_rows_and_replaces_their_segments(store, monkeypatch):
     def sample(words, **options):
-        return fp.datasets.map(texts(words), lambda row: {"n": os.urandom(8)}, **options)["n"][:]
+        return fp.datasets.map(
+            texts(words), lambda row: {"n": row["text"] and os.urandom(8)}, **options
+        )["n"][:]
 
     with monkeypatch.context() as patched:
-        patched.setattr(segments, "SECONDS", 0)
+        patched.setattr(publisher, "SECONDS", 0)
         old = sample("abc")
     new = sample("abc", load_from_cache_file=False)
     assert not set(old) & set(new)
@@ -334,7 +336,7 @@ def test_a_refresh_computes_all_rows_and_replaces_their_segments(store, monkeypa
 
 def test_rowwise_keeps_no_result_that_the_library_refuses():
     for words in ("abcd", "dcba"):
-        with pytest.raises(TypeError, match="tuple"):
+        with pytest.raises(TypeError, match="tuple"), warnings.catch_warnings(action="ignore"):
             fp.datasets.map(texts(words), lambda batch: {"e": tuple(batch["text"])}, **ROWWISE)
 
 
@@ -374,6 +376,7 @@ def test_rowwise_joins_rows_whose_batches_had_other_types(format, answer):
 def test_processes_keep_the_rows_before_an_error_in_the_library(probe):
     def label(row):
         probe(row["text"])
+        time.sleep(0.5 * (row["text"] == "w9"))  # until the other process has ended
         return "no dict" if row["text"] == "w9" else {"label": 1}
 
     with pytest.raises(TypeError) as ours:
@@ -499,7 +502,7 @@ def one_id_on_first_use():
 def test_a_value_that_is_drawn_once_is_the_same_in_every_row(make):
     for users in ("aba", "abaa", "aabaa"):
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*global generator")
+            warnings.filterwarnings("ignore", ".*(global generator|keeps a random value)")
             result = fp.datasets.map(texts(users), make())
         assert len({row["id"] for row in result if row["text"] == "a"}) == 1
 

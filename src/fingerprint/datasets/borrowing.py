@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,58 +12,74 @@ import pyarrow as pa
 from datasets.table import MemoryMappedTable
 
 from ..pickling import datasets as rows
-from ..pickling.datasets import Slice as Run
-from ..store.entry import DamagedError, rows_of
+from ..pickling.datasets import Slice
+from ..rows import copies
+from ..rules.data import mapped
+from ..store.entry import DamagedError, Header, rows_of
 from ..store.layout import Address
+from ..store.stores import Store
 from . import digests
-from .segments import Segments
 
 # Each run makes a result slower to open. Shorter ones are written again, and so become one.
 _MOST_RUNS = 256
 _SMALLEST_RUN = 16 << 10  # bytes
 _MOST_TRIED = 8
+Results = dict[Address, Header]
 
 
-def borrow(dataset: Any, shelf: Segments) -> bool:
+def borrow(dataset: Any, store: Store, results: Callable[[], Results], work: str) -> bool:
     """Have `dataset` stored as runs of earlier files, and one file of the rest, if that pays."""
     table = dataset.data.table
     if dataset._indices is not None or table.nbytes < _SMALLEST_RUN:
         return False
-    earlier = {path: MemoryMappedTable.from_file(path).table for path in _earlier_files(shelf)}
-    earlier = {
-        path: old for path, old in earlier.items() if old.schema == table.schema and len(old)
-    }
-    if not earlier:
-        return False
-    shortest = _SMALLEST_RUN * len(table) // table.nbytes
-    found = _shared_runs(table, earlier, max(shortest, 1))
-    if not found:
-        return False
-    rows.found_in.set(dataset, _with_the_rest(table, found, shelf.work))
-    return True
+    with contextlib.suppress(OSError):  # this only saves space
+        for paths in _files_of(store, results()):
+            tables = {path: MemoryMappedTable.from_file(path).table for path in paths}
+            earlier = {
+                p: old for p, old in tables.items() if old.schema == table.schema and len(old)
+            }
+            if earlier:
+                return _use(dataset, _shared_runs(table, earlier, _shortest(table)), work)
+    return False
 
 
-def _earlier_files(shelf: Segments) -> list[str]:
-    """The checked files of the step's latest whole result that is still stored."""
-    store = shelf.store
-    keys = dict.fromkeys(header["segment"]["whole"] for header in shelf.listed.values())
-    for key in list(keys)[:_MOST_TRIED]:
-        plain = Address(shelf.key.group, key)
-        headers = store.headers([plain, *store.variants(plain)])
-        for address in sorted(headers, key=lambda found: headers[found]["created"], reverse=True):
-            with contextlib.suppress(OSError, DamagedError):
-                try:
-                    store.local.check_files(address, headers[address])
-                except (OSError, DamagedError):
-                    store.fetch(address, shelf.work)
-                    store.local.check_files(address, headers[address])
-                own, names = headers[address]["files"], rows_of(address, headers[address])
-                oldest_first = sorted(names, key=lambda name: name.rpartition("/")[2] in own)
-                return [store.local.path(name) for name in oldest_first]
-    return []
+def borrow_start(dataset: Any, earlier: Any, length: int, work: str) -> bool:
+    """The same for a dataset that is known to begin with so many rows of a stored one."""
+    found, done = {}, 0
+    for block in mapped.blocks(earlier.data):
+        start = sum(step[1][0] for step in block.replays if step[0] == "slice")
+        size = min(len(block), length - done)
+        if size >= _shortest(dataset.data.table) and len(found) < _MOST_RUNS:
+            found[done] = Slice(block.path, start, size)
+        done += len(block)
+    with contextlib.suppress(OSError):
+        return _use(dataset, found, work)
+    return False
 
 
-def _shared_runs(table: Any, earlier: dict[str, Any], shortest: int) -> dict[int, Run]:
+def _shortest(table: Any) -> int:
+    return int(max(1, _SMALLEST_RUN * len(table) // (table.nbytes + 1)))
+
+
+def _use(dataset: Any, found: dict[int, Slice], work: str) -> bool:
+    if found:
+        rows.found_in.set(dataset, _with_the_rest(dataset.data.table, found, work))
+    return bool(found)
+
+
+def _files_of(store: Store, results: Results) -> Iterator[list[str]]:
+    """The checked files of each result that is still whole, the oldest file first."""
+    for address, header in itertools.islice(results.items(), _MOST_TRIED):
+        try:
+            store.local.check_files(address, header)
+        except (OSError, DamagedError):
+            continue
+        own, names = header["files"], rows_of(address, header)
+        ordered = sorted(names, key=lambda name: name.rpartition("/")[2] in own)
+        yield [store.local.path(name) for name in ordered]
+
+
+def _shared_runs(table: Any, earlier: dict[str, Any], shortest: int) -> dict[int, Slice]:
     """The longest runs of rows that an earlier file has too, by where they start in `table`."""
     paths = list(earlier)
     offsets = np.cumsum([0, *map(len, earlier.values())])
@@ -75,7 +93,7 @@ def _shared_runs(table: Any, earlier: dict[str, Any], shortest: int) -> dict[int
     for n in np.argsort(lengths)[::-1][:_MOST_RUNS]:
         start, home = int(starts[n]), homes[starts[n]]
         if lengths[n] >= shortest:
-            found[start] = Run(paths[home], int(places[start] - offsets[home]), int(lengths[n]))
+            found[start] = Slice(paths[home], int(places[start] - offsets[home]), int(lengths[n]))
     return found
 
 
@@ -86,7 +104,7 @@ def _places(new: Any, old: Any) -> Any:
     do not, so that it breaks no run.
     """
     found = digests.Finder(old).find(new)
-    repeated = np.isin(new["high"], old["high"][digests.copy_numbers(old) > 0])
+    repeated = np.isin(new["high"], old["high"][copies.numbers(old) > 0])
     numbers = np.arange(len(new))
     anchors = np.flatnonzero((found >= 0) & ~repeated)
     shifts = np.concatenate([[0], found[anchors] - anchors, [len(old) - len(new)]])
@@ -97,13 +115,13 @@ def _places(new: Any, old: Any) -> Any:
     return found
 
 
-def _with_the_rest(table: Any, found: dict[int, Run], work: str) -> list[Run]:
+def _with_the_rest(table: Any, found: dict[int, Slice], work: str) -> list[Slice]:
     runs, gaps = [], []
     done = written = 0
     for start in [*sorted(found), len(table)]:
         if start > done:
             gaps.append(table.slice(done, start - done))
-            runs.append(Run("", written, start - done))
+            runs.append(Slice("", written, start - done))
             written += start - done
         if start in found:
             runs.append(found[start])

@@ -1,82 +1,158 @@
-"""Calls the function on a row or a batch, and turns what it gives into bytes and back.
-
-The library is always asked for indices and a rank, so `given` is the row, the batch or the input
-columns, and the function gets the other two only if it asked for them.
-"""
+"""One call of a step's function on a row or a batch, and its outputs as bytes and back."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from datasets.formatting.formatting import LazyBatch, LazyDict, LazyRow
+
+from ..rows.jobs import NotRowwiseError
 from . import outputs, rowwise
-from .options import Recipe
+from .columns import Reading, View, Watched, keeps_its_row
 from .outputs import NOTHING
+
+# Each view costs a pass over the table. A function that has shown this many reads everything.
+_MOST_VIEWS = 16
 
 
 class Caller:
-    def __init__(self, recipe: Recipe) -> None:
-        options = recipe.options
-        self._function, self._keywords = recipe.function, options["fn_kwargs"] or {}
-        self._with_indices, self._with_rank = options["with_indices"], options["with_rank"]
-        self._filters, self._batched = recipe.step == "filter", options["batched"]
-        capturer = outputs.Capturer(recipe.features, recipe.columns("remove_columns"))
-        self._capture, self._dumps = capturer.capture, capturer.dumps
-        # `call` and `encode` for one row, with nothing left to decide. These run millions of times.
-        self.encode_row = _passes if self._filters else capturer.row_bytes
-        self.call_row = None
-        if not (self._with_indices or self._with_rank):
-            self.call_row = functools.partial(self._function, **self._keywords)
-        self._rowwise = recipe.rowwise
+    """What all the calls of one process share."""
 
-    def call(self, given: Sequence[Any], indices: Any, rank: int | None) -> Any:
-        if self._with_indices:
-            given = [*given, indices]
-        if self._with_rank:
-            given = [*given, rank]
-        return self._function(*given, **self._keywords)
+    def __init__(self, job: Any) -> None:
+        given = job.given
+        self.function, self.keywords = job.function, given["fn_kwargs"] or {}
+        self.with_indices, self.with_rank = given["with_indices"], given["with_rank"]
+        self.filters, self.batched = job.step == "filter", bool(given["batched"])
+        self.rowwise = job.options.rowwise
+        self.removed = frozenset(job.columns("remove_columns"))
+        self.capturer = outputs.Capturer(job.features, self.removed)
+        self._columns = job.features.keys()
+        self._unwatched = View(tuple(sorted(self._columns)), names=not given["input_columns"])
+        self._views: dict[Any, str] = {}
+        self.watched: tuple[type, ...] = () if given["input_columns"] else (LazyRow, LazyBatch)
+        if self.watched and job.format[0] != "custom" and keeps_its_row(job.function):
+            self.watched += (dict,)
 
-    def plain(self, result: Any, indices: Any) -> Any:
-        """A result that can be read twice: once for the store, and once by the library."""
-        if not self._filters:
-            return result
-        return outputs.mask_of(result, len(indices)) if self._batched else bool(result)
+    def view(self, reading: Reading | None, touched: Iterable[str], removed: bool) -> str:
+        """`touched` are further columns that the output speaks of."""
+        if reading is None or reading.everything:
+            facts: Any = removed
+        else:
+            facts = (reading.names, removed, *reading.values, *touched)
+        if facts not in self._views:
+            view = self._unwatched._replace(removed=removed)
+            if type(facts) is tuple and len(set(self._views.values())) < _MOST_VIEWS:
+                view = View(tuple(sorted(self._columns & facts[2:])), facts[0], removed)
+            elif len(self._views) > _MOST_VIEWS**3:
+                return view.text
+            self._views[facts] = view.text
+        return self._views[facts]
 
-    def encode(self, given: Sequence[Any], indices: Any, result: Any) -> list[bytes]:
-        """The bytes for each unit of a `plain` result."""
-        if self._filters:
-            if not self._rowwise:
-                return [bytes(result if self._batched else [result])]
-            if len(result) != len(indices):
-                raise rowwise.NotRowwiseError("it did not give one answer for each row")
-            return [bytes([passed]) for passed in result]
-        if result is None:
-            return [NOTHING] * (len(indices) if self._rowwise else 1)
-        output = self._capture(given[0], result)
-        if self._rowwise:
-            return list(map(self._dumps, rowwise.split(output, len(indices))))
-        return [self._dumps(output)]
 
-    def decode(self, given: Sequence[Any], units: list[bytes]) -> Any:
-        if self._filters:
+class RowsWork:
+    """`given` is the row, the batch or the input columns."""
+
+    __slots__ = (
+        *("_caller", "_given", "_indices", "_rank", "_reading"),
+        *("names", "neighbours", "units"),
+    )
+
+    def __init__(
+        self,
+        caller: Caller,
+        given: Sequence[Any],
+        indices: Any,
+        rank: int | None,
+        units: Sequence[int],
+        neighbours: int = 0,
+    ) -> None:
+        self._caller, self._given, self._indices, self._rank = caller, given, indices, rank
+        self.units, self.neighbours = units, neighbours
+        self._reading: Reading | None = None
+        self.names: Sequence[Any] = ()
+
+    @property
+    def rows(self) -> int:
+        return len(self._indices) if self._caller.batched else 1
+
+    def call(self) -> Any:
+        caller, arguments = self._caller, self._given
+        if type(arguments[0]) in caller.watched:
+            self._reading = Reading()
+            arguments = (Watched(arguments[0], self._reading),)
+        if caller.with_indices:
+            arguments = (*arguments, self._indices)
+        if caller.with_rank:
+            arguments = (*arguments, self._rank)
+        return caller.function(*arguments, **caller.keywords)
+
+    def settle(self, result: Any) -> Any:
+        if self._caller.filters:
+            return outputs.mask_of(result, self.rows) if self._caller.batched else bool(result)
+        if type(result) is Watched:
+            result = result._row
+            if self._reading and type(result) is dict:  # all of it is then the output
+                self._reading.everything = True
+        return result
+
+    def read(self) -> Iterable[Any]:
+        reading, first = self._reading, self._given[0]
+        if reading is None:
+            return self._given
+        if reading.everything:
+            return [*reading.values.values(), getattr(first, "data", first)]
+        return reading.values.values()
+
+    def encode(self, result: Any) -> list[bytes]:
+        caller = self._caller
+        touched: Iterable[str] = ()
+        removed = False
+        if caller.filters:
+            if caller.rowwise and len(result) != self.rows:
+                raise NotRowwiseError("it did not give one answer for each row")
+            mask = result if caller.batched else [result]
+            found = [bytes([passed]) for passed in mask] if caller.rowwise else [bytes(mask)]
+        elif result is None:
+            found = [NOTHING] * len(self.units)
+        else:
+            output, removed = caller.capturer.capture(self._given[0], result)
+            touched = output[1] + output[3]
+            if caller.rowwise:
+                found = list(map(outputs.dumps, rowwise.split(output, self.rows)))
+            else:
+                found = [outputs.dumps(output)]
+        self.names = [caller.view(self._reading, touched, removed)] * len(found)
+        return found
+
+    def decode(self, units: list[bytes]) -> Any:
+        caller, first = self._caller, self._given[0]
+        if caller.filters:
             mask = list(map(bool, b"".join(units)))
-            return mask if self._batched else mask[0]
+            return mask if caller.batched else mask[0]
         if not any(units):
             return None
+        if not caller.rowwise:
+            return outputs.restore(first, outputs.loads(units[0]), caller.removed)
         if not all(units):
-            raise rowwise.NotRowwiseError("it returned None for some rows")
-        parts = list(map(outputs.loads, units))
-        output = rowwise.join(parts, given[0]) if self._rowwise else parts[0]
-        return outputs.restore(given[0], output)
+            raise NotRowwiseError("it returned None for some rows")
+        joined = rowwise.join(list(map(outputs.loads, units)), first)
+        return outputs.restore(first, joined, caller.removed)
 
+    def results(self, result: Any) -> Iterable[Any]:
+        if isinstance(result, LazyDict):  # the library writes a column that was read in another way
+            result = result.copy()
+        if not self._caller.rowwise:
+            return [result]
+        if isinstance(result, Mapping):
+            result = dict(result)
+        return [rowwise.one_row(result, place) for place in range(self.rows)]
 
-def _passes(row: Any, result: Any) -> bytes:
-    return b"\1" if result else b"\0"
+    def some(self, places: list[int]) -> RowsWork:
+        given = [rowwise.rows_of(part, places) for part in self._given]
+        indices, units = ([each[n] for n in places] for each in (self._indices, self.units))
+        return RowsWork(self._caller, given, indices, self._rank, units)
 
-
-def why_not_kept(name: str, error: Exception) -> str:
-    if isinstance(error, rowwise.NotRowwiseError):
-        return f"not reusing the rows of {name}: {error}; remove rowwise=True"
-    cause = str(error) or type(error).__name__
-    return f"not reusing the rows of {name}: its result cannot be pickled ({cause})"
+    def where(self) -> str:
+        rows = self._indices if self._caller.batched else [self._indices]
+        return f"row {rows[0]}" if len(rows) == 1 else f"rows {rows[0]} to {rows[-1]}"

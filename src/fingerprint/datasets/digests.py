@@ -13,11 +13,9 @@ from xxhash import xxh3_128_digest
 
 from ..hashing.errors import UnhashableError
 from ..hashing.stream import WINDOW
+from ..rows.parts import DIGEST
 from ..rules.data.arrow_selections import take
 from ..rules.data.datasets import MEDIA
-
-# Among a billion rows, two share 96 bits with a chance of one in a hundred billion.
-DIGEST = np.dtype([("high", "<u8"), ("low", "<u4")])
 
 _MOST_ROWS = 1 << 16
 _T = pa.types
@@ -145,15 +143,3 @@ class Finder:
         nearest = np.searchsorted(self._sorted, wanted["high"])
         places = self._order[np.minimum(nearest, len(self._order) - 1)]
         return np.where(self._digests[places] == wanted, places, -1)
-
-
-def copy_numbers(digests: Any) -> Any:
-    """For each digest, how many equal ones come before it."""
-    order = np.argsort(digests["high"], kind="stable")
-    ordered = digests["high"][order]
-    places = np.arange(len(order))
-    firsts = places.copy()
-    firsts[1:][ordered[1:] == ordered[:-1]] = 0
-    numbers = np.empty_like(order)
-    numbers[order] = places - np.maximum.accumulate(firsts)
-    return numbers

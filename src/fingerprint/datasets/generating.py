@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import secrets
 import tempfile
 from collections.abc import Iterable
 from typing import Any
 
-from datasets import Dataset
+from ..calls.attempt import Attempt
+from ..calls.trace import Computed
+from ..pickling import datasets as stored
+from ..report import warn
+from ..rows.options import Options, checked
+from ..store.stores import Location, disabled
+from .jobs import DatasetJob
+from .library import ORIGINALS, options_of
+from .running import is_the_stores_fault
+from .wholes import Whole
 
-from ..pickling import datasets as rows
-from ..store.stores import Location
-from .steps import Settings, cached_step, options_of
-
-ORIGINAL = Dataset.from_generator  # taken now, since `patch` replaces it
+_ORIGINAL = ORIGINALS["from_generator"]
 
 
 def from_generator(
@@ -22,25 +28,50 @@ def from_generator(
 
     It runs again if a file that the generator read has changed.
     """
-    return generate(options_of(ORIGINAL, args, kwargs), Settings(store, ignore))
+    options = checked({"store": store, "ignore": ignore})
+    return generate(options_of(_ORIGINAL, args, kwargs), options)[0]
 
 
-def generate(options: dict[str, Any], settings: Settings) -> Any:
-    if options.get("streaming"):  # nothing is written, so there is nothing to cache
-        return ORIGINAL(**options)
-    options = dict(options)
-    generator = options.pop("generator")
+def generate(given: dict[str, Any], options: Options) -> tuple[Any, bool]:
+    """The result, and whether there is no need to keep it elsewhere."""
+    if given.get("streaming"):  # nothing is written, so there is nothing to cache
+        return _ORIGINAL(**given), True
+    given = dict(given)
+    generator = given.pop("generator")
     if not callable(generator):
         raise TypeError("from_generator takes a generator function, not a running generator")
 
     def run(work: str | None, key: str) -> Any:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as spare:
             ours = {"cache_dir": work or spare, "keep_in_memory": False}
-            if "fingerprint" in options:  # later releases take it, and then do not hash
+            if "fingerprint" in given:  # later releases take it, and then do not hash
                 ours["fingerprint"] = key
-            result = ORIGINAL(generator, **options | ours)
-        return result if work else rows.detached(result)
+            result = _ORIGINAL(generator, **given | ours)
+        return result if work else stored.detached(result)
 
-    result = cached_step("from_generator", generator, None, options, settings, run)
-    result._fingerprint = options.get("fingerprint") or result._fingerprint
-    return result
+    def compute(attempt: Attempt | None) -> Computed:
+        if attempt is None:
+            return Computed(run(None, secrets.token_hex(16)))
+        attempt.missed()
+        try:
+            return Computed(run(attempt.work, attempt.call.key))
+        except Exception as error:
+            # A function that has changed its state cannot begin again.
+            if not is_the_stores_fault(error, attempt.work) or attempt.call.moved():
+                raise
+            name = attempt.call.name
+            warn(f"cannot write rows to the store ({error}); running {name} again in memory")
+            return compute(None)
+
+    header = None
+    if disabled():
+        result = compute(None).value
+    else:
+        job = DatasetJob("from_generator", generator, None, given, options)
+        result, header, _ = Whole(job).serve(None, compute)
+        if not header:  # its files have gone with the work folder
+            stored.detached(result)._fingerprint = secrets.token_hex(16)
+        elif given["keep_in_memory"]:
+            stored.detached(result, copy=True)
+    result._fingerprint = given.get("fingerprint") or result._fingerprint
+    return result, bool(header)

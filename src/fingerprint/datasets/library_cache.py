@@ -6,47 +6,17 @@ both: a sweep over seeds on the first, and ranks that share one random augmentat
 
 from __future__ import annotations
 
-import copy
 import os
 from typing import Any, NamedTuple
 
 from datasets import Dataset, config
 from datasets.arrow_dataset import transmit_format
 from datasets.fingerprint import Hasher
-from datasets.table import InMemoryTable
 
-from .steps import ORIGINALS
+from .library import ORIGINALS
 
 # The library leaves these out of its own key.
 _UNKEYED = {"load_from_cache_file", "desc", "num_proc", "suffix_template", "cache_dir"}
-
-# Folders of the store whose rows would be in memory without the patch. Folders and not files,
-# since the library writes the indices of a shuffle beside the rows.
-_in_place_of_memory: set[str] = set()
-
-
-def in_memory(dataset: Any) -> bool:
-    """Whether these rows would be in memory without the patch."""
-    return _in_place_of_memory.issuperset(_folders(dataset))
-
-
-def note_in_memory(dataset: Any) -> None:
-    _in_place_of_memory.update(_folders(dataset))
-
-
-def as_unpatched(dataset: Any) -> Any:
-    """The dataset as the library would have had it. No row is copied."""
-    if not dataset.cache_files or not in_memory(dataset):
-        return dataset
-    twin = copy.copy(dataset)
-    twin._data = InMemoryTable(dataset.data.table)
-    if dataset._indices is not None:
-        twin._indices = InMemoryTable(dataset._indices.table)
-    return twin
-
-
-def _folders(dataset: Any) -> list[str]:
-    return [os.path.dirname(file["filename"]) for file in dataset.cache_files]
 
 
 class CacheFile(NamedTuple):
@@ -89,10 +59,10 @@ def cache_file(step: str, dataset: Any, options: dict[str, Any]) -> CacheFile | 
     if dataset is None:
         home = os.path.expanduser(options["cache_dir"] or config.HF_DATASETS_CACHE)
         folder, source = os.path.join(home, "generator"), None
-    elif options["keep_in_memory"] or in_memory(dataset):
+    elif options["keep_in_memory"] or not dataset.cache_files:
         return None
     else:
-        folder, source = _folders(dataset)[0], dataset._fingerprint
+        folder, source = os.path.dirname(dataset.cache_files[0]["filename"]), dataset._fingerprint
     keyed = {name: value for name, value in options.items() if name not in _UNKEYED}
     try:
         fingerprint = Hasher.hash([step, source, keyed])

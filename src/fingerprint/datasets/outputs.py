@@ -8,22 +8,19 @@ from __future__ import annotations
 
 import itertools
 import pickle
-import sys
-import types
 from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
-from datasets import Value
+from datasets import Image, Value
 from datasets.formatting.formatting import LazyBatch, LazyRow
+
+from ..pickling import values
 
 NOTHING = b""  # the function returned None, so it is run for its side effects
 
 _LAZY = (LazyRow, LazyBatch)
 _TEXT = frozenset({str, type(None)})
-# Pickling an image drops these. The library writes it as its path if it has one, and else in its
-# format, which for TIFF has tags.
-_IMAGE_FACTS = ("filename", "format", "tag", "tag_v2")
 _COMPRESSED = b"z"
 _SMALLEST_COMPRESSED = 1024
 
@@ -40,59 +37,63 @@ class Capturer:
     def __init__(self, features: Any, removed: Iterable[str]) -> None:
         self._columns = set(features)
         self._texts = {name for name in features if features[name] == Value("string")}
+        self._images = [name for name in features if features[name] == Image()]
         self._removed = frozenset(removed)
-        self._written: list[bytes] = []
-        self._pickler = _Pickler(types.SimpleNamespace(write=self._written.append), 5)
+        # It would take long to see whether such a column was changed, and nobody is going to look.
+        self._skipped = {name for name in removed if not isinstance(features.get(name), Value)}
 
-    def capture(self, given: Any, result: Any) -> Output:
-        """`given` is the function's first argument, after the call."""
+    def capture(self, given: Any, result: Any) -> tuple[Output, bool]:
+        """With whether it holds only while `remove_columns` does. `given` is the first argument."""
         returned = result if type(result) is dict else _plain(given, result, self._removed)
+        needs_removal = type(result) in _LAZY and result is not given
         if type(given) not in _LAZY:
-            return returned, [], {}, []
+            return (returned, [], {}, []), needs_removal
         data, unread, columns = given.data, given.keys_to_format, self._columns
+        for name in self._images:
+            if name in data and name not in unread:
+                _note_sources(data[name], given.pa_table.column(name))
         read, assigned, left = [], {}, 0
         for name in data:
             if name not in columns:
-                if name not in self._removed:
-                    assigned[name] = data[name]
+                assigned[name] = data[name]
                 continue
             left += 1
-            if name in unread or name in self._removed:
+            if name in unread or (type(returned) is dict and name in returned):
                 continue
-            if type(returned) is dict and name in returned:
-                continue
-            if self._is_as_decoded(given, name, data[name]):
+            if name in self._skipped:
+                needs_removal = True
+                read.append(name)
+            elif self._is_as_decoded(given, name, data[name]):
                 read.append(name)
             else:
                 assigned[name] = data[name]
         deleted = [] if left == len(columns) else sorted(columns - data.keys())
-        return returned, read, assigned, deleted
-
-    def row_bytes(self, given: Any, result: Any) -> bytes:
-        return NOTHING if result is None else self.dumps(self.capture(given, result))
-
-    def dumps(self, output: Output) -> bytes:
-        data = self._pickled(output)
-        if len(data) < _SMALLEST_COMPRESSED:
-            return data
-        packed: bytes = pa.compress(data, "zstd", asbytes=True)
-        return _COMPRESSED + len(data).to_bytes(8, "little") + packed
-
-    def _pickled(self, value: Any) -> bytes:
-        try:
-            self._pickler.dump(value)
-            return b"".join(self._written)
-        finally:
-            self._pickler.clear_memo()
-            self._written.clear()
+        return (returned, read, assigned, deleted), needs_removal
 
     def _is_as_decoded(self, given: Any, name: str, value: Any) -> bool:
         """Whether the function has left a column as it found it. `==` would take 1.0 for 1."""
         if name in self._texts:  # the usual case, which needs no decoding
-            values = [value] if type(given) is LazyRow else value
-            if type(values) is list and _TEXT.issuperset(map(type, values)):
-                return bool(values == given.pa_table.column(name).to_pylist())
-        return self._pickled(value) == self._pickled(given.format(name))
+            texts = [value] if type(given) is LazyRow else value
+            if type(texts) is list and _TEXT.issuperset(map(type, texts)):
+                return bool(texts == given.pa_table.column(name).to_pylist())
+        return values.dumps(value) == values.dumps(given.format(name))
+
+
+def _note_sources(decoded: Any, cells: Any) -> None:
+    """So that an image which is returned untouched is stored as its file, and not as pixels."""
+    from ..pickling import pillow
+
+    for image, cell in zip(decoded if type(decoded) is list else [decoded], cells, strict=False):
+        if isinstance(image, pillow.Image.Image) and cell.is_valid and cell["bytes"].is_valid:
+            pillow.sources.set(image, cell["bytes"].as_py())
+
+
+def dumps(output: Output) -> bytes:
+    data = values.dumps(output)
+    if len(data) < _SMALLEST_COMPRESSED:
+        return data
+    packed: bytes = pa.compress(data, "zstd", asbytes=True)
+    return _COMPRESSED + len(data).to_bytes(8, "little") + packed
 
 
 def _plain(given: Any, result: Any, removed: Container[str]) -> Any:
@@ -104,11 +105,12 @@ def _plain(given: Any, result: Any, removed: Container[str]) -> Any:
     return {k: v for k, v in result.data.items() if k not in unread and k not in removed}
 
 
-def restore(given: Any, output: Output) -> Any:
+def restore(given: Any, output: Output, removed: Container[str] = ()) -> Any:
     """Do to the function's first argument what the function did, and return what it returned."""
     returned, read, assigned, deleted = output
     for name in read:
-        given[name] = given.format(name)
+        if name not in removed:
+            given[name] = given.format(name)
     for name in deleted:
         del given[name]
     for name, value in assigned.items():
@@ -130,24 +132,8 @@ def loads(data: bytes) -> Output:
     return output
 
 
-class _Pickler(pickle.Pickler):
-    """Arrow and torch would pickle all the memory that a slice is cut from."""
-
-    def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, pa.Array):
-            return pa.concat_arrays([obj]).__reduce__()
-        torch = sys.modules.get("torch")
-        if torch and isinstance(obj, torch.Tensor):
-            return obj.detach().cpu().clone().__reduce_ex__(5)
-        pillow = sys.modules.get("PIL.Image")
-        if pillow and isinstance(obj, pillow.Image):
-            facts = {name: vars(obj)[name] for name in _IMAGE_FACTS if name in vars(obj)}
-            return image, (pickle.dumps(obj, 5), facts)
-        return NotImplemented
-
-
 def image(pickled: bytes, facts: dict[str, Any]) -> Any:
-    """Named inside stored segments, so it must stay here."""
+    """Named inside the segments of release 0.2, so it must stay here."""
     restored = pickle.loads(pickled)
     vars(restored).update(facts)
     return restored

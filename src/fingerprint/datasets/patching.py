@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
 import sys
@@ -13,12 +14,14 @@ from datasets import Dataset, is_caching_enabled
 from ..calls import journal
 from ..calls.keys import identify
 from ..report import warn
+from ..rows.options import Options, checked
 from ..rules.code.hooks import wrapper_rule
-from ..store.stores import Location, absolute, disabled
+from ..store.stores import Location, disabled
 from . import generating, library_cache
-from .steps import ORIGINALS, Settings, Unkeyed, options_of, transform
+from .library import ORIGINALS, options_of
+from .steps import transform
+from .wholes import Unkeyed
 
-_STEPS = ORIGINALS | {"from_generator": generating.ORIGINAL}
 _CLEANUP = Dataset.cleanup_cache_files
 _SUFFIX = options_of(ORIGINALS["map"], (None,), {})["suffix_template"]
 
@@ -28,7 +31,7 @@ _active: list[Patch] = []
 class Patch:
     """What `patch` returns. Leaving it as a context manager undoes it."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Options) -> None:
         self._settings = settings
         self._warned: set[str] = set()
 
@@ -36,7 +39,7 @@ class Patch:
         if self in _active:
             _active.remove(self)
         if not _active:
-            _install(_STEPS | {"cleanup_cache_files": _CLEANUP})
+            _install(ORIGINALS | {"cleanup_cache_files": _CLEANUP})
 
     def __enter__(self) -> Self:
         return self
@@ -56,10 +59,10 @@ def patch(*, store: Location = None, ignore: Iterable[str] = ()) -> Patch:
     The program does what it does without the patch. A step that cannot be cached on those terms
     is left to the library. `ignore` names options, such as "num_proc", for every step.
     """
-    names = (ignore,) if isinstance(ignore, str) else tuple(ignore)
-    started = Patch(Settings(absolute(store), names, strict=True))
+    options = checked({"store": store, "ignore": ignore})
+    started = Patch(dataclasses.replace(options, strict=True))
     _active.append(started)
-    routed = {step: _routed(step) for step in _STEPS}
+    routed = {step: _routed(step) for step in ORIGINALS}
     _install(routed | {"cleanup_cache_files": _cleanup_cache_files})
     return started
 
@@ -70,7 +73,7 @@ def _install(functions: dict[str, Any]) -> None:
 
 
 def _routed(step: str) -> Callable[..., Any]:
-    original = _STEPS[step]
+    original = ORIGINALS[step]
 
     @functools.wraps(original)
     def routed(*args: Any, **kwargs: Any) -> Any:
@@ -88,7 +91,7 @@ def _routed(step: str) -> Callable[..., Any]:
 def _valid(step: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | None:
     """The options of a call, or None if the library should refuse it in its own words."""
     try:
-        options = options_of(_STEPS[step], args, kwargs)
+        options = options_of(ORIGINALS[step], args, kwargs)
     except TypeError:
         return None
     if step == "from_generator":
@@ -107,8 +110,8 @@ def _run(patch: Patch, step: str, dataset: Any, options: dict[str, Any]) -> Any:
         patch._warn_once(f"leaving {name} to datasets, since it has no key: {cause}")
     journal.uncached(name, cause.splitlines()[0])
     if dataset is None:
-        return _STEPS[step](**options)
-    return _STEPS[step](library_cache.as_unpatched(dataset), **options)
+        return ORIGINALS[step](**options)
+    return ORIGINALS[step](dataset, **options)
 
 
 def _left_to_the_library(options: dict[str, Any]) -> str | None:
@@ -127,21 +130,17 @@ def _left_to_the_library(options: dict[str, Any]) -> str | None:
     return None
 
 
-def _cached(step: str, dataset: Any, options: dict[str, Any], settings: Settings, name: str) -> Any:
+def _cached(step: str, dataset: Any, options: dict[str, Any], settings: Options, name: str) -> Any:
     file = library_cache.cache_file(step, dataset, options)  # now, before the step changes state
     if file and os.path.exists(file.path) and options.get("load_from_cache_file") is not False:
         journal.uncached(name, "it cannot be stored, so its rows came from the cache of datasets")
         return file.load(dataset, options)
 
-    unstored: list[None] = []
-    settings = settings._replace(on_unstored=lambda: unstored.append(None))
     if dataset is None:
-        result = generating.generate(options, settings)
+        result, is_stored = generating.generate(options, settings)
     else:
-        result = transform(step, dataset, (), options, settings)
-        if library_cache.in_memory(dataset):
-            library_cache.note_in_memory(result)
-    if file and unstored and result is not dataset and file.save(result):
+        result, is_stored = transform(step, dataset, (), options, settings)
+    if file and not is_stored and result is not dataset and file.save(result):
         return file.load(dataset, options)
     return result
 

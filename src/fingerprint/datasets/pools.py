@@ -1,23 +1,41 @@
-"""The stand-in in the processes that the library starts for `num_proc`."""
+"""Recorders in the processes that the library starts for `num_proc`.
+
+Each appends its messages to a file at once, and the step's process stores them. So a worker needs
+no last words, and may be killed at any moment.
+"""
 
 from __future__ import annotations
 
-import copy
-import dataclasses
-import json
+import contextlib
 import os
 import pickle
-from collections.abc import Callable
-from pathlib import Path
+import struct
+import tempfile
+import threading
+from collections.abc import Iterator
 from typing import Any
 
 import datasets
-import numpy as np
 
 from .. import inputs
-from .observing import Observer, Report
-from .stand_in import Rounds, StandIn
-from .termination import ending
+from ..report import Refusal
+from ..rows.parts import Message, Report
+from ..rows.recorder import Recorder
+from ..rows.signals import signals
+from ..rows.step import Step
+from ..state.unit_draws import drawn_in_a_fork
+from .calling import Caller, RowsWork
+from .units import Cuts
+
+_LENGTH = struct.Struct("<Q")
+_POLL_SECONDS = 0.5
+UNREPORTED = Refusal(
+    f"some processes of num_proc did not report, since datasets {datasets.__version__} has "
+    "shared out the rows in an unknown way",
+    "upgrade dataset-fingerprint",
+)
+# By step, the key that this process's first shard found. A module's state outlives a shard.
+_origins: dict[str, str] = {}
 
 
 def are_started(num_proc: int | None, rows: int) -> bool:
@@ -26,110 +44,127 @@ def are_started(num_proc: int | None, rows: int) -> bool:
     return min(num_proc or 0, rows) >= (1 if version >= (4, 1) else 2)
 
 
-class Portable(StandIn):
-    """If the library sends it to other processes, each gets a `_Pooled` that maps its arrays."""
+class Shard:
+    """Stands for both the cuts and the recorder. It starts at the first row in its process."""
 
-    @property
-    def function(self) -> Any:
-        function = super().function
-        return (
-            self._any_row if function == self._row and self.recipe.options["num_proc"] else function
-        )
-
-    def _any_row(self, *arguments: Any) -> Any:
-        """dill sends a method as its function, which would pass over that of `_Pooled`."""
-        return self._row(*arguments)
+    def __init__(self, job: Any, cuts: Cuts, folder: str) -> None:
+        self._job, self._cuts, self._folder = job, cuts, folder
+        self._recorder: Recorder | None = None
+        self._failure: Exception | None = None
 
     def __reduce__(self) -> Any:
-        stored = copy.copy(self.stored)
-        if stored:
-            stored.file_of = self._saved("files", stored.file_of)
-            stored.place_of = self._saved("places", stored.place_of)
-            if reliances := vars(stored).pop("reliances", None):
-                stored.reliances_file = self._written("reliances", pickle.dump, reliances)
-        digests = None if self.digests is None else self._saved("digests", self.digests)
-        shelf = dataclasses.replace(self.shelf)  # without the headers that it has read
-        return _Pooled, (self.recipe, self.units, shelf, digests, stored)
+        return _arrived, (self._job, self._cuts, self._folder)
 
-    def _saved(self, name: str, array: Any) -> Any:
-        return _Mapped(self._written(name, lambda array, file: np.save(file, array), array))
-
-    def _written(self, name: str, dump: Callable[[Any, Any], None], value: Any) -> str:
-        """The path of a file that all shards share."""
-        path = os.path.join(self.shelf.work, name)
+    def start(self) -> None:
+        """Before any row is formatted, since that may read files too."""
         with inputs.unwatched():
-            if not os.path.exists(path):
-                with open(path, "wb") as file:
-                    dump(value, file)
-        return path
+            call = self._job.call()
+            origin = _origins.setdefault(self._folder, call.key)
+            recorder = Recorder(self._job, self._send, call, origin)
+            with open(os.path.join(self._folder, "plan"), "rb") as file:
+                recorder.plan = pickle.load(file)
+            self._spool = tempfile.mkstemp(".spool", dir=self._folder)[0]
+        self._recorder = recorder.__enter__()
+        recorder.inside().__enter__()  # never left: the process soon ends
+        self._rows_left: int | None = None
 
+    def _send(self, message: Message) -> None:
+        data = pickle.dumps(message, 5)
+        with open(self._spool, "ab", closefd=False) as file:
+            file.write(_LENGTH.pack(len(data)) + data)
 
-class _Pooled(StandIn):
-    """It starts when it is unpickled, and leaves a report when its shard is done."""
-
-    def __init__(self, *parts: Any) -> None:
-        super().__init__(*parts)
-        self._failure: Exception | None = None
-        self._rank: int | None = None
-        try:
-            self.start(Observer(self.recipe).__enter__())  # never left: the process soon ends
-        except Exception as error:  # raised here, it would kill the process without a word
-            self._failure = error
-
-    def _row(self, *arguments: Any) -> Any:
-        self._begin(arguments[-2])
-        result = super()._row(*arguments)
-        self._count(1)
-        return result
-
-    def _rounds(self, given: list[Any], indices: Any) -> Rounds:
-        rows = indices if self._batched else [indices]
-        self._begin(rows[0])
-        result = yield from super()._rounds(given, indices)
-        self._count(len(rows))
-        return result
-
-    def _begin(self, row: int) -> None:
+    def work(self, caller: Caller, given: Any, places: Any, rank: int | None) -> RowsWork:
         if self._failure:
             raise self._failure
-        if self._rank is None:
-            self._rank = self.units.rank_of(row)
-            self._rows_left = len(self.units.shards[self._rank])
-            ending().last_words.append(self.publish)  # for Ctrl-C, or an error in any shard
+        if self._rows_left == 0 or not self._cuts.is_expected(places, rank):
+            if self._recorder or self._rows_left == 0:
+                self._send(Report(refusal=UNREPORTED))
+            self._recorder, self._rows_left = None, -1
+        elif self._rows_left is None:
+            self._rows_left = len(self._cuts.shards[rank or 0])
+        return self._cuts.work(caller, given, places, rank)
 
-    def _count(self, rows: int) -> None:
-        self._rows_left -= rows
-        if not self._rows_left:
-            self._finish()
+    def run(self, work: RowsWork) -> Any:
+        if self._recorder is None:
+            return work.settle(work.call())
+        return self._counted(work, self._recorder.run(work))
 
-    def publish(self) -> None:
-        with ending().undisturbed():
-            super().publish()
+    async def run_async(self, work: RowsWork) -> Any:
+        if self._recorder is None:
+            return work.settle(await work.call())
+        return self._counted(work, await self._recorder.run_async(work))
 
-    def _finish(self) -> None:
-        self.publish()
-        self.observer.span(0)
-        report = self.observer.report()
-        with inputs.unwatched(), open(f"{self.shelf.work}/{self._rank}.report", "w") as file:
-            json.dump(report, file)
-        ending().last_words.remove(self.publish)
-
-
-def reports(work: str) -> list[Report]:
-    with inputs.unwatched():
-        return [Report(*json.loads(file.read_bytes())) for file in Path(work).glob("*.report")]
+    def _counted(self, work: RowsWork, result: Any) -> Any:
+        if self._recorder and self._rows_left:
+            self._rows_left -= work.rows
+            if not self._rows_left:
+                self._recorder.__exit__(None, None, None)
+        return result
 
 
-class _Mapped:
-    """Unpickles as the array in a file."""
+def _arrived(*parts: Any) -> Shard:
+    shard = Shard(*parts)
+    try:
+        shard.start()
+    except Exception as error:  # raised here, it would kill the process without a word
+        shard._failure = error
+    return shard
 
-    def __init__(self, path: str) -> None:
-        self._path = path
 
-    def __reduce__(self) -> Any:
-        return _map, (self._path,)
+class _Receiver:
+    def __init__(self, step: Step, folder: str) -> None:
+        self._step, self._folder = step, folder
+        self._read: dict[str, int] = {}
+        self._lock = threading.RLock()
+        self.is_over = threading.Event()
+        self.error: Exception | None = None
+
+    def poll(self) -> None:
+        while not self.is_over.wait(_POLL_SECONDS):
+            self.drain()
+
+    def drain(self) -> None:
+        with signals.undisturbed(), self._lock, inputs.unwatched():
+            for name in os.listdir(self._folder):
+                for message in self._messages(name) if name.endswith(".spool") else ():
+                    try:
+                        self._step.receive(message)
+                    except Exception as error:  # such as a warning that the user has made one
+                        self.error = self.error or error
+
+    def _messages(self, name: str) -> Iterator[Message]:
+        with open(os.path.join(self._folder, name), "rb") as file:
+            file.seek(self._read.get(name, 0))
+            while len(head := file.read(_LENGTH.size)) == _LENGTH.size:
+                if len(data := file.read(size := _LENGTH.unpack(head)[0])) < size:
+                    return
+                self._read[name] = file.tell()
+                yield pickle.loads(data)
+
+    def salvage(self) -> None:
+        self.drain()
+        self._step.publisher.publish()
 
 
-def _map(path: str) -> Any:
-    with inputs.unwatched():
-        return np.asarray(np.load(path, mmap_mode="c"))
+@contextlib.contextmanager
+def receiving(step: Step, cuts: Cuts) -> Iterator[Shard]:
+    """Run the library in here, with a stand-in on this shard. Workers watch for themselves."""
+    with inputs.unwatched(), tempfile.TemporaryDirectory(prefix="fingerprint-") as folder:
+        with open(os.path.join(folder, "plan"), "wb") as file:
+            pickle.dump(step.plan, file, 5)
+        receiver, before = _Receiver(step, folder), step.reports
+        thread = threading.Thread(target=receiver.poll, daemon=True)
+        thread.start()
+        try:
+            with signals.listening(receiver.salvage):
+                yield Shard(step.job, cuts, folder)
+        finally:
+            receiver.is_over.set()
+            thread.join()
+            receiver.drain()
+    for record in step.report.draws:
+        drawn_in_a_fork(record)
+    if receiver.error:
+        raise receiver.error
+    if step.reports - before != sum(map(bool, cuts.shards)):
+        step.report.refusal = UNREPORTED

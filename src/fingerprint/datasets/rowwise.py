@@ -12,13 +12,19 @@ import pandas as pd
 import pyarrow as pa
 from datasets.formatting.formatting import LazyDict
 
+from ..rows.jobs import NotRowwiseError
 from .outputs import Output
 
 _OTHER_COLUMNS = "it did not return the same columns for every batch"
 
 
-class NotRowwiseError(Exception):
-    """A batch's result cannot be shared out among its rows."""
+def one_row(rows: Any, place: int) -> Any:
+    """As an unbatched function would have returned it. A table stays a table."""
+    if type(rows) is dict:
+        return {name: one_row(column, place) for name, column in rows.items()}
+    if isinstance(rows, pd.Series):
+        return rows.iloc[place]
+    return _row(rows, place) if hasattr(rows, "columns") else rows[place]
 
 
 def rows_of(batch: Any, places: Sequence[int]) -> Any:

@@ -14,7 +14,7 @@ from datasets.utils.py_utils import asdict
 from xxhash import xxh3_128_hexdigest
 
 from ..rules.data import mapped
-from ..rules.data.datasets import column_digests, remember_digests
+from ..rules.data.datasets import column_digests, known_digests, remember_digests
 from ..tables import ById
 
 _BATCH = 1000  # rows, as the library writes them
@@ -90,14 +90,22 @@ def load(folder: str, key: str, saved: dict[str, Any]) -> Any:
 
 def detached(dataset: Any, copy: bool = False) -> Any:
     """The same rows, no longer tied to files that may go away. They stay mapped unless `copy`."""
-    table = dataset.data.table
-    if copy:
-        stream = pa.BufferOutputStream()
-        with pa.ipc.new_stream(stream, table.schema) as writer:
-            writer.write_table(table)
-        table = pa.ipc.open_stream(stream.getvalue()).read_all()
-    dataset._data = InMemoryTable(table)
+    digests = known_digests(dataset.data)
+    dataset._data = copied(dataset.data.table) if copy else InMemoryTable(dataset.data.table)
+    if digests:
+        remember_digests(dataset.data, digests)
     return dataset
+
+
+def copied(table: Any) -> Any:
+    stream = pa.BufferOutputStream()
+    with pa.ipc.new_stream(stream, table.schema) as writer:
+        writer.write_table(table)
+    return InMemoryTable(pa.ipc.open_stream(stream.getvalue()).read_all())
+
+
+def is_writable(folder: str) -> bool:
+    return os.access(folder, os.W_OK, effective_ids=os.access in os.supports_effective_ids)
 
 
 def write(reader: Any, work: str) -> str:

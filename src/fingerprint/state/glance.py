@@ -36,6 +36,10 @@ class Glance:
                 if type(namespace) is dict:
                     self._namespaces.append(namespace)
                     self._names.append(variable.name)
+        self.renew()
+
+    def renew(self) -> None:
+        """From now on, compare with the state as it is."""
         self._lengths, self._objects = list(map(len, self._containers)), self._held()
 
     def _held(self) -> list[Any]:

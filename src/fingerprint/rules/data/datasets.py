@@ -128,13 +128,12 @@ def column_digests(data: Any, remember: bool = False) -> list[bytes]:
     def read() -> list[bytes]:
         return [digest_chunks(column.iterchunks(), column.type) for column in data.table.columns]
 
+    if known := known_digests(data):
+        return known
     files = mapped.files(data)
     if not files:
         return read()
     signatures = list(map(index.file_signature, files))
-    known = _known.get(data.table)
-    if known and known[0] == signatures:
-        return known[1]
     lasting = all(map(index.settled, files))
     digests = _indexed("columns", [data], read) if remember else read()
     if lasting:
@@ -142,7 +141,14 @@ def column_digests(data: Any, remember: bool = False) -> list[bytes]:
     return digests
 
 
+def known_digests(data: Any) -> list[bytes] | None:
+    known = _known.get(data.table)
+    is_current = known and known[0] == list(map(index.file_signature, mapped.files(data)))
+    return known[1] if known and is_current else None
+
+
 def remember_digests(data: Any, digests: list[bytes]) -> None:
+    """For a table whose memory nothing writes to."""
     _known.set(data.table, (list(map(index.file_signature, mapped.files(data))), digests))
 
 

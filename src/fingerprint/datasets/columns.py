@@ -1,0 +1,137 @@
+"""Which columns of its row or batch a function reads, and so depends on."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, MutableMapping
+from types import CodeType, FunctionType, MethodType
+from typing import Any, NamedTuple
+
+from ..bytecode.operations import Operation, Program
+from ..rules.code.attributes import project_function
+from ..rules.reading import class_attribute
+
+
+class View(NamedTuple):
+    """What a unit depends on. Its text is stored data."""
+
+    columns: tuple[str, ...]
+    names: bool = False  # which columns there are, and their order
+    removed: bool = False  # which of these columns `remove_columns` names
+
+    @property
+    def text(self) -> str:
+        return json.dumps([self.names, self.removed, *self.columns])
+
+    @classmethod
+    def of(cls, text: str) -> View:
+        names, removed, *columns = json.loads(text)
+        return cls(tuple(columns), names, removed)
+
+
+class Reading:
+    __slots__ = ("everything", "names", "values")
+
+    def __init__(self) -> None:
+        self.values: dict[str, Any] = {}  # as they were first read
+        self.names = self.everything = False
+
+
+def _of_everything(name: str) -> Callable[..., Any]:
+    def forward(self: Watched, /, *args: Any) -> Any:
+        self._reading.everything = True
+        return getattr(self._row, name)(*(a._row if type(a) is Watched else a for a in args))
+
+    return forward
+
+
+class Watched(MutableMapping[str, Any]):
+    """Stands for a row or a batch. Any use that is not followed here counts as reading it all."""
+
+    __slots__ = ("_reading", "_row")
+
+    def __init__(self, row: Any, reading: Reading) -> None:
+        self._row, self._reading = row, reading
+
+    def __getitem__(self, name: str) -> Any:
+        try:
+            value = self._row[name]
+        except KeyError:
+            self._reading.names = True
+            raise
+        self._reading.values.setdefault(name, value)
+        return value
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._row[name] = value
+
+    def __delitem__(self, name: str) -> None:
+        self._reading.names |= name not in self._row
+        del self._row[name]
+
+    def __contains__(self, name: object) -> bool:
+        self._reading.names = True
+        return name in self._row
+
+    def __len__(self) -> int:
+        self._reading.names = True
+        return len(self._row)
+
+    def __iter__(self) -> Iterator[str]:
+        self._reading.names = True
+        return iter(self._row)
+
+    def keys(self) -> Any:
+        self._reading.names = True
+        return self._row.keys()
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._row, name)
+        self._reading.everything = True
+        return found
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._row)
+
+
+for _name in (
+    "items values popitem clear __eq__ __or__ __ror__ __ior__ __repr__ __copy__ __reduce_ex__"
+).split():
+    setattr(Watched, _name, _of_everything(_name))
+
+_FOLLOWED = frozenset({"item", "set item", "delete item", "in", "iterate", "attr", "return"})
+
+
+def keeps_its_row(function: Any) -> bool:
+    """Whether the function hands its first argument to no other code.
+
+    Only then may a `Watched` stand for a plain dict, which native code reads without a trace.
+    """
+    position = 0
+    if type(function) is MethodType:
+        function, position = function.__func__, 1
+    elif type(function) is not FunctionType:
+        function, position = class_attribute(type(function), "__call__"), 1
+    if type(function) is not FunctionType or project_function(function) is not function:
+        return False
+    code = function.__code__
+    if code.co_argcount <= position or "locals" in code.co_names:
+        return False
+    return _is_kept(code, code.co_varnames[position])
+
+
+def _is_kept(code: CodeType, name: str) -> bool:
+    operations = Program(code).operations
+    loads = (op for op in operations if op.name in ("local", "free") and op.arg == name)
+    inner = (c for c in code.co_consts if type(c) is CodeType and name in c.co_freevars)
+    is_outermost = name not in code.co_freevars
+    return all(_stays(load, user, is_outermost) for load in loads for user in load.users) and all(
+        _is_kept(nested, name) for nested in inner
+    )
+
+
+def _stays(load: Operation, user: Operation, is_outermost: bool) -> bool:
+    if user.name == "set item":  # the value comes first
+        return user.inputs[0] is not load
+    return user.name in _FOLLOWED and (is_outermost or user.name != "return")

@@ -1,0 +1,184 @@
+"""The state of a step's function: whether it changes, and the links that let a rerun repeat it.
+
+A link is a cached call. It holds the key of the state before some consecutive units, and their
+writes. It serves wherever that state and those units meet again, so links need no other order.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import time
+from collections.abc import Callable, Collection, Iterable
+
+from .. import inputs
+from ..calls.call import Call, Overtaken
+from ..hashing.errors import UnhashableError
+from ..report import Refusal
+from ..state.glance import Glance
+from ..tables import once
+from .jobs import Job
+from .parts import Part, Remark
+
+
+_KEEPS_CHANCE = "it keeps a random value in a memo or a lazy load"
+
+
+class Level(enum.Enum):
+    """How stored units may be reused. A step only ever moves down."""
+
+    ANY_ORDER = enum.auto()
+    IN_ORDER = enum.auto()
+    NOT_AT_ALL = enum.auto()
+
+
+class Pace:
+    """When the next check of the state is due, so that checks take a small share of the time."""
+
+    _EARLY_UNITS, _CHEAP = 100, 0.005
+    _SHORTEST, _LONGEST = 0.005, 2.0
+
+    def __init__(self) -> None:
+        self.due = 0.0
+        self.spent = 0.0
+        self.is_brisk = False  # other code may change the state too
+        self._started = time.monotonic()
+
+    def checked(self, start: float, units: int, often: bool) -> None:
+        """A check began at this `thread_time`, which a busy machine does not stretch."""
+        now, often = time.monotonic(), often or self.is_brisk
+        cost = time.thread_time() - start
+        self.spent += cost
+        if units < self._EARLY_UNITS and self.spent < self._CHEAP * self._EARLY_UNITS:
+            if cost < self._CHEAP or often:
+                self.due = now
+                return
+        # Without a chain, a check decides only how much a killed process loses.
+        leisurely = 0.0 if often else min(max(50 * cost, self._SHORTEST), self._LONGEST)
+        self.due = now + max(10 * cost, leisurely)
+
+    def can_afford(self, seconds: float = 0.5, share: float = 0.1) -> bool:
+        return self.spent < seconds + share * (time.monotonic() - self._started)
+
+
+class Chain:
+    def __init__(self, job: Job, call: Call, origin: str, say: Callable[[Remark], None]) -> None:
+        """`origin` is the key of the state in which the step began."""
+        self._job, self.call, self._origin, self._say = job, call, origin, say
+        self.level = Level.ANY_ORDER
+        self.is_at_origin = job.options.stateless or call.key == origin
+        self._running = contextlib.ExitStack()
+
+    def start(self) -> None:
+        self._watch()
+        if self._job.options.stateless:
+            return
+        if self.call.keeps_chance:
+            self.stop_reusing(_KEEPS_CHANCE)
+        elif self.call.writes_state or not self.is_at_origin:
+            self.keep_order()
+
+    def _watch(self) -> None:
+        self.interval = self._running.enter_context(self.call.running()).interval
+        vars(self).pop("glance", None)
+
+    def stop(self) -> None:
+        with inputs.unwatched():
+            self._running.close()
+
+    @once
+    def glance(self) -> Glance:
+        """Of the state as it is when this is first asked for, in each link."""
+        return Glance(self.call.state)
+
+    @property
+    def is_followed(self) -> bool:
+        """Whether changes to the state still decide anything."""
+        return self.level is not Level.NOT_AT_ALL and not self._job.options.stateless
+
+    def has_changed(self) -> bool:
+        """Whether the state is no longer that at the start of this link."""
+        try:
+            with inputs.unwatched():
+                return self.call.has_written()
+        except UnhashableError as error:
+            self.stop_reusing(f"its state can no longer be read ({error.reason})")
+            return True
+
+    def note_draws(self, libraries: Collection[str]) -> None:
+        """A value that is drawn into a memo shapes later units, which draw nothing themselves."""
+        if self.is_followed and any(p in libraries for p, _ in self.call.state.names_in_fills):
+            self.stop_reusing(_KEEPS_CHANCE)
+
+    def keep_order(self) -> None:
+        if self.level is Level.ANY_ORDER:
+            noun = self._job.noun
+            cause = f"it changes {', '.join(self.call.written())}"
+            if self._job.options.keep:
+                cause += f", and a {noun} that keep= refuses ends what can be reused"
+            self._lower(Level.IN_ORDER, f"{self._job.name} reuses {noun}s only in order", cause)
+
+    def stop_reusing(self, cause: str) -> None:
+        if self.level is not Level.NOT_AT_ALL:
+            self.is_at_origin = False
+            summary = f"not reusing the {self._job.noun}s of {self._job.name}"
+            self._lower(Level.NOT_AT_ALL, summary, cause)
+
+    def _lower(self, level: Level, summary: str, cause: str) -> None:
+        self.level, job = level, self._job
+        option = "run it through fp.datasets with" if job.options.strict else "add"
+        fix = f"If no {job.noun}'s result depends on that, {option} stateless=True"
+        if job.options.shard:
+            raise ValueError(f"shard= needs {job.noun}s that can run in any order: {cause}. {fix}")
+        self._say(Remark(f"{summary}: {cause}. {fix}", level is Level.NOT_AT_ALL, True))
+
+    def close_link(self, part: Part | None, changed: bool, variables: Iterable[str]) -> bool:
+        """Right after `has_changed`: make a link of the part, if that can be done, and go on."""
+        if self.level is Level.NOT_AT_ALL:
+            return False
+        try:
+            with inputs.unwatched():
+                state, writes = self.call.pack_writes(variables)
+        except Refusal as refusal:
+            self.stop_reusing(refusal.cause)
+            return False
+        self.keep_order()
+        if part:
+            part.start, part.state, part.writes = self.call.key, state, writes
+        if changed:
+            self.stop()
+            self._begin_link()
+        return True
+
+    def _begin_link(self) -> None:
+        try:
+            with inputs.unwatched():
+                self.call = self._job.call()
+                self._watch()
+        except UnhashableError as error:
+            self.stop_reusing(f"its state can no longer be read ({error.reason})")
+        else:
+            self.is_at_origin = self.call.key == self._origin
+
+    def fits(self, link: Part) -> bool:
+        """For a state that has not changed since this link of the run began."""
+        if self.level is Level.NOT_AT_ALL or link.start != self.call.key:
+            return False
+        return not any(self.call.objections(link.state))
+
+    def repeat(self, link: Part) -> bool:
+        if not link.state.get("writes"):
+            return True
+        self.stop()
+        try:
+            with inputs.unwatched():
+                self.call.repeat_writes(link.state, link.writes)
+        except Overtaken:
+            return False
+        finally:
+            self._begin_link()
+        if self.level is Level.ANY_ORDER:  # the run that stored it has said so
+            self.level = Level.IN_ORDER
+            if self._job.options.shard:
+                self.stop_reusing("it changes its state")
+        return True

@@ -1,0 +1,91 @@
+"""A unit's additions and draws, followed and repeated together."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from ..calls.call import Call
+from ..report import Refusal
+from ..state.unit_additions import UnitAdditions
+from ..state.unit_draws import UnitDraws
+from .parts import ADDED, DRAWN, Effects
+
+
+class Trackers:
+    def __init__(self, call: Call, concurrent: bool, is_task: bool) -> None:
+        """An executor's task runs out of order, so only draws that fit anywhere are of use."""
+        self._is_task = is_task
+        concurrent = concurrent or is_task
+        self.additions = UnitAdditions(call.state, concurrent)
+        self.draws = UnitDraws(call.state, concurrent)
+        # By library, the record of a unit that depends on where its generator stood.
+        self.unseeded: dict[str, Any] = {}
+        self._stack = contextlib.ExitStack()
+        # While a batch is put together from rows: the incidental draws of those that are reused.
+        self._owed: list[Any] | None = None
+
+    def __enter__(self) -> Trackers:
+        self._stack.enter_context(self.additions)
+        self._stack.enter_context(self.draws)
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self._stack.close()
+
+    def begin(self) -> tuple[Any, Any]:
+        self._owed = None  # the function makes its batch's own
+        return self.additions.begin(), self.draws.begin()
+
+    def end(self, tokens: tuple[Any, Any]) -> Effects | None:
+        """None if they are not known."""
+        found: Effects | None = {}
+        for name, tracker, token in (
+            (ADDED, self.additions, tokens[0]),
+            (DRAWN, self.draws, tokens[1]),
+        ):
+            try:
+                if (record := tracker.end(token)) is not None and found is not None:
+                    found[name] = record
+            except Refusal:
+                found = None
+        if found and DRAWN in found and self._is_unseeded(found[DRAWN]) and self._is_task:
+            return None
+        return found
+
+    def _is_unseeded(self, record: Any) -> bool:
+        if self.draws.is_portable(record):
+            return False
+        self.unseeded |= dict.fromkeys((library for library, *_ in record), record)
+        return True
+
+    def are_incidental(self, effects: Effects) -> bool:
+        return ADDED not in effects and self.draws.is_incidental(effects[DRAWN])
+
+    def fit(self, effects: list[Effects]) -> bool:
+        added = [each[ADDED] for each in effects if ADDED in each]
+        drawn = [each[DRAWN] for each in effects if DRAWN in each]
+        return (not added or self.additions.fits(added)) and (not drawn or self.draws.fits(drawn))
+
+    def repeat(self, effects: list[Effects], has_added: bool) -> None:
+        last = None
+        for each in effects:
+            if each is last:  # the rows of one batch share it
+                continue
+            last = each
+            if ADDED in each and not has_added:
+                self.additions.repeat(each[ADDED])
+            if DRAWN in each and self._owed is not None and self.are_incidental(each):
+                self._owed = [each[DRAWN]]
+            elif DRAWN in each:
+                self._is_unseeded(each[DRAWN])
+                self.draws.repeat(each[DRAWN])
+
+    def begin_batch(self) -> None:
+        """An incidental draw is made once for a batch, whichever batches its rows came from."""
+        self._owed = []
+
+    def end_batch(self) -> None:
+        owed, self._owed = self._owed, None
+        for record in owed or ():
+            self.draws.repeat(record)

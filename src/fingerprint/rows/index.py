@@ -1,0 +1,159 @@
+"""Which segment holds a unit, found without opening the others.
+
+The index is a few sorted tables, each at least twice as long as the next. It is derived from the
+segments and only gives hints, so a lost file costs time, and a damaged one gives no wrong row.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import json
+import mmap
+import os
+import secrets
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Summary = dict[str, Any]  # a segment's `views`, `absorbs`, `size` and `seconds`
+# Below both of these, reading the segments themselves is as quick as keeping a file.
+_FEWEST_SEGMENTS, _FEWEST_UNITS = 5, 10_000
+_MOST_UNITS = 1 << 25  # in one table, which is sorted in memory
+
+
+class Table(NamedTuple):
+    summaries: dict[str, Summary]  # by variant
+    highs: Any  # the first eight bytes of each digest, in order
+    numbers: Any  # of the segment, among the summaries
+    places: Any
+    path: str = ""
+
+
+class Index:
+    def __init__(
+        self,
+        folder: str,
+        variants: Collection[str],
+        read: Callable[[list[str]], Iterator[tuple[str, Summary, Any]]],
+    ) -> None:
+        """`read` gives the summary and the digests for those of some variants that it can."""
+        self._folder, self._tables = folder, []
+        self.summaries: dict[str, Summary] = {}
+        for table in sorted(_saved_tables(folder), key=lambda table: -len(table.highs)):
+            if new := (table.summaries.keys() & variants) - self.summaries.keys():
+                self.summaries |= {variant: table.summaries[variant] for variant in new}
+                self._tables.append(table)
+            else:
+                _discard(table)
+        loose, units = [], 0
+        for variant, summary, digests in read([v for v in variants if v not in self.summaries]):
+            self.summaries[variant] = summary
+            places = np.arange(len(digests), dtype="<u4")
+            loose.append(Table({variant: summary}, digests["high"], places * 0, places))
+            if (units := units + len(digests)) > _MOST_UNITS // 2:
+                self._add(loose)
+                loose, units = [], 0
+        if loose:
+            self._add(loose)
+        # A merge that was killed leaves both its segment and those that it stands for.
+        self.absorbed = {v for summary in self.summaries.values() for v in summary["absorbs"]}
+        self._variants = [list(table.summaries) for table in self._tables]
+
+    def _add(self, tables: list[Table]) -> None:
+        units = sum(len(table.highs) for table in tables)
+        if len(tables) < _FEWEST_SEGMENTS and units < _FEWEST_UNITS:
+            self._tables.append(_merged(tables, self.summaries))
+            return
+        while self._tables and len(self._tables[-1].highs) <= min(2 * units, _MOST_UNITS - units):
+            tables.append(self._tables.pop())
+            units += len(tables[-1].highs)
+        merged = _merged(tables, self.summaries)
+        with contextlib.suppress(OSError):  # a store that cannot be written is still read
+            merged = _load(_save(merged, self._folder))
+            for table in tables:
+                _discard(table)
+        self._tables.append(merged)
+
+    def live(self) -> dict[str, Summary]:
+        return {v: summary for v, summary in self.summaries.items() if v not in self.absorbed}
+
+    def matches(self, digests: Any) -> Iterator[tuple[int, str, int]]:
+        """Each place among the digests, variant and place in that segment that may agree."""
+        wanted = np.ascontiguousarray(digests["high"])
+        for table, variants in zip(self._tables, self._variants, strict=True):
+            if not len(table.highs):
+                continue
+            found = table.highs.searchsorted(wanted)
+            positions = np.arange(len(wanted))
+            # Each round takes one more of the entries that are equal.
+            while len(positions):
+                equal = table.highs.take(found, mode="clip") == wanted[positions]
+                equal &= found < len(table.highs)
+                positions, found = positions[equal], found[equal]
+                numbers, places = table.numbers[found].tolist(), table.places[found].tolist()
+                for position, number, place in zip(
+                    positions.tolist(), numbers, places, strict=True
+                ):
+                    yield position, variants[number], place
+                found += 1
+
+
+def _merged(tables: list[Table], alive: Collection[str]) -> Table:
+    summaries: dict[str, Summary] = {}
+    columns = []
+    for table in tables:
+        renumbered = []
+        for variant, summary in table.summaries.items():
+            is_new = variant in alive and variant not in summaries
+            renumbered.append(len(summaries) if is_new else -1)
+            if is_new:
+                summaries[variant] = summary
+        numbers = np.array(renumbered, "<i4")[table.numbers]
+        kept = numbers >= 0
+        columns.append((table.highs[kept], numbers[kept].astype("<u4"), table.places[kept]))
+    highs, numbers, places = map(np.concatenate, zip(*columns, strict=True))
+    order = np.argsort(highs)
+    return Table(summaries, highs[order], numbers[order], places[order])
+
+
+def _save(table: Table, folder: str) -> str:
+    text = json.dumps(table.summaries).encode()
+    text += b" " * (-len(text) % 8)
+    os.makedirs(folder, exist_ok=True)
+    path = os.path.join(folder, f"{secrets.token_hex(16)}.index")
+    with open(path, "xb") as file:
+        file.write(bytes(16) + text)
+        for column in (table.highs, table.numbers, table.places):
+            file.write(column.data)
+        file.flush()
+        os.fsync(file.fileno())
+        # The sizes come last, so that an unfinished file is never read.
+        file.seek(0)
+        file.write(np.array([len(text), len(table.highs)], "<u8").data)
+    return path
+
+
+def _load(path: str) -> Table:
+    """Raises OSError or ValueError."""
+    with open(path, "rb") as file:
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    length, count = np.frombuffer(data, "<u8", 2).tolist()
+    start = 16 + length
+    if len(data) != start + 16 * count:
+        raise ValueError("it is unfinished")
+    highs = np.frombuffer(data, "<u8", count, start)
+    numbers, places = np.frombuffer(data, "<u4", 2 * count, start + 8 * count).reshape(2, count)
+    return Table(json.loads(data[16:start]), highs, numbers, places, path)
+
+
+def _saved_tables(folder: str) -> Iterator[Table]:
+    for name in glob.glob("*.index", root_dir=folder):
+        with contextlib.suppress(OSError, ValueError):
+            yield _load(os.path.join(folder, name))
+
+
+def _discard(table: Table) -> None:
+    with contextlib.suppress(OSError):
+        os.remove(table.path)

@@ -1,0 +1,281 @@
+"""Plain Python objects as units: each counts by its key."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import pickle
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_128_digest
+
+from .. import inputs
+from ..hashing.errors import UnhashableError
+from ..hashing.graph import build
+from ..hashing.scalars import SCALARS, encode
+from ..pickling import values
+from ..report import Refusal
+from ..rules.files import CONTENT
+from ..rules.reading import instance_dict
+from ..tables import once
+from . import loops, tasks
+from .jobs import Job
+from .options import Options
+from .parts import DIGEST
+from .recorder import Recorder
+
+VIEW = "item"
+_SIZE = DIGEST.itemsize
+_EDITED = b"e"  # begins an output that also says what was done to the items. No pickle does
+
+
+class ItemJob(Job):
+    noun = "item"
+
+    def __init__(
+        self, function: Any, options: Options, batch_size: int | None, concurrency: int
+    ) -> None:
+        super().__init__(function, options)
+        self.batch_size, self.concurrency = batch_size, concurrency
+        self.is_async = loops.is_async(function)
+        self.form = {"step": "items", "batched": bool(batch_size), "rowwise": options.rowwise}
+        self.has_edited = False  # some item, which may be part of a later one
+
+    @property
+    def unit_size(self) -> int:
+        """In items."""
+        return 1 if self.options.rowwise else self.batch_size or 1
+
+    @once
+    def _revealed(self) -> frozenset[str]:
+        """The hidden parts of an item that the function may read."""
+        with inputs.unwatched():
+            return self.call().graph.mentions | {CONTENT}
+
+    def digest(self, item: Any) -> bytes:
+        """Raises UnhashableError."""
+        if type(item) in SCALARS:
+            return xxh3_128_digest(encode(item))[:_SIZE]
+        with inputs.unwatched():
+            return build(item, ordered=True, name="item", revealed=self._revealed).root.digest[
+                :_SIZE
+            ]
+
+    def run_task(self, payload: Any, recorder: Recorder) -> None:
+        calls = pickle.loads(payload) if type(payload) is bytes else payload
+        works = [ItemWork(self, *call) for call in calls]
+        with loops.Loop(self.concurrency) as loop:
+            loop.run(works, recorder.run_async if self.is_async else recorder.run, self.is_async)
+
+
+class ItemWindow:
+    """Some consecutive items. `start` is the place of the first in the whole input."""
+
+    def __init__(self, job: ItemJob, items: list[Any], start: int) -> None:
+        self._job, self._start = job, start
+        self.error: UnhashableError | None = None  # for the item before which it has to end
+        self._keys: list[bytes] = []
+        try:
+            self._keys.extend(map(job.digest, items))
+        except UnhashableError as error:
+            error.add_note(f"fingerprint: item {start + len(self._keys)} of {job.name} has no key")
+            self.error = error
+            items = items[: len(self._keys) - len(self._keys) % (job.batch_size or 1)]
+        self._items, size = items, job.unit_size
+        self.units = range(start // size, start // size + -(-len(items) // size))
+        self.sizes = np.minimum(size, len(items) - size * np.arange(len(self.units)))
+        self.sends_copies = True
+
+    def unnumbered(self) -> list[bytes]:
+        """Each unit's digest, before copies are told apart."""
+        keys, size = self._keys[: len(self._items)], self._job.unit_size
+        if self._job.options.rowwise or not self._job.batch_size:
+            return keys
+        batches = (b"".join(keys[at : at + size]) for at in range(0, len(keys), size))
+        return [xxh3_128_digest(batch)[:_SIZE] for batch in batches]
+
+    def number(self, digests: bytes) -> None:
+        self._digests = digests
+
+    def digests(self, view: str) -> Any:
+        return np.frombuffer(self._digests, DIGEST) if view == VIEW else None
+
+    def identify(self, units: Sequence[int], names: Sequence[Any]) -> tuple[bytes, set[str], int]:
+        return b"".join(name[:_SIZE] for name in names), {VIEW}, sum(map(_rows_in, names))
+
+    def result(self, unit: int, output: bytes) -> Any:
+        if not output.startswith(_EDITED):
+            return pickle.loads(output)
+        # The items themselves must stay as they are, in case the unit is refused.
+        _, items, *_ = self._call([unit])
+        twins = list(map(_shallow_copy, items))
+        return _restored(output, twins)
+
+    def works(self) -> Iterable[ItemWork]:
+        step = self._job.batch_size if self._job.options.rowwise else 1
+        for at in range(0, len(self.units), step or 1):
+            yield ItemWork(self._job, *self._call(self.units[at : at + (step or 1)]))
+
+    def _call(self, units: Sequence[int]) -> tuple[Any, ...]:
+        """The arguments of an `ItemWork`."""
+        size, first = self._job.unit_size, self.units.start
+        if len(units) == size == 1:  # most calls
+            n = units[0] - first
+            return (
+                units,
+                [self._items[n]],
+                [self._keys[n]],
+                [self._digests[n * _SIZE : (n + 1) * _SIZE]],
+            )
+        items, keys, names = [], [], []
+        for unit in units:
+            n = unit - first
+            items += self._items[n * size : (n + 1) * size]
+            keys += self._keys[n * size : (n + 1) * size]
+            count = int(self.sizes[n]).to_bytes(4, "little") if size > 1 else b""
+            names.append(self._digests[n * _SIZE : (n + 1) * _SIZE] + count)
+        return units, items, keys[: len(items)], names
+
+    def task(self, missing: Any, size: int) -> tuple[Any, int]:
+        step = (self._job.batch_size or 1) if self._job.options.rowwise else 1
+        chosen = missing[: -(-size // step) * step].tolist()
+        calls = [self._call(chosen[at : at + step]) for at in range(0, len(chosen), step)]
+        return tasks.pickled(calls) if self.sends_copies else calls, len(chosen)
+
+
+def _rows_in(name: bytes) -> int:
+    return int.from_bytes(name[_SIZE:], "little") or 1
+
+
+class ItemWork:
+    __slots__ = ("_before", "_items", "_job", "_keys", "names", "units")
+    neighbours = 0
+
+    def __init__(
+        self, job: ItemJob, units: Sequence[int], items: list[Any], keys: list[bytes], names: Any
+    ) -> None:
+        self._job, self.units, self._items, self._keys, self.names = job, units, items, keys, names
+
+    @property
+    def rows(self) -> int:
+        return len(self._items)
+
+    def is_current(self) -> bool:
+        """Whether its items are as they were keyed, although earlier ones have been edited."""
+        with contextlib.suppress(UnhashableError):
+            return list(map(self._job.digest, self._items)) == self._keys
+        return False
+
+    def call(self) -> Any:
+        job, items = self._job, self._items
+        self._before = (
+            None if SCALARS.issuperset(map(type, items)) else list(map(_shallow_copy, items))
+        )
+        if not job.batch_size:
+            return job.function(items[0])
+        result = job.function(list(items))
+        return self._checked_later(result) if job.is_async else self.checked(result)
+
+    async def _checked_later(self, result: Any) -> Any:
+        return self.checked(await result)
+
+    def checked(self, result: Any) -> list[Any]:
+        name = self._job.name
+        if isinstance(result, (str, bytes, dict)) or not isinstance(result, Iterable):
+            kind = type(result).__name__
+            raise TypeError(f"with batch_size=, {name} must return a list, not a {kind}")
+        results = list(result)
+        if len(results) != len(self._items):
+            raise ValueError(f"{name} returned {len(results)} results for {len(self._items)} items")
+        return results
+
+    def settle(self, result: Any) -> Any:
+        return result
+
+    def read(self) -> Iterable[Any]:
+        return self._items
+
+    def encode(self, result: Any) -> list[bytes]:
+        if self._before is None:
+            return list(map(values.dumps, self.results(result)))
+        size, edits = self._job.unit_size, self._edits(self._before)
+        return [
+            _output(each, self._items[n * size : (n + 1) * size], edits[n * size : (n + 1) * size])
+            for n, each in enumerate(self.results(result))
+        ]
+
+    def _edits(self, before: list[Any]) -> list[Any]:
+        """For each item, the keys or attributes that were set and deleted, or None."""
+        found: list[Any] = []
+        for item, old, key in zip(self._items, before, self._keys, strict=True):
+            if self._job.digest(item) == key:
+                found.append(None)
+                continue
+            self._job.has_edited = True
+            if old is item or self._job.digest(old) != key:
+                raise Refusal("it changes something inside an item", "have it return a new value")
+            then, now = _namespace(old), _namespace(item)
+            assigned = {k: v for k, v in now.items() if k not in then or then[k] is not v}
+            found.append((assigned, [name for name in then if name not in now]))
+        return found
+
+    def decode(self, outputs: list[bytes]) -> Any:
+        size = self._job.unit_size
+        results = []
+        for n, output in enumerate(outputs):
+            if output.startswith(_EDITED):
+                self._job.has_edited = True
+                results.append(_restored(output, self._items[n * size : (n + 1) * size]))
+            else:
+                results.append(pickle.loads(output))
+        return results if self._job.options.rowwise else results[0]
+
+    def results(self, result: Any) -> Iterable[Any]:
+        return result if self._job.options.rowwise else [result]  # type: ignore[no-any-return]
+
+    def some(self, places: list[int]) -> ItemWork:
+        parts = (self.units, self._items, self._keys, self.names)
+        return ItemWork(self._job, *([part[n] for n in places] for part in parts))  # type: ignore[arg-type]
+
+    def where(self) -> str:
+        first = self.units[0] * self._job.unit_size
+        last = self.units[-1] if self._job.options.rowwise else first + len(self._items) - 1
+        return f"item {first}" if first == last else f"items {first} to {last}"
+
+
+def _namespace(item: Any) -> Any:
+    return item if type(item) is dict else instance_dict(item)
+
+
+def _shallow_copy(item: Any) -> Any:
+    """Of a dict or a plain instance. Any other item stands for itself."""
+    cls = type(item)
+    if cls is dict:
+        return item.copy()
+    is_plain = cls.__new__ is object.__new__ and not hasattr(cls, "__del__")
+    if not is_plain or type(instance_dict(item)) is not dict or not hasattr(item, "__dict__"):
+        return item
+    twin = object.__new__(cls)
+    instance_dict(twin).update(instance_dict(item))  # type: ignore[attr-defined]
+    return twin
+
+
+def _output(result: Any, items: list[Any], edits: list[Any]) -> bytes:
+    """An item that is returned, or that was edited, must be the caller's own after a hit."""
+    returned = result if type(result) in (list, tuple) else ()
+    own = {id(item): n for n, item in enumerate(items) if type(item) not in SCALARS}
+    if not any(edits) and own.keys().isdisjoint(map(id, itertools.chain([result], returned))):
+        return values.dumps(result)
+    return _EDITED + values.dumps((result, edits), lambda obj: own.get(id(obj)))
+
+
+def _restored(output: bytes, items: list[Any]) -> Any:
+    result, edits = values.loads(output[1:], items.__getitem__)
+    for item, edit in zip(items, edits, strict=True):
+        if edit:
+            _namespace(item).update(edit[0])
+            for name in edit[1]:
+                _namespace(item).pop(name, None)
+    return result

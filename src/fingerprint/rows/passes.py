@@ -1,0 +1,146 @@
+"""One pass over units that come a window at a time, with other code running in between.
+
+That code is the consumer of a stream, or the producer of its items. Nothing that it reads, writes
+or draws belongs to the units, and what it changes in their key takes effect at the next window.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import multiprocessing.util
+import os
+import time
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from .. import inputs
+from .chain import Level
+from .executors import Dispatch
+from .jobs import Job, Window
+from .recorder import Recorder
+from .step import Progress, Step
+
+# A chain needs a check around each window. It is given up once those cost more than this.
+_CHECKING_SECONDS, _CHECKING_SHARE = 2.0, 0.5
+_open: weakref.WeakSet[Pass] = weakref.WeakSet()
+
+
+class Pass:
+    """Call `close`, or use it as a context manager. Unless `is_lazy`, it has just one window."""
+
+    def __init__(self, job: Job, executor: Any = None, is_lazy: bool = True) -> None:
+        self._job, self._executor, self._is_lazy = job, executor, is_lazy
+        self._stack = contextlib.ExitStack()
+        self._recorder: Recorder | None = None
+        self._is_verified = True  # the state was checked as the last window ended
+        self._process = os.getpid()
+
+    def __enter__(self) -> Pass:
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        _open.discard(self)
+        if os.getpid() == self._process:
+            self._forget_mixed_units()
+            self._recorder = None
+            self._stack.__exit__(*exception)
+
+    def close(self) -> None:
+        self.__exit__(None, None, None)
+
+    def _start(self) -> None:
+        for other in list(_open):  # one that was left early may have the very rows
+            if other._job.full_name == self._job.full_name:
+                other.salvage()
+        step = self.step = Step(self._job, self._is_lazy)
+        self._stack.callback(step.log)
+        self._stack.enter_context(step)
+        self._dispatch = None
+        if self._executor is not None:
+            self._dispatch = self._stack.enter_context(Dispatch(step, self._executor))
+        _open.add(self)
+        _salvage_at_exit()
+
+    @contextlib.contextmanager
+    def window(self, window: Window, progress: Progress = int) -> Iterator[Recorder]:
+        """Run the window's units in here. `progress` hears of those that an executor computes."""
+        is_checked = self._resume() if self._recorder else True
+        if self._recorder is None:
+            self._start()
+        self.step.look_up(window)
+        if self._dispatch:
+            self._dispatch.run(progress)
+        if self._recorder is None:
+            recorder = self.step.recorder(is_fresh=self._dispatch is None)
+            self._recorder = self._stack.enter_context(recorder)
+            recorder.pace.is_brisk = self._is_lazy
+            if self._is_lazy:
+                recorder.chain.glance.renew()
+        with self._recorder.inside():
+            yield self._recorder
+            self._pause(self._recorder, is_checked)
+
+    def _resume(self) -> bool:
+        """Follow what has happened since the last window. Returns whether the key was checked."""
+        recorder = self._recorder
+        assert recorder
+        chain, pace = recorder.chain, recorder.pace
+        if not chain.glance.sees_a_change():
+            is_due = chain.level is Level.IN_ORDER or time.monotonic() >= pace.due
+            if not chain.is_followed or not is_due:
+                recorder.pending.is_mixed = True
+                return False
+            start = time.thread_time()
+            if not chain.has_changed():
+                recorder.send_unchanged()
+                pace.checked(start, self.step.tally.total, often=True)
+                return True
+            if not self._is_verified:
+                recorder.give_up_on_mixed_state()
+                return False
+        recorder.pending.clear()
+        self.close()
+        return True
+
+    def _pause(self, recorder: Recorder, was_checked: bool) -> None:
+        chain = recorder.chain
+        self._is_verified = was_checked
+        if recorder.pending.begun and chain.is_followed:
+            if was_checked or chain.glance.sees_a_change():
+                recorder.check()
+                self._is_verified = True
+        if chain.level is Level.IN_ORDER and self._is_lazy:
+            if not recorder.pace.can_afford(_CHECKING_SECONDS, _CHECKING_SHARE):
+                chain.stop_reusing("it changes state that takes longer to check than its items do")
+        if self._is_lazy and (self._is_verified or not chain.is_followed):
+            chain.glance.renew()  # what the function has changed is no news at the next window
+
+    def _forget_mixed_units(self) -> None:
+        """A change that shows only now may be anyone's."""
+        recorder = self._recorder
+        if recorder and recorder.pending.begun and self._is_lazy and recorder.chain.is_followed:
+            if recorder.chain.has_changed():
+                recorder.pending.clear()
+
+    def salvage(self) -> None:
+        if os.getpid() == self._process:
+            with inputs.unwatched():
+                self.step.salvage()
+
+
+def _salvage_all() -> None:
+    for each in list(_open):
+        each.salvage()
+
+
+_registered: set[int] = set()
+
+
+def _salvage_at_exit() -> None:
+    """For a loop that is left early. A process of `multiprocessing` skips `atexit`."""
+    if os.getpid() not in _registered:
+        _registered.add(os.getpid())
+        atexit.register(_salvage_all)
+        multiprocessing.util.Finalize(None, _salvage_all, exitpriority=0)

@@ -1,0 +1,228 @@
+"""Which stored output serves each unit of a window."""
+
+from __future__ import annotations
+
+import array
+import collections
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import inputs
+from .archive import Archive
+from .jobs import Window
+from .options import Options
+from .parts import Effects, Part
+from .segments import Segment
+
+# How far a unit has got in this run.
+ADDED, DONE = 1, 2  # a thread has made its additions; all of its effects have happened
+_MISSING = -1
+_AT_ONCE = 1 << 16
+
+
+class Stretch(NamedTuple):
+    """Stored units that serve only together: a link of a chain, or one batch's rows."""
+
+    segment: Segment
+    place: int
+    size: int
+    is_link: bool
+
+
+class Plan:
+    """Arrays by a unit's place in the window, with no Python object for each."""
+
+    def __init__(self, units: range) -> None:
+        self.first = units.start
+        self.segments: list[Segment] = []
+        self._numbers: dict[Segment, int] = {}
+        self.segment_of = array.array("i", [_MISSING]) * len(units)
+        self.place_of = array.array("i", [0]) * len(units)
+        self.progress = bytearray(len(units))
+        self.stretches: dict[int, list[Stretch]] = {}  # by first unit, the best first
+        self.unstored: dict[int, tuple[bytes, Effects | None]] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_numbers": {}}
+
+    def assign(self, unit: int, segment: Segment, place: int) -> None:
+        number = self._numbers.get(segment)
+        if number is None:
+            number = self._numbers[segment] = len(self.segments)
+            self.segments.append(segment)
+        self.segment_of[unit - self.first], self.place_of[unit - self.first] = number, place
+
+    def find(self, unit: int) -> tuple[Segment, int] | None:
+        number = self.segment_of[unit - self.first]
+        return None if number < 0 else (self.segments[number], self.place_of[unit - self.first])
+
+    def forget(self, unit: int) -> None:
+        self.segment_of[unit - self.first] = _MISSING
+
+    def note(self, segment: Segment, units: Sequence[int]) -> None:
+        """Take in what this run has just stored."""
+        for place, unit in enumerate(units):
+            if unit >= self.first:
+                self.assign(unit, segment, place)
+        for part, first in zip(segment.parts, segment.firsts, strict=False):
+            stretches = [Stretch(segment, first + at, n, False) for at, n in part.groups.items()]
+            if part.start:
+                stretches = [Stretch(segment, first, part.count, True)]
+            for found in stretches:
+                unit = units[found.place]
+                if (
+                    unit >= self.first
+                    and units[found.place + found.size - 1] == unit + found.size - 1
+                ):
+                    self.stretches.setdefault(unit, []).insert(0, found)
+
+    def covered(self) -> np.ndarray:
+        """For each unit, whether something stored may serve it."""
+        found = np.frombuffer(self.segment_of, np.int32) >= 0
+        for unit, stretches in self.stretches.items():
+            start = unit - self.first
+            found[start : start + max(stretch.size for stretch in stretches)] = True
+        return found
+
+
+class Search:
+    """Makes the plan for a window. Use it outside any watch."""
+
+    def __init__(self, archive: Archive, window: Window, options: Options, waivers: Iterable[str]):
+        self._window, self._options = window, options
+        self.plan = Plan(window.units)
+        self.records: list[inputs.Record] = []  # that the planned units rest on
+        self.replaces = False  # whether stored units are to be computed again, as out of date
+        self.matched: collections.Counter[Segment] = collections.Counter()
+        self._created = array.array("d", [0.0]) * len(window.units)  # of each unit's best so far
+        self._refused: dict[int, float] = {}
+        # Candidates that cannot be judged one at a time.
+        self._with_inputs: list[tuple[int, Stretch]] = []
+        self._stretches: collections.Counter[tuple[int, Stretch]] = collections.Counter()
+        self._groups: dict[int, dict[int, int]] = {}
+        for view in archive.views():
+            self._match(archive, window.digests(view))
+        if self._with_inputs or self._stretches:
+            self._check_inputs(waivers)
+        if self._refused or (options.keep and self.matched):
+            self._drop_refused()
+
+    def _match(self, archive: Archive, digests: np.ndarray | None) -> None:
+        if digests is None:
+            return
+        part, last, bounds, is_usable = None, None, range(0), False
+        for start in range(0, len(digests), _AT_ONCE):
+            first = self.plan.first + start
+            for position, segment, place in archive.matches(digests[start : start + _AT_ONCE]):
+                if segment is not last or place not in bounds:  # neighbours mostly share a part
+                    part, offset = segment.locate(place)
+                    last, bounds = segment, range(place - offset, place - offset + part.count)
+                    is_usable = self._is_usable(part)
+                assert part
+                self.matched[segment] += 1
+                if part.refused:
+                    unit = first + position
+                    self._refused[unit] = max(part.created, self._refused.get(unit, 0.0))
+                elif is_usable:
+                    self._consider(first + position, segment, place, part, place - bounds.start)
+
+    def _is_usable(self, part: Part) -> bool:
+        options = self._options
+        if options.refresh or (options.fresh and not options.fresh({"created": part.created})):
+            self.replaces = True
+            return False
+        return options.stateless or not part.vouched
+
+    def _consider(self, unit: int, segment: Segment, place: int, part: Part, offset: int) -> None:
+        if part.start and not self._options.stateless:
+            self._stretches[unit - offset, Stretch(segment, place - offset, part.count, True)] += 1
+        elif part.groups and (first := self._first_of_group(part, offset)) is not None:
+            back = offset - first
+            group = Stretch(segment, place - back, part.groups[first], False)
+            self._stretches[unit - back, group] += 1
+        elif part.shared or offset in part.inputs:
+            self._with_inputs.append((unit, Stretch(segment, place, 1, False)))
+        else:
+            self._offer(unit, segment, place, part)
+
+    def _first_of_group(self, part: Part, offset: int) -> int | None:
+        if id(part) not in self._groups:
+            sizes = part.groups.items()
+            self._groups[id(part)] = {at + n: at for at, size in sizes for n in range(size)}
+        return self._groups[id(part)].get(offset)
+
+    def _offer(self, unit: int, segment: Segment, place: int, part: Part) -> None:
+        """The newest output serves."""
+        if part.created > self._created[unit - self.plan.first]:
+            self._created[unit - self.plan.first] = part.created
+            self.plan.assign(unit, segment, place)
+
+    def _check_inputs(self, waivers: Iterable[str]) -> None:
+        """All records are checked at once, so that one listing can answer for many objects."""
+        whole = [(unit, found) for (unit, found), n in self._stretches.items() if n == found.size]
+        candidates = whole + self._with_inputs
+        records = {id(r): r for _, found in candidates for r in records_of(found)}
+        changed = inputs.changed_among(list(records.values()), waivers)
+        stale = {ident for ident, is_stale in zip(records, changed, strict=True) if is_stale}
+        used: dict[int, inputs.Record] = {}
+        for number, (unit, found) in enumerate(candidates):
+            own = {id(record): record for record in records_of(found)}
+            if stale.isdisjoint(own):
+                used |= own
+                if number < len(whole):
+                    self.plan.stretches.setdefault(unit, []).append(found)
+                else:
+                    self._offer(unit, found.segment, found.place, part_of(found))
+        self.records = list(used.values())
+        for stretches in self.plan.stretches.values():
+            stretches.sort(key=lambda found: (part_of(found).created, found.size), reverse=True)
+
+    def _drop_refused(self) -> None:
+        plan = self.plan
+        for unit in self._window.units if self._options.keep else self._refused:
+            if (found := plan.find(unit)) and not self._is_wanted(unit, *found):
+                plan.forget(unit)
+        for unit, stretches in list(plan.stretches.items()):
+            stretches[:] = [
+                found
+                for found in stretches
+                if all(
+                    self._is_wanted(unit + n, found.segment, found.place + n)
+                    for n in range(found.size)
+                )
+            ]
+            if not stretches:
+                del plan.stretches[unit]
+
+    def _is_wanted(self, unit: int, segment: Segment, place: int) -> bool:
+        if segment.locate(place)[0].created < self._refused.get(unit, 0.0):
+            return False
+        keep = self._options.keep
+        if keep and not keep(self._window.result(unit, segment.output(place))):
+            self.replaces = True
+            return False
+        return True
+
+    def parts(self) -> Iterator[tuple[Part, int]]:
+        """Those that are planned to serve, each with the number of its units that do."""
+        numbers = np.frombuffer(self.plan.segment_of, np.int32)
+        places = np.frombuffer(self.plan.place_of, np.int32)
+        order = np.argsort(numbers, kind="stable")
+        bounds = numbers[order].searchsorted(np.arange(len(self.plan.segments) + 1))
+        for number, segment in enumerate(self.plan.segments):
+            own = np.sort(places[order[bounds[number] : bounds[number + 1]]])
+            counts = np.diff(own.searchsorted(segment.firsts)).tolist()
+            yield from (found for found in zip(segment.parts, counts, strict=True) if found[1])
+        for best, *_ in self.plan.stretches.values():
+            yield part_of(best), best.size
+
+
+def part_of(stretch: Stretch) -> Part:
+    return stretch.segment.locate(stretch.place)[0]
+
+
+def records_of(stretch: Stretch) -> list[inputs.Record]:
+    part, offset = stretch.segment.locate(stretch.place)
+    return part.records(offset, stretch.size)
