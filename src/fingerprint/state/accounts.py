@@ -165,6 +165,7 @@ class AdditionProbe(NamedTuple):
     code: CodeType
     steps: range
     name: str
+    is_wanted: bool = True
     must_finish: bool = True  # since it holds a lock
 
     def enter(self) -> contextlib.ExitStack:

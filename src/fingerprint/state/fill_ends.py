@@ -33,6 +33,10 @@ class _FillProbe:
     def __eq__(self, other: object) -> bool:
         return type(other) is _FillProbe and (other._kept, other.steps) == (self._kept, self.steps)
 
+    @property
+    def is_wanted(self) -> bool:
+        return self._kept.awaits_a_fill()
+
     def enter(self) -> tuple[Any, int]:
         self._kept.filling += 1
         value = self._variable and self._variable.seen()
