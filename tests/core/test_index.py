@@ -71,7 +71,7 @@ def test_a_file_that_changes_while_it_is_read_is_not_remembered(remember):
         return b"one"
 
     index.remembered("length", ["a"], read_during_an_edit)
-    assert index.recall("length", [os.stat("a")]) is None
+    assert index.recall(index.key_of("length", [os.stat("a")])) is None
 
 
 def test_the_index_stays_small(here, monkeypatch):

@@ -61,13 +61,15 @@ _NO_DIRECTORY = (None, -1)  # as a `dir_fd`
 
 def _opened(reporter: Reporter, path: Any, mode: str | None, flags: int) -> None:
     caller = reporter.caller
-    if isinstance(path, int) or _walks_by_descriptor(caller) or is_folder(path):
+    if isinstance(path, int) or _walks_by_descriptor(caller):
         return
-    access = flags & (os.O_WRONLY | os.O_RDWR)
-    if not access and _INHERITED.fullmatch(os.fsdecode(path)):
-        reporter.send(Event(READ, FILE, os.fsdecode(path), SPECIAL))
+    access, path = flags & (os.O_WRONLY | os.O_RDWR), os.fsdecode(path)
+    if not access and path.startswith("/dev/") and _INHERITED.fullmatch(path):
+        reporter.send(Event(READ, FILE, path, SPECIAL))
     elif not access and not flags & os.O_CREAT:
         reporter.read(path)
+    elif is_folder(path):  # so it fails, or makes a file without a name
+        return
     elif not is_folder(os.path.dirname(path) or "."):  # so it fails
         reporter.read(os.path.dirname(path), PRESENCE, PROBED)
     elif flags & os.O_APPEND and _writes_data(caller):

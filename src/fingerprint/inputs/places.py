@@ -24,7 +24,6 @@ _VOLATILE = re.compile(
     re.VERBOSE,
 )
 _HUB_CACHE = re.compile(r"/(models|datasets|spaces)--[^/]+(/|$)")  # wherever it is
-_INSTALLED = re.compile(r"/(site|dist)-packages(/|$)")
 _CACHE_VARIABLES = (
     "XDG_CACHE_HOME XDG_CONFIG_HOME HF_HOME HF_HUB_CACHE HF_DATASETS_CACHE HF_MODULES_CACHE "
     "HF_TOKEN_PATH TRANSFORMERS_CACHE SENTENCE_TRANSFORMERS_HOME TORCH_HOME TRITON_CACHE_DIR "
@@ -55,8 +54,8 @@ def normal(path: str) -> str:
 
 def cleaned(path: Any) -> str:
     """One spelling for a path. `..` stays, since it may follow a link."""
-    text = os.fsdecode(path)
-    return slashed(text if ".." in text or not text else os.path.normpath(text))
+    text = path if type(path) is str else os.fsdecode(path)
+    return (text if ".." in text or not text else os.path.normpath(text)).replace(os.sep, "/")
 
 
 def is_below(path: str, folder: str) -> bool:
@@ -75,13 +74,11 @@ def never_counts(path: str) -> bool:
 
 
 def is_installed(path: str) -> bool:
-    path = slashed(path)
-    return ("-packages" in path and _INSTALLED.search(path) is not None) or is_below(
-        path, _STANDARD
-    )
+    path = slashed(path) + "/"
+    return "/site-packages/" in path or "/dist-packages/" in path or path.startswith(_STANDARD)
 
 
-_STANDARD = slashed(os.path.dirname(os.__file__))
+_STANDARD = tuple({spell(os.path.dirname(os.__file__)) + "/" for spell in (slashed, normal)})
 
 
 def library_folder(path: str) -> str | None:
@@ -140,7 +137,7 @@ def escaped(path: str) -> str:
 
 
 def located(kind: str, name: str, cwd: str) -> str:
-    """The name by which to measure something from any working directory."""
+    """The name by which to measure something from any directory. `cwd` is for a relative one."""
     if not cwd or kind not in PATH_KINDS:
         return name
-    return os.path.join(escaped(cwd) if kind == GLOB else cwd, name)
+    return f"{(escaped(cwd) if kind == GLOB else cwd).rstrip('/')}/{name}"

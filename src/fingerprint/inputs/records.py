@@ -100,7 +100,7 @@ class _Check:
     def _is_waived(self, kind: str, name: str) -> bool:
         if not self._waivers:
             return False
-        place = places.located(kind, name, self._cwd)
+        place = places.located(kind, name, "" if os.path.isabs(name) else self._cwd)
         return bool(places.waiver_of(kind, place, self._cwd, self._waivers))
 
     def _now(self, kind: str, name: str) -> str | None:

@@ -35,11 +35,12 @@ from .events import (
     absolute,
     unlinked,
 )
-from .measures import content_of, entries_below, matches, measure, presence_of
+from .measures import A_FOLDER, content_of, entries_below, matches, measure, presence_of
 
 # A folder that is named to a subprocess may be the whole disk.
 _LARGEST_NAMED_TREE = 1000
 
+_NO_SITES: frozenset[Site] = frozenset()
 # The functions that were running when this thread's work was handed to it.
 sites_above: contextvars.ContextVar[frozenset[Site]] = contextvars.ContextVar(
     "sites", default=frozenset()
@@ -66,9 +67,10 @@ def notice(
 
 
 def send(listeners: Listeners, event: Event) -> None:
-    wanted = any(listener.wants_sites for listener in listeners)
-    sites = running_sites() | sites_above.get() if wanted else frozenset()
+    sites = _NO_SITES
     for listener in listeners:
+        if listener.wants_sites and not sites:
+            sites = running_sites() | sites_above.get()
         listener.take(event, sites)
 
 
@@ -99,9 +101,17 @@ class Reporter:
             self._read(*found, kind, how)
 
     def _read(self, name: str, cwd: str, kind: str, how: str) -> None:
-        place = absolute(name, cwd)
-        if kind != FILE or not all(place in listener.made for listener in self.listeners):
-            self.send(observed(how, kind, name, cwd))
+        if kind == FILE and self._is_own(name, cwd):
+            return
+        event = observed(how, kind, name, cwd)
+        if kind != FILE or event.value != A_FOLDER:  # a folder is opened to flush it or to walk it
+            send(self.listeners, event)
+
+    def _is_own(self, name: str, cwd: str) -> bool:
+        for listener in self.listeners:
+            if not listener.made or absolute(name, cwd) not in listener.made:
+                return False
+        return True
 
     def write(self, path: Any, how: str = MADE, kind: str = FILE) -> None:
         if found := self._as_users_path(path):
@@ -172,13 +182,15 @@ class Reporter:
         """A path's name, and the directory that it is relative to. None unless it is the user's."""
         if path is None or isinstance(path, int):
             return None
-        name = places.cleaned(path)
-        if not name:
+        text = path if type(path) is str else os.fsdecode(path)
+        if not text or "://" in text:
             return None
-        cwd = working_directory()
+        name, cwd = places.cleaned(text), working_directory()
         relative = not os.path.isabs(name)
-        place = places.normal(absolute(name, cwd)) if relative else name
-        if places.never_counts(place) or "://" in os.fsdecode(path):
+        place = absolute(name, cwd) if relative else name
+        if relative and ".." in name:
+            place = places.normal(place)
+        if places.never_counts(place):
             return None
         caller = self.caller
         if places.is_installed(place):

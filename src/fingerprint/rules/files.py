@@ -158,7 +158,8 @@ def digest_with_status(
     """`status` is from `index.status_of`, and `later` is as for `index.keep`."""
     if not stat.S_ISREG(status.st_mode):
         raise UnhashableError(f"{os.fspath(path)!r} is not a regular file")
-    if remember and (known := index.recall(CONTENT, [status])):
+    key = index.key_of(CONTENT, (status,))
+    if remember and (known := index.recall(key)):
         return known
     # To read a small file again is quicker than to wait for the clock.
     remember = remember and settled(status, wait=status.st_size >= BLOCK)
@@ -171,7 +172,7 @@ def digest_with_status(
         unchanged = file_signature(os.fstat(source.fileno())) == file_signature(status)
     # A file of /proc or /sys changes under one signature, and gives a false size.
     if remember and unchanged and size == status.st_size:
-        index.keep(CONTENT, [status], digest, later and size < BLOCK)
+        index.keep(key, digest, later and size < BLOCK)
     return digest
 
 

@@ -164,31 +164,31 @@ def keep_in(folder: str | None, prepare: Callable[[], object] | None = None) -> 
         _index.prepare = prepare
 
 
-def recall(tag: str, files: Iterable[os.stat_result]) -> bytes | None:
-    """What was kept under `tag` for exactly these files."""
-    return _index.get(_key(tag, files))
+def key_of(tag: str, files: Iterable[os.stat_result]) -> str:
+    """For what was worked out under `tag` from exactly these files."""
+    # Version 2 is the last whose bytes do not depend on which objects are shared.
+    return xxh3_128_hexdigest(marshal.dumps((tag, *map(file_signature, files)), 2))
 
 
-def keep(tag: str, files: Sequence[os.stat_result], value: bytes, later: bool = False) -> None:
+def recall(key: str) -> bytes | None:
+    return _index.get(key)
+
+
+def keep(key: str, value: bytes, later: bool = False) -> None:
     """Only for files that were `settled` before they were read, and are unchanged since.
 
     With `later`, other processes may not see it until `flush`.
     """
-    _index.set(_key(tag, files), value, later)
+    _index.set(key, value, later)
 
 
 def flush() -> None:
     _index.flush()
 
 
-def _key(tag: str, files: Iterable[os.stat_result]) -> str:
-    # Version 2 is the last whose bytes do not depend on which objects are shared.
-    return xxh3_128_hexdigest(marshal.dumps((tag, *map(file_signature, files)), 2))
-
-
 def remembered(tag: str, paths: Sequence[str], compute: Callable[[], bytes]) -> bytes:
     """`compute()`, which must depend only on `tag` and on the content of these files."""
-    value = recall(tag, map(status_of, paths))
+    value = recall(key_of(tag, map(status_of, paths)))
     if value is None:
         before = list(map(status_of, paths))
         lasting = all(map(settled, before))
@@ -196,5 +196,5 @@ def remembered(tag: str, paths: Sequence[str], compute: Callable[[], bytes]) -> 
         with contextlib.suppress(OSError):  # removed meanwhile
             after = [file_signature(status_of(path)) for path in paths]
             if lasting and after == list(map(file_signature, before)):
-                keep(tag, before, value)
+                keep(key_of(tag, before), value)
     return value
