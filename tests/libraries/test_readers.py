@@ -2,18 +2,20 @@
 
 from reruns import call, rerun_tests
 
+from support import python, write
+
 # The name is computed, so that no string in the key gives it away.
 NAME = "import numpy as np\ndef at(ending):\n    return f'data{os.extsep}{ending}'\nN = <<1~2>>\n"
 
 
-def job(modules, write, read):
-    return call(f"return {read}", before=f"{NAME}import {modules}\n{write}")
+def job(modules, make, read):
+    return call(f"return {read}", before=f"{NAME}import {modules}\n{make}")
 
 
-def output(modules, write):
+def output(modules, make):
     """The second run finds the file gone."""
     program = call(
-        write,
+        make,
         before=f"{NAME}import {modules}\nfor old in <<()~glob.glob(at('*'))>>:\n    os.remove(old)",
     )
     return program + "result = glob.glob(at('*')), N"  # fmt: skip
@@ -115,3 +117,20 @@ REUSED = {
 }  # fmt: skip
 
 test_noticed, test_reused = rerun_tests(NOTICED, REUSED)
+
+
+def test_a_followed_function_can_still_be_sent_to_a_worker(here):
+    write("""
+        import functools, pickle, cloudpickle, cv2, lxml.etree
+        import fingerprint as fp
+
+        held = functools.partial(cv2.imread, flags=0), lxml.etree.parse
+        before = fp.hash_object(held)
+        fp.cached(lambda: 1)()
+        assert fp.hash_object(held) == before
+        for dumps in (pickle.dumps, cloudpickle.dumps):
+            partial, parse, imread, size = pickle.loads(dumps([*held, cv2.imread, "a".__len__]))
+            assert (partial.func, parse, imread, size()) == (cv2.imread, held[1], cv2.imread, 1)
+            assert pickle.loads(dumps([len, "a".upper]))[1]() == "A"
+    """)
+    python("main.py")

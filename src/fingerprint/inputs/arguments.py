@@ -8,8 +8,10 @@ a hot loop soon runs at full speed.
 from __future__ import annotations
 
 import functools
+import math
 import os
 import sys
+from collections.abc import Sequence
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
@@ -20,12 +22,16 @@ from ..origins.libraries import (
     library_of_module,
     library_of_namespace,
 )
-from . import entries, mentions
+from . import entries, mentions, places
 from .context import live
 from .reporting import Reporter, notice
 from .taps import StandIn, arguments_of
 
 _PATIENCE = 256  # calls without a path, from one place in the code
+_OUR_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
+
+CallSite = tuple[int, int]  # the identity of some code, and an offset in it
+_calls_left: dict[CallSite, float] = {}
 
 
 def _is_library(library: Library | None) -> bool:
@@ -54,15 +60,33 @@ def _may_read_unseen(function: Any) -> bool:
     return str(module).startswith("ctypes") or _is_library(library_of_module(module))
 
 
-def _given(reporter: Reporter, names: list[str]) -> None:
-    # Code is keyed as code, and `__file__` is a string too.
-    mentions.report(reporter, [name for name in names if not name.endswith(".py")])
+def _given(reporter: Reporter, site: CallSite, function: Any, values: Sequence[Any]) -> None:
+    if not reporter.caller.frames and (function is None or _may_read_unseen(function)):
+        _calls_left[site] = math.inf
+        # Code is keyed as code, and `__file__` is a string too.
+        mentions.report(reporter, [n for n in mentions.files_named(values) if n[-3:] != ".py"])
+
+
+def _is_promising(site: CallSite, function: Any, first: Any, frame: FrameType | None) -> bool:
+    """Reports a file, or a list of them. False once this call has gone long without one."""
+    if type(first) is bytes and len(first) <= mentions.LONGEST_NAME:
+        first = first.decode(errors="surrogateescape")
+    values = first if type(first) in (list, tuple) else (first,)
+    if mentions.files_named(values[:1], depth=0):
+        notice(_given, frame, site, function, values)
+    left = _calls_left[site] = _calls_left.get(site, _PATIENCE) - 1
+    return left > 0
+
+
+def _may_be_project(code: CodeType) -> bool:
+    """By its file alone, since this is asked in the middle of any import."""
+    file = code.co_filename
+    return not places.is_installed(file) and not file.startswith(("<frozen", _OUR_FOLDER))
 
 
 if sys.version_info >= (3, 12):
     _CALL, _DISABLE = sys.monitoring.events.CALL, sys.monitoring.DISABLE
     _tool = -1
-    _calls_left: dict[tuple[int, int], float] = {}  # by the code's identity and the offset
     _resting: dict[int, CodeType] = {}  # project code, some of whose calls no longer report
 
     def install() -> None:
@@ -80,43 +104,38 @@ if sys.version_info >= (3, 12):
             sys.monitoring.set_local_events(_tool, code, 0)
             sys.monitoring.set_local_events(_tool, code, _CALL)
 
-    def _first_start(code: CodeType, offset: int) -> object:
-        if library_of_namespace(sys._getframe(1).f_globals) is None:
+    def _first_start(code: CodeType, offset: int, ended: Any = sys.is_finalizing) -> object:
+        if ended():  # and this module's globals may be gone
+            return None
+        if _may_be_project(code):
             sys.monitoring.set_local_events(_tool, code, _CALL)
         return _DISABLE
 
-    def _calling(code: CodeType, offset: int, function: Any, first: Any) -> object:
+    def _calling(
+        code: CodeType, offset: int, function: Any, first: Any, ended: Any = sys.is_finalizing
+    ) -> object:
+        if ended():
+            return None
         if live:
             if type(function) is FunctionType and "." in function.__qualname__:
-                _follow_method(function)
+                _follow_method(function.__code__)
             if _is_promising((id(code), offset), function, first, sys._getframe(1)):
                 return None
         _resting[id(code)] = code
         return _DISABLE
 
-    def _follow_method(function: FunctionType) -> None:
+    def _follow_method(code: CodeType) -> None:
         """The event gives a method's `self`, so the next argument is taken from its frame."""
-        if _is_library(library_of_namespace(function.__globals__)):
-            entries.peek(function.__code__, _method_entered)
+        if "-packages" in code.co_filename and not code.co_filename.startswith(_OUR_FOLDER):
+            entries.peek(code, _method_entered)
 
     def _method_entered(frame: FrameType) -> bool:
-        code, above = frame.f_code, frame.f_back
-        first = None
-        if live and above and library_of_namespace(above.f_globals) is None:
-            first = arguments_of(frame).positional[:2]  # a decorator's `*args` begin with `self`
+        code, above, first = frame.f_code, frame.f_back, None
+        if live and above and _may_be_project(above.f_code):
+            given = arguments_of(frame).positional
+            # A decorator's `*args` begin with `self`.
+            first = next(iter(given if code.co_argcount else given[1:]), None)
         return _is_promising((id(code), -1), None, first, above)
-
-    def _is_promising(
-        site: tuple[int, int], function: Any, first: Any, frame: FrameType | None
-    ) -> bool:
-        if type(first) is bytes and len(first) <= mentions.LONGEST_NAME:
-            first = os.fsdecode(first) if first.isascii() or os.name == "posix" else None
-        names = mentions.files_named((first,), depth=2)
-        if names and (function is None or _may_read_unseen(function)):
-            _calls_left[site] = float("inf")
-            notice(_given, frame, names)
-        left = _calls_left[site] = _calls_left.get(site, _PATIENCE) - 1
-        return left > 0
 
 else:
 

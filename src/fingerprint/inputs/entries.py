@@ -47,7 +47,9 @@ if sys.version_info >= (3, 12):
             _peeks.set(code, hook)
             _listen(code)
 
-    def _started(code: CodeType, offset: int) -> None:
+    def _started(code: CodeType, offset: int, ended: Any = sys.is_finalizing) -> None:
+        if ended():  # and this module's globals may be gone
+            return
         if hook := _hooks.values.get(id(code)):
             hook(sys._getframe(1))
         elif (peeking := _peeks.get(code)) and not peeking(sys._getframe(1)):

@@ -43,6 +43,12 @@ class _Starts:
         self._signature: object = None  # of the working directory, when it was listed
         self._next_listing = 0.0
 
+    def admit(self, text: str) -> bool:
+        first, _, rest = (_folded(text) if _IGNORES_CASE else text).partition("/")
+        if first:
+            return first in self.here
+        return bool(rest) and rest.partition("/")[0] in self.root
+
     def refresh(self) -> None:
         status, began = status_of("."), time.monotonic()
         if status is None or file_signature(status) != self._signature:
@@ -50,7 +56,7 @@ class _Starts:
             # While the folder keeps changing, it is cheaper to ask for each name.
             if status and until_next_tick(status.st_mtime_ns) <= 0 and began > self._next_listing:
                 with unwatched(), contextlib.suppress(OSError):
-                    self.root, self.here = _listed("/"), {"", ".", "..", "~", *_listed(".")}
+                    self.root, self.here = _listed("/"), {".", "..", "~", *_listed(".")}
                     self._signature = file_signature(status)
                 self._next_listing = began + 100 * (time.monotonic() - began)
         self.until = time.monotonic() + _TRUSTED_FOR
@@ -72,16 +78,16 @@ def files_named(values: Iterable[Any], depth: int = 4) -> list[str]:
     for value in values:
         cls = type(value)
         if cls is str:
-            if len(value) <= LONGEST_NAME:
-                text = _folded(value) if _IGNORES_CASE else value
-                first, _, rest = text.partition("/")
-                if first in here and (first or (rest and rest.partition("/")[0] in _starts.root)):
+            if len(value) <= LONGEST_NAME and (value in here or "/" in value or _IGNORES_CASE):
+                if _starts.admit(value):
                     found += _if_file(value)
         elif cls in _PLAIN:
             continue
         elif issubclass(cls, (str, pathlib.PurePath, os.DirEntry)):
             found += _if_file(str.__str__(os.fsdecode(value)))
         elif depth and issubclass(cls, (list, tuple)):
+            if cls is not list:  # a subclass may do anything when it is read
+                value = [*(list if issubclass(cls, list) else tuple).__iter__(value)]
             if len(value) <= _FEW or type(value[0]) not in (int, float):  # token ids, or a vector
                 found += files_named(value, depth - 1)
         elif depth and issubclass(cls, dict):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import copyreg
 import functools
 import inspect
 import operator
+import pkgutil
 import sys
 import types
 from collections.abc import Callable
@@ -14,6 +16,7 @@ from typing import Any, NamedTuple
 from ..hashing.registry import rule
 from ..hashing.walk import Scope
 from ..rules.code.hooks import wrapper_rule
+from ..tables import ById
 from . import places
 from .context import live
 from .entries import on_entry
@@ -80,6 +83,22 @@ def tap(owner: Any, names: str, look: Look, frames_of: str = "") -> None:
                 setattr(owner, name, stand_in)
             if isinstance(owner, types.ModuleType):
                 _rebind(member, stand_in)
+                _keep_picklable(member, f"{owner.__name__}:{name}")
+
+
+_displaced: ById[str] = ById()  # where each function was, before its stand-in took the place
+
+
+def _keep_picklable(original: Any, place: str) -> None:
+    """pickle saves a function by its name, and refuses if that now leads to something else."""
+    if inspect.isroutine(original) and not place.startswith("os:"):  # those are `posix`'s
+        _displaced.set(original, place)
+        copyreg.pickle(type(original), _reduced)
+
+
+def _reduced(function: Any) -> Any:
+    place = _displaced.get(function)
+    return (pkgutil.resolve_name, (place,)) if place else function.__reduce__()
 
 
 def _entered(look: Look, frame: types.FrameType) -> None:

@@ -84,7 +84,6 @@ READERS: list[tuple[str, str, Look]] = [
     ("fasttext", "train_supervised train_unsupervised", names_all),
     ("fasttext:FastText._FastText", "save_model", writes),
     ("h5py:File", "__init__", opens),
-    ("kenlm", "Model LanguageModel", reads),
     ("librosa.core.audio", "load get_samplerate stream", reads),
     ("lmdb", "open Environment", _lmdb),
     ("lxml.etree", "parse", reads),
