@@ -81,10 +81,12 @@ class Capturer:
 
 def _note_sources(decoded: Any, cells: Any) -> None:
     """So that an image which is returned untouched is stored as its file, and not as pixels."""
+    import PIL.Image
+
     from ..pickling import pillow
 
     for image, cell in zip(decoded if type(decoded) is list else [decoded], cells, strict=False):
-        if isinstance(image, pillow.Image.Image) and cell.is_valid and cell["bytes"].is_valid:
+        if isinstance(image, PIL.Image.Image) and cell.is_valid and cell["bytes"].is_valid:
             pillow.sources.set(image, cell["bytes"].as_py())
 
 

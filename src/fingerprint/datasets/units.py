@@ -36,7 +36,7 @@ class Cuts:
         self.bounds = job.shard_bounds(len(rows))
         self.are_rows = job.options.rowwise or not given["batched"]
         size = given["batch_size"] or 0
-        self.batch_size = size if size > 0 else len(rows)
+        self.batch_size: int = size if size > 0 else len(rows)
         drops = size > 0 and given["batched"] and given.get("drop_last_batch")
         # The places of each shard that reach the function.
         self.shards = [

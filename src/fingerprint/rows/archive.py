@@ -73,7 +73,7 @@ class Archive:
         return None
 
     def views(self) -> list[str]:
-        return sorted({view for found in self.index.live().values() for view in found["views"]})
+        return self.index.views
 
     def matches(self, digests: Any) -> Iterator[tuple[int, Segment, int]]:
         """Each place among the digests, with a segment and a place in it that hold that unit."""
@@ -86,7 +86,8 @@ class Archive:
                 opened[variant] = self._open(self._at(variant))
                 vanished = vanished or opened[variant] is None
             segment = opened[variant]
-            if segment and segment.digest(place) == wanted[position * size : (position + 1) * size]:
+            start = position * size
+            if segment and segment.digest(place) == wanted[start : start + size]:
                 yield position, segment, place
         if vanished:  # another process may have merged it
             self.look_again()

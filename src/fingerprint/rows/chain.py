@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import enum
-import time
 from collections.abc import Callable, Collection, Iterable
 
 from .. import inputs
@@ -19,7 +18,6 @@ from ..state.glance import Glance
 from ..tables import once
 from .jobs import Job
 from .parts import Part, Remark
-
 
 _KEEPS_CHANCE = "it keeps a random value in a memo or a lazy load"
 
@@ -32,46 +30,18 @@ class Level(enum.Enum):
     NOT_AT_ALL = enum.auto()
 
 
-class Pace:
-    """When the next check of the state is due, so that checks take a small share of the time."""
-
-    _EARLY_UNITS, _CHEAP = 100, 0.005
-    _SHORTEST, _LONGEST = 0.005, 2.0
-
-    def __init__(self) -> None:
-        self.due = 0.0
-        self.spent = 0.0
-        self.is_brisk = False  # other code may change the state too
-        self._started = time.monotonic()
-
-    def checked(self, start: float, units: int, often: bool) -> None:
-        """A check began at this `thread_time`, which a busy machine does not stretch."""
-        now, often = time.monotonic(), often or self.is_brisk
-        cost = time.thread_time() - start
-        self.spent += cost
-        if units < self._EARLY_UNITS and self.spent < self._CHEAP * self._EARLY_UNITS:
-            if cost < self._CHEAP or often:
-                self.due = now
-                return
-        # Without a chain, a check decides only how much a killed process loses.
-        leisurely = 0.0 if often else min(max(50 * cost, self._SHORTEST), self._LONGEST)
-        self.due = now + max(10 * cost, leisurely)
-
-    def can_afford(self, seconds: float = 0.5, share: float = 0.1) -> bool:
-        return self.spent < seconds + share * (time.monotonic() - self._started)
-
-
 class Chain:
     def __init__(self, job: Job, call: Call, origin: str, say: Callable[[Remark], None]) -> None:
         """`origin` is the key of the state in which the step began."""
         self._job, self.call, self._origin, self._say = job, call, origin, say
         self.level = Level.ANY_ORDER
-        self.is_at_origin = job.options.stateless or call.key == origin
+        self.is_vouched_for = job.options.stateless
+        self.is_at_origin = self.is_vouched_for or call.key == origin
         self._running = contextlib.ExitStack()
 
     def start(self) -> None:
         self._watch()
-        if self._job.options.stateless:
+        if self.is_vouched_for:
             return
         if self.call.keeps_chance:
             self.stop_reusing(_KEEPS_CHANCE)
@@ -94,7 +64,7 @@ class Chain:
     @property
     def is_followed(self) -> bool:
         """Whether changes to the state still decide anything."""
-        return self.level is not Level.NOT_AT_ALL and not self._job.options.stateless
+        return self.level is not Level.NOT_AT_ALL and not self.is_vouched_for
 
     def has_changed(self) -> bool:
         """Whether the state is no longer that at the start of this link."""
@@ -132,23 +102,19 @@ class Chain:
             raise ValueError(f"shard= needs {job.noun}s that can run in any order: {cause}. {fix}")
         self._say(Remark(f"{summary}: {cause}. {fix}", level is Level.NOT_AT_ALL, True))
 
-    def close_link(self, part: Part | None, changed: bool, variables: Iterable[str]) -> bool:
+    def close_link(self, part: Part | None, changed: bool, variables: Iterable[str]) -> None:
         """Right after `has_changed`: make a link of the part, if that can be done, and go on."""
-        if self.level is Level.NOT_AT_ALL:
-            return False
         try:
             with inputs.unwatched():
                 state, writes = self.call.pack_writes(variables)
         except Refusal as refusal:
-            self.stop_reusing(refusal.cause)
-            return False
+            return self.stop_reusing(refusal.cause)
         self.keep_order()
         if part:
             part.start, part.state, part.writes = self.call.key, state, writes
         if changed:
             self.stop()
             self._begin_link()
-        return True
 
     def _begin_link(self) -> None:
         try:

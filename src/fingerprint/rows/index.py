@@ -59,7 +59,12 @@ class Index:
             self._add(loose)
         # A merge that was killed leaves both its segment and those that it stands for.
         self.absorbed = {v for summary in self.summaries.values() for v in summary["absorbs"]}
-        self._variants = [list(table.summaries) for table in self._tables]
+        self.views = sorted({view for found in self.live().values() for view in found["views"]})
+        # A memoryview gives single numbers several times as fast as an array does.
+        self._readable = [
+            (table.highs, list(table.summaries), *(column.data for column in table[1:4]))
+            for table in self._tables
+        ]
 
     def _add(self, tables: list[Table]) -> None:
         units = sum(len(table.highs) for table in tables)
@@ -81,23 +86,14 @@ class Index:
 
     def matches(self, digests: Any) -> Iterator[tuple[int, str, int]]:
         """Each place among the digests, variant and place in that segment that may agree."""
-        wanted = np.ascontiguousarray(digests["high"])
-        for table, variants in zip(self._tables, self._variants, strict=True):
-            if not len(table.highs):
-                continue
-            found = table.highs.searchsorted(wanted)
-            positions = np.arange(len(wanted))
-            # Each round takes one more of the entries that are equal.
-            while len(positions):
-                equal = table.highs.take(found, mode="clip") == wanted[positions]
-                equal &= found < len(table.highs)
-                positions, found = positions[equal], found[equal]
-                numbers, places = table.numbers[found].tolist(), table.places[found].tolist()
-                for position, number, place in zip(
-                    positions.tolist(), numbers, places, strict=True
-                ):
-                    yield position, variants[number], place
-                found += 1
+        wanted = digests["high"]
+        for array, variants, highs, numbers, places in self._readable:
+            size = len(highs)
+            pairs = zip(wanted.tolist(), array.searchsorted(wanted).tolist(), strict=True)
+            for position, (high, at) in enumerate(pairs):
+                while at < size and highs[at] == high:
+                    yield position, variants[numbers[at]], places[at]
+                    at += 1
 
 
 def _merged(tables: list[Table], alive: Collection[str]) -> Table:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import pickle
 from collections.abc import Iterable, Sequence
@@ -18,7 +19,7 @@ from ..hashing.scalars import SCALARS, encode
 from ..pickling import values
 from ..report import Refusal
 from ..rules.files import CONTENT
-from ..rules.reading import instance_dict
+from ..rules.reading import class_attribute, instance_dict
 from ..tables import once
 from . import loops, tasks
 from .jobs import Job
@@ -85,7 +86,7 @@ class ItemWindow:
             items = items[: len(self._keys) - len(self._keys) % (job.batch_size or 1)]
         self._items, size = items, job.unit_size
         self.units = range(start // size, start // size + -(-len(items) // size))
-        self.sizes = np.minimum(size, len(items) - size * np.arange(len(self.units)))
+        self.sizes = _sizes(len(items), size)
         self.sends_copies = True
 
     def unnumbered(self) -> list[bytes]:
@@ -143,6 +144,11 @@ class ItemWindow:
         chosen = missing[: -(-size // step) * step].tolist()
         calls = [self._call(chosen[at : at + step]) for at in range(0, len(chosen), step)]
         return tasks.pickled(calls) if self.sends_copies else calls, len(chosen)
+
+
+@functools.lru_cache(maxsize=1)
+def _sizes(items: int, size: int) -> Any:
+    return np.minimum(size, items - np.arange(0, items, size))
 
 
 def _rows_in(name: bytes) -> int:
@@ -233,7 +239,7 @@ class ItemWork:
         return results if self._job.options.rowwise else results[0]
 
     def results(self, result: Any) -> Iterable[Any]:
-        return result if self._job.options.rowwise else [result]  # type: ignore[no-any-return]
+        return result if self._job.options.rowwise else [result]
 
     def some(self, places: list[int]) -> ItemWork:
         parts = (self.units, self._items, self._keys, self.names)
@@ -254,7 +260,7 @@ def _shallow_copy(item: Any) -> Any:
     cls = type(item)
     if cls is dict:
         return item.copy()
-    is_plain = cls.__new__ is object.__new__ and not hasattr(cls, "__del__")
+    is_plain = class_attribute(cls, "__new__") is object.__new__ and not hasattr(cls, "__del__")
     if not is_plain or type(instance_dict(item)) is not dict or not hasattr(item, "__dict__"):
         return item
     twin = object.__new__(cls)

@@ -94,9 +94,11 @@ class Work(Protocol):
     """One call of the function. It has several units only with `rowwise=True`."""
 
     units: Sequence[int]
-    rows: int
     neighbours: int  # equal for the calls that share their inputs. See `Job.shares_inputs`
     names: Sequence[Any]  # once it is settled: for each unit, what `Window.identify` needs
+
+    @property
+    def rows(self) -> int: ...
 
     def call(self) -> Any: ...
 

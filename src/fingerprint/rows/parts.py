@@ -17,7 +17,7 @@ ADDED, DRAWN = "added", "drawn"
 Effects = dict[str, Any]  # the record of each tracker that has one
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Part:
     """Units that finished between two checks of the state. Its fields are stored data.
 
@@ -44,6 +44,11 @@ class Part:
     def is_free(self) -> bool:
         """Whether its units left the state as the step found it."""
         return not (self.start or self.vouched or self.refused)
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether each of its units can be planned with no look at inputs or at its neighbours."""
+        return not (self.start or self.groups or self.shared or self.inputs)
 
     def records(self, first: int, count: int) -> list[Record]:
         own = (self.inputs.get(n, ()) for n in range(first, first + count)) if self.inputs else ()

@@ -75,7 +75,7 @@ class Pass:
         if self._recorder is None:
             recorder = self.step.recorder(is_fresh=self._dispatch is None)
             self._recorder = self._stack.enter_context(recorder)
-            recorder.pace.is_brisk = self._is_lazy
+            recorder.checks.is_brisk = self._is_lazy
             if self._is_lazy:
                 recorder.chain.glance.renew()
         with self._recorder.inside():
@@ -86,19 +86,16 @@ class Pass:
         """Follow what has happened since the last window. Returns whether the key was checked."""
         recorder = self._recorder
         assert recorder
-        chain, pace = recorder.chain, recorder.pace
+        chain, checks = recorder.chain, recorder.checks
         if not chain.glance.sees_a_change():
-            is_due = chain.level is Level.IN_ORDER or time.monotonic() >= pace.due
+            is_due = chain.level is Level.IN_ORDER or time.monotonic() >= checks.due
             if not chain.is_followed or not is_due:
                 recorder.pending.is_mixed = True
                 return False
-            start = time.thread_time()
-            if not chain.has_changed():
-                recorder.send_unchanged()
-                pace.checked(start, self.step.tally.total, often=True)
+            if checks.is_unchanged(self.step.tally.total):
                 return True
             if not self._is_verified:
-                recorder.give_up_on_mixed_state()
+                checks.give_up()
                 return False
         recorder.pending.clear()
         self.close()
@@ -112,7 +109,7 @@ class Pass:
                 recorder.check()
                 self._is_verified = True
         if chain.level is Level.IN_ORDER and self._is_lazy:
-            if not recorder.pace.can_afford(_CHECKING_SECONDS, _CHECKING_SHARE):
+            if not recorder.checks.can_afford(_CHECKING_SECONDS, _CHECKING_SHARE):
                 chain.stop_reusing("it changes state that takes longer to check than its items do")
         if self._is_lazy and (self._is_verified or not chain.is_followed):
             chain.glance.renew()  # what the function has changed is no news at the next window
@@ -121,8 +118,8 @@ class Pass:
         """A change that shows only now may be anyone's."""
         recorder = self._recorder
         if recorder and recorder.pending.begun and self._is_lazy and recorder.chain.is_followed:
-            if recorder.chain.has_changed():
-                recorder.pending.clear()
+            recorder.salvage()
+            recorder.pending.clear()
 
     def salvage(self) -> None:
         if os.getpid() == self._process:

@@ -14,6 +14,7 @@ class Pending:
     def __init__(self) -> None:
         self.running = 0  # calls of the function
         self.total = 0  # units, over the whole step
+        self.is_closed = False  # no unit is stored or reused any more
         self.clear()
 
     def clear(self) -> None:
@@ -40,10 +41,15 @@ class Pending:
         effects: Effects,
         is_group: bool,
     ) -> None:
-        self._calls.append((units, names, outputs, records, effects, is_group))
+        if not self.is_closed:
+            self._calls.append((units, names, outputs, records, effects, is_group))
 
     def drop(self) -> None:
         self._calls = []
+
+    def close(self) -> None:
+        self.is_closed = True
+        self.drop()
 
     def is_whole(self) -> bool:
         """Whether the finished units are all that ran, with no gap: only those make a link."""

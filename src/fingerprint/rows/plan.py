@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import array
-import collections
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -95,68 +95,72 @@ class Search:
         self.plan = Plan(window.units)
         self.records: list[inputs.Record] = []  # that the planned units rest on
         self.replaces = False  # whether stored units are to be computed again, as out of date
-        self.matched: collections.Counter[Segment] = collections.Counter()
-        self._created = array.array("d", [0.0]) * len(window.units)  # of each unit's best so far
+        self.matched: dict[Segment, int] = {}  # how many of each one's units
+        self._best: list[Part | None] = [None] * len(window.units)
         self._refused: dict[int, float] = {}
         # Candidates that cannot be judged one at a time.
         self._with_inputs: list[tuple[int, Stretch]] = []
-        self._stretches: collections.Counter[tuple[int, Stretch]] = collections.Counter()
-        self._groups: dict[int, dict[int, int]] = {}
+        self._stretches: dict[tuple[int, Stretch], int] = {}  # with how many of their units match
+        self._groups: dict[Part, dict[int, int]] = {}
         for view in archive.views():
-            self._match(archive, window.digests(view))
+            if (digests := window.digests(view)) is not None:
+                for start in range(0, len(digests), _AT_ONCE):
+                    self._match(archive, digests[start : start + _AT_ONCE], self.plan.first + start)
         if self._with_inputs or self._stretches:
             self._check_inputs(waivers)
         if self._refused or (options.keep and self.matched):
             self._drop_refused()
 
-    def _match(self, archive: Archive, digests: np.ndarray | None) -> None:
-        if digests is None:
-            return
-        part, last, bounds, is_usable = None, None, range(0), False
-        for start in range(0, len(digests), _AT_ONCE):
-            first = self.plan.first + start
-            for position, segment, place in archive.matches(digests[start : start + _AT_ONCE]):
-                if segment is not last or place not in bounds:  # neighbours mostly share a part
-                    part, offset = segment.locate(place)
-                    last, bounds = segment, range(place - offset, place - offset + part.count)
-                    is_usable = self._is_usable(part)
-                assert part
-                self.matched[segment] += 1
-                if part.refused:
-                    unit = first + position
-                    self._refused[unit] = max(part.created, self._refused.get(unit, 0.0))
-                elif is_usable:
-                    self._consider(first + position, segment, place, part, place - bounds.start)
+    def _match(self, archive: Archive, digests: np.ndarray, first: int) -> None:
+        last, start, stop, matched = None, 0, 0, self.matched
+        for position, segment, place in archive.matches(digests):
+            if segment is not last or not start <= place < stop:  # neighbours mostly share a part
+                part, offset = segment.locate(place)
+                last, start, stop = segment, place - offset, place - offset + part.count
+                is_usable = self._is_usable(part)
+                is_alone = is_usable and part.stands_alone
+                matched.setdefault(segment, 0)
+            matched[segment] += 1
+            unit = first + position
+            if is_alone:
+                self._offer(unit, segment, place, part)
+            elif part.refused:
+                self._refused[unit] = max(part.created, self._refused.get(unit, 0.0))
+            elif is_usable:
+                self._consider(unit, segment, place, part, place - start)
 
     def _is_usable(self, part: Part) -> bool:
         options = self._options
         if options.refresh or (options.fresh and not options.fresh({"created": part.created})):
             self.replaces = True
             return False
-        return options.stateless or not part.vouched
+        return not part.refused and (options.stateless or not part.vouched)
 
     def _consider(self, unit: int, segment: Segment, place: int, part: Part, offset: int) -> None:
         if part.start and not self._options.stateless:
-            self._stretches[unit - offset, Stretch(segment, place - offset, part.count, True)] += 1
+            self._count(unit - offset, Stretch(segment, place - offset, part.count, True))
         elif part.groups and (first := self._first_of_group(part, offset)) is not None:
             back = offset - first
-            group = Stretch(segment, place - back, part.groups[first], False)
-            self._stretches[unit - back, group] += 1
+            self._count(unit - back, Stretch(segment, place - back, part.groups[first], False))
         elif part.shared or offset in part.inputs:
             self._with_inputs.append((unit, Stretch(segment, place, 1, False)))
         else:
             self._offer(unit, segment, place, part)
 
+    def _count(self, unit: int, stretch: Stretch) -> None:
+        self._stretches[unit, stretch] = self._stretches.get((unit, stretch), 0) + 1
+
     def _first_of_group(self, part: Part, offset: int) -> int | None:
-        if id(part) not in self._groups:
+        if part not in self._groups:
             sizes = part.groups.items()
-            self._groups[id(part)] = {at + n: at for at, size in sizes for n in range(size)}
-        return self._groups[id(part)].get(offset)
+            self._groups[part] = {at + n: at for at, size in sizes for n in range(size)}
+        return self._groups[part].get(offset)
 
     def _offer(self, unit: int, segment: Segment, place: int, part: Part) -> None:
         """The newest output serves."""
-        if part.created > self._created[unit - self.plan.first]:
-            self._created[unit - self.plan.first] = part.created
+        best = self._best[unit - self.plan.first]
+        if best is None or part.created > best.created:
+            self._best[unit - self.plan.first] = part
             self.plan.assign(unit, segment, place)
 
     def _check_inputs(self, waivers: Iterable[str]) -> None:
@@ -207,14 +211,11 @@ class Search:
 
     def parts(self) -> Iterator[tuple[Part, int]]:
         """Those that are planned to serve, each with the number of its units that do."""
-        numbers = np.frombuffer(self.plan.segment_of, np.int32)
-        places = np.frombuffer(self.plan.place_of, np.int32)
-        order = np.argsort(numbers, kind="stable")
-        bounds = numbers[order].searchsorted(np.arange(len(self.plan.segments) + 1))
-        for number, segment in enumerate(self.plan.segments):
-            own = np.sort(places[order[bounds[number] : bounds[number + 1]]])
-            counts = np.diff(own.searchsorted(segment.firsts)).tolist()
-            yield from (found for found in zip(segment.parts, counts, strict=True) if found[1])
+        counts: dict[Any, int] = {}
+        is_planned = map(_MISSING.__ne__, self.plan.segment_of)
+        for part, run in itertools.groupby(itertools.compress(self._best, is_planned)):
+            counts[part] = counts.get(part, 0) + len(list(run))
+        yield from counts.items()
         for best, *_ in self.plan.stretches.values():
             yield part_of(best), best.size
 

@@ -84,10 +84,11 @@ class Step:
                 self._replaces = True
                 self._note_replacement()
         self.window, self.plan = window, search.plan
-        covered = self.plan.covered()
-        tally.total += int(window.sizes.sum())
+        rows = sum(window.sizes.data)
+        tally.total += rows
         if search.matched:
-            tally.reused += int(window.sizes[covered].sum())
+            is_whole = -1 not in self.plan.segment_of
+            tally.reused += rows if is_whole else int(window.sizes[self.plan.covered()].sum())
             for part, count in search.parts():
                 tally.saved += part.seconds * count / part.count
                 tally.oldest = min(tally.oldest, part.created)
@@ -100,7 +101,7 @@ class Step:
             self._is_billed = True
             if not (job.options.refresh or job.options.strict):
                 with inputs.unwatched():
-                    is_all = not self._is_lazy
+                    covered, is_all = self.plan.covered(), not self._is_lazy
                     bill = earlier.bill(self.archive, job, self.call, window, covered, is_all)
                 if bill:
                     tell(bill)
