@@ -94,9 +94,8 @@ def test_what_the_consumer_changes_takes_effect_at_the_next_item():
     def program(mapped):
         scale, table, weights = 1, {"shift": 0}, np.ones(1)
         found = []
-        for n, value in enumerate(
-            mapped(lambda x: x * scale * weights[0] + table["shift"], [1] * 8)
-        ):
+        results = mapped(lambda x: x * scale * weights[0] + table["shift"], [1] * 8)
+        for n, value in enumerate(results):
             found.append(value)
             scale += n == 1
             table["shift"] += n == 3

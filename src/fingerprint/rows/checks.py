@@ -1,7 +1,7 @@
 """Looks at the state now and then, and sends the finished units as what that shows them to be.
 
-Units after which the state is as the step found it are free: they serve in any order. Otherwise they
-make a link of the chain if they can. Any others serve only with `stateless=True`.
+Units after which the state is as the step found it are free: they serve in any order. Otherwise
+they make a link of the chain if they can. Any others serve only with `stateless=True`.
 """
 
 from __future__ import annotations

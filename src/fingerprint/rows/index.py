@@ -1,7 +1,7 @@
 """Which segment holds a unit, found without opening the others.
 
 The index is a few sorted tables, each at least twice as long as the next. It is derived from the
-segments and only gives hints, so a lost file costs time, and a damaged one gives no wrong row.
+segments and only gives hints, so a lost or damaged file costs only time.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from xxhash import xxh3_128
 
 Summary = dict[str, Any]  # a segment's `views`, `absorbs`, `size` and `seconds`
 # Below both of these, reading the segments themselves is as quick as keeping a file.
@@ -117,17 +118,16 @@ def _merged(tables: list[Table], alive: Collection[str]) -> Table:
 def _save(table: Table, folder: str) -> str:
     text = json.dumps(table.summaries).encode()
     text += b" " * (-len(text) % 8)
+    sizes = np.array([len(text), len(table.highs)], "<u8")
+    pieces = [sizes.data, text, *(column.data for column in table[1:4])]
+    checksum = xxh3_128()
     os.makedirs(folder, exist_ok=True)
     path = os.path.join(folder, f"{secrets.token_hex(16)}.index")
     with open(path, "xb") as file:
-        file.write(bytes(16) + text)
-        for column in (table.highs, table.numbers, table.places):
-            file.write(column.data)
-        file.flush()
-        os.fsync(file.fileno())
-        # The sizes come last, so that an unfinished file is never read.
-        file.seek(0)
-        file.write(np.array([len(text), len(table.highs)], "<u8").data)
+        for piece in pieces:
+            checksum.update(piece)
+            file.write(piece)
+        file.write(checksum.digest())
     return path
 
 
@@ -135,10 +135,10 @@ def _load(path: str) -> Table:
     """Raises OSError or ValueError."""
     with open(path, "rb") as file:
         data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if xxh3_128(memoryview(data)[:-16]).digest() != data[-16:]:
+        raise ValueError("it is unfinished or damaged")
     length, count = np.frombuffer(data, "<u8", 2).tolist()
     start = 16 + length
-    if len(data) != start + 16 * count:
-        raise ValueError("it is unfinished")
     highs = np.frombuffer(data, "<u8", count, start)
     numbers, places = np.frombuffer(data, "<u4", 2 * count, start + 8 * count).reshape(2, count)
     return Table(json.loads(data[16:start]), highs, numbers, places, path)

@@ -197,13 +197,18 @@ def _abort_uploads(fs: Any, root: str) -> None:
         found = fs.call_s3("list_multipart_uploads", Bucket=bucket, Prefix=prefix, **page)
         for upload in found.get("Uploads", ()):
             ours = parse(upload["Key"].removeprefix(prefix))
-            if ours and time.time() - upload["Initiated"].timestamp() > _ABANDONED_AFTER:
+            if ours and time.time() - _begun(upload) > _ABANDONED_AFTER:
                 names = {"Bucket": bucket, "Key": upload["Key"], "UploadId": upload["UploadId"]}
                 with contextlib.suppress(FileNotFoundError):
                     fs.call_s3("abort_multipart_upload", **names)
         if not found.get("IsTruncated"):
             return
         page = {"KeyMarker": found["NextKeyMarker"], "UploadIdMarker": found["NextUploadIdMarker"]}
+
+
+def _begun(upload: dict[str, Any]) -> float:
+    """SeaweedFS does not say, and then the upload may still be running."""
+    return float(upload["Initiated"].timestamp()) if "Initiated" in upload else time.time()
 
 
 class _Ranges(io.RawIOBase):
