@@ -4,6 +4,7 @@ import pytest
 from chains import assert_resumes, call_of, link, load
 
 from fingerprint.report import Refusal
+from fingerprint.state.unit_additions import UnitAdditions
 
 ROWS = ["a b", "b c d", "a b", "e"]
 # Each with the names of what it writes.
@@ -143,3 +144,19 @@ def test_a_link_names_all_that_cannot_be_repeated():
     """)
     with pytest.raises(Refusal, match=r'ignore=\["[ab]", "[ab]"\]'):
         link(module, ["x"])
+
+
+def test_a_count_that_turns_up_during_a_step_is_ordinary_state():
+    module = load("""
+        class Client:
+            tokens = 0
+            def ask(self, row): self.tokens += len(row)
+        client = None
+        def work(row):
+            global client
+            if client is None: client = Client()
+            client.ask(row)
+    """)
+    with UnitAdditions(call_of(module).state, concurrent=False):
+        written = [link(module, [row])[0].written() for row in ROWS[:2]]
+    assert written == [["client"], ["client.tokens"]]

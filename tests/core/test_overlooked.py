@@ -229,6 +229,18 @@ def test_they_are_not_served_to_code_that_writes_other_state():
         """)
 
 
+def test_they_are_served_to_a_method_whose_class_has_a_rule():
+    assert accepts_old_entries("""
+        class Index:
+            def __init__(self): self.name, self.words = "a", []
+            def add(self, word): self.words.append(word)
+            @fp.cached
+            def find(self, word): return self.name + word
+        fp.register(Index)(lambda index: index.name)
+        first = Index().find
+    """)
+
+
 def accepts_old_entries(program):
     answers, enter = [], Call.running
 

@@ -15,7 +15,7 @@ from ..hashing.walk import Scope
 from ..pickling import values
 from ..report import Refusal
 from ..rules.files import CONTENT
-from ..state import accounts, caveats, chance, draws
+from ..state import caveats, chance, contributions, draws
 from ..state.hints import refusal_about
 from ..state.kept import Kept
 from ..state.keyed import KeyedState
@@ -23,7 +23,7 @@ from ..state.outcome import Outcome
 from ..state.overlap import Interval
 from ..state.overlooked import FirstCounts
 from ..state.proofs import Kind
-from ..state.replay import Packed, Replay, StateRecord, Step
+from ..state.replay import Packed, Replay, StateRecord, StoredWrite
 from ..state.survey import unwrapped
 from ..state.variables import Variable
 from ..tables import once
@@ -129,33 +129,14 @@ class Call:
         return self._outcome
 
     @property
-    def changed_state(self) -> bool:
-        """After `running`: whether the key or a global generator has moved."""
-        return self._outcome is not None and self._outcome.changed_state
-
-    @property
-    def changed_own_state(self) -> bool:
-        """As `changed_state`, but for unseeded draws from `random`, as between retries."""
-        outcome = self._outcome
-        if outcome is None or self.strict or outcome.moved != ["random"]:
-            return self.changed_state
-        is_kept = any(package == "random" for package, _ in self.state.names_in_fills)
-        return outcome.wrote or is_kept or "random" in draws.seeded(self.state.survey)
-
-    @property
     def keeps_chance(self) -> bool:
         """Whether one run leaves a drawn value for later ones, which a hit would draw anew."""
         return chance.is_fresh(self.state.names_in_fills)
 
     def moved(self) -> bool:
-        """Inside `running`: what `changed_state` would say now."""
+        """Inside `running`: whether the state or a global generator has changed so far."""
         assert self._outcome
-        self._outcome.look()
-        return self.changed_state
-
-    def generators_moved(self) -> bool:
-        assert self._outcome
-        return bool(self._outcome.draws.moved())
+        return self.has_written() or bool(self._outcome.moved)
 
     def pack(self, result: Any, read: Iterable[str] = ()) -> Packed:
         """What to store. Raises `Refusal` if a hit could not stand in for this run.
@@ -261,14 +242,14 @@ class Call:
             self._apply(value[1])
         if self.state.overlooked and (not record or "adds" not in record or "short" in record):
             if names := self.state.additions.repeated:
-                accounts.note_shortfall()
+                contributions.note_shortfall()
                 caveats.warn_of_shortfall(self.name, self._function, names)
         if record:
             draws.repeat(record)
             caveats.give(self.name, self._function, record)
         return self.result_of(value, record)
 
-    def _apply(self, steps: list[Step]) -> None:
+    def _apply(self, steps: list[StoredWrite]) -> None:
         if all(action == "add" for action, _, _ in steps):  # no key sees these
             self._replay.apply(steps)
             return

@@ -32,7 +32,7 @@ from .keys import Keyer
 
 
 class PlainCall(Call):
-    strict = writes_state = changed_state = False
+    strict = writes_state = False
     key_without_files = None
 
     def __init__(self, known: _Known, labels: list[str], values: list[Any]) -> None:

@@ -6,12 +6,12 @@ import collections
 from collections.abc import Container, Iterator
 
 from ..tables import once
-from . import accounts, tracing
-from .accounts import Account, AdditionProbe, Amount
+from . import contributions, tracing
 from .assigning import Assigning
+from .contributions import AdditionProbe, Amount, Contribution
 from .hints import refusal_about
 from .survey import Ident, Survey
-from .ticks import Site, Ticks, sites_of
+from .ticks import Adder, Ticks, adders_of
 from .variables import Variable
 
 
@@ -20,8 +20,8 @@ class Additions:
         self._survey, self._tallies, self._assigning = survey, tallies, assigning
 
     @once
-    def _sites(self) -> list[Site]:
-        return [site for variable in self._tallies for site in sites_of(variable, self._survey)]
+    def _adders(self) -> list[Adder]:
+        return [adder for variable in self._tallies for adder in adders_of(variable, self._survey)]
 
     @once
     def by_name(self) -> dict[str, Variable]:
@@ -43,32 +43,34 @@ class Additions:
     @once
     def repeated(self) -> dict[str, Variable]:
         """Those to which a hit adds. There are none if the call only keeps a log."""
-        idents = Ticks(self._survey, self._assigning).repeated(self._sites) if self._tallies else ()
+        idents = Ticks(self._survey, self._assigning).repeated(self._adders)
         return {name: v for name, v in self.by_name.items() if v.ident in idents} if idents else {}
 
     def probes(self) -> list[AdditionProbe]:
         tracing.follow_threads()
         return [
-            AdditionProbe(site.shapes.code, site.statement.steps, site.variable.name)
-            for site in self._sites
+            AdditionProbe(adder.shapes.code, adder.statement.steps, adder.variable.name)
+            for adder in self._adders
         ]
 
-    def account(self, may_overlap: bool) -> Account:
-        return Account(self.repeated.values(), may_overlap)
+    def contribution(self, may_overlap: bool) -> Contribution:
+        return Contribution(self.repeated.values(), may_overlap)
 
-    def made(self, account: Account, overlooked: Container[Ident]) -> Iterator[tuple[str, Amount]]:
-        """What a closed account holds. Raises `Refusal` if that is not known."""
+    def made(
+        self, contribution: Contribution, overlooked: Container[Ident]
+    ) -> Iterator[tuple[str, Amount]]:
+        """What a call or unit has added. Raises `Refusal` if that is not known."""
         for name, variable in self.repeated.items():
             if variable.ident not in overlooked:  # it has turned out to be ordinary state
                 continue
-            if variable.ident in account.doubted:
+            if variable.ident in contribution.doubted:
                 cause = f"other code changed {variable.name} while it was adding to that"
                 raise refusal_about(cause, [self._survey.spelled(variable)], self._survey)
-            if variable.ident in account.added:
-                yield name, account.added[variable.ident]
+            if variable.ident in contribution.added:
+                yield name, contribution.added[variable.ident]
 
     def fits(self, name: str, cls: type) -> bool:
-        return name in self.by_name and accounts.can_add(self.by_name[name], cls)
+        return name in self.by_name and contributions.can_add(self.by_name[name], cls)
 
     def repeat(self, name: str, amount: Amount) -> None:
-        accounts.add(self.by_name[name], amount)
+        contributions.add(self.by_name[name], amount)

@@ -20,7 +20,7 @@ _SEQUENCES = (list, tuple, collections.deque)
 _LARGEST_LIGHT = 1 << 20  # bytes of pickle
 
 
-class Fresh:
+class AsMade:
     """A value as its fill has left it.
 
     A library's model or client often finishes setting itself up when it is first used. That is

@@ -7,7 +7,7 @@ from types import CodeType
 from typing import Any
 
 from .digests import is_fixed
-from .first_use import Fresh
+from .first_use import AsMade
 
 # How many events of a tracer may be spent on waiting for its fills to end, in one process.
 _PATIENCE = 100_000
@@ -29,7 +29,7 @@ class Kept:
         # If not, a later change casts doubt on the entries that rest on it.
         self.is_sure = True
         self.withdrawals: list[Callable[[], Any]] = []  # of the first of those entries
-        self._fresh: dict[int, Fresh] = {}
+        self._fresh: dict[int, AsMade] = {}
 
     def awaits_a_fill(self) -> bool:
         return self.patience > 0 and bool(self.fills)
@@ -38,7 +38,7 @@ class Kept:
         """A fill has just ended."""
         if not is_fixed(value) and id(value) not in self._fresh:
             self.patience -= _COST_OF_A_NOTE
-            self._fresh[id(value)] = Fresh(value)
+            self._fresh[id(value)] = AsMade(value)
 
     def changed_since_made(self, value: Any) -> bool:
         """Asked once for each new value that could change."""

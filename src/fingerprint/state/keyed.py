@@ -35,6 +35,9 @@ from .variables import Variable
 _FIXED = frozenset({kinds.CALL, kinds.CODE, kinds.TUPLE, kinds.STR, kinds.BYTES})
 _WITH_FILES = frozenset({CONTENT})
 
+# The first keys of the steps whose units are being tracked.
+stepping: list[KeyedState] = []
+
 
 class UnreadableLoad(UnhashableError):
     """A memo or a lazy load that must count as it is holds something that cannot be read.
@@ -122,6 +125,10 @@ class KeyedState:
             return found
         needed = {ident for ident, proof in found.items() if self._strict or proof.is_needed}
         needed |= found.keys() & ordinary_around()
+        if steps := [step for step in list(stepping) if step.function is self.function]:
+            # No unit keeps its additions to a count that has turned up since the step began.
+            counts = {ident for ident, proof in found.items() if proof.kind is Kind.WRITE_ONLY}
+            needed |= counts.difference(*(step.overlooked for step in steps))
         self.needed = sorted(name for _, name in needed)
         return {ident: proof for ident, proof in found.items() if ident not in needed}
 

@@ -16,8 +16,8 @@ from ..origins.libraries import library_of_namespace
 from ..report import Refusal
 from ..tables import once
 from . import fill_ends, lru, tracing
-from .accounts import Account
 from .basis import same_basis
+from .contributions import Contribution
 from .draws import Draws
 from .hints import refusal_about
 from .kept import Kept
@@ -38,7 +38,7 @@ class Outcome:
         self._overlooked = dict(keyed.overlooked)
         self.draws = Draws(keyed, is_step)
         self.interval: Interval | None = None  # for the `Run` that the function is called in
-        self.account: Account | None = None  # of its additions, unless it only keeps a log
+        self.contribution: Contribution | None = None  # None if it only keeps a log
         self.moved: list[str] = []  # global generators
         self.in_caches: dict[lru.Held, list[lru.Changed]] = {}  # the values that it has changed
         self.refusal = self._lasting_refusal = refusal
@@ -65,8 +65,8 @@ class Outcome:
                 stack.enter_context(fill_ends.observing(kept))
             if self._overlooked and keyed.additions.repeated:
                 stack.enter_context(tracing.probing(keyed.additions.probes()))
-                self.account = keyed.additions.account(_may_overlap(keyed.survey))
-                stack.enter_context(self.account)
+                self.contribution = keyed.additions.contribution(_may_overlap(keyed.survey))
+                stack.enter_context(self.contribution)
             self._stack = stack.pop_all()
         return self
 
@@ -98,10 +98,6 @@ class Outcome:
         if self.refusal or self._keyed.is_stateless:
             return bool(self.refusal)
         return self.writes.any() or bool(self.in_caches)
-
-    @property
-    def changed_state(self) -> bool:
-        return self.wrote or bool(self.moved)
 
     def look(self) -> None:
         """Judge what has happened so far."""

@@ -21,7 +21,7 @@ from . import chance
 from .basis import Basis, of_attributes, of_fills
 from .kept import Stretch
 from .neighbours import count_on, own_functions
-from .survey import Ident, Survey, Use
+from .survey import Access, Ident, Survey
 from .variables import Variable
 
 _cached_properties: ById[tuple[str, ...]] = ById()
@@ -154,7 +154,7 @@ class Prover:
             and any(place.where != "local" for place in shapes.loosely_assigned)
         ]
 
-    def _loads_of(self, variable: Variable, uses: list[Use]) -> list[tuple[FunctionType, Fill]]:
+    def _loads_of(self, variable: Variable, uses: list[Access]) -> list[tuple[FunctionType, Fill]]:
         """The one way in which a variable is loaded, if nothing can tell whether it has been."""
         users = {function for function, _, _ in uses}
         fills = [
@@ -206,16 +206,16 @@ class Prover:
             count_on(variable, {fill.text for _, fill in fills}, self._survey),
         )
 
-    def _property(self, variable: Variable, uses: list[Use]) -> Proof | None:
+    def _property(self, variable: Variable, uses: list[Access]) -> Proof | None:
         if any(place in shapes.assigned for _, shapes, place in uses):
             return None
         getter = class_attribute(type(variable.holder), variable.name).func
         code = frozenset({getter.__code__} if type(getter) is FunctionType else ())
         basis = of_attributes(variable, {getter.__name__}, self._survey)
-        fills = frozenset({(getter.__code__, None)} if project_function(getter) is getter else ())
+        fills = frozenset((own, None) for own in code if project_function(getter))
         return Proof(variable, Kind.LAZY, basis, code, fills)
 
-    def _is_changed_for_the_caller(self, variable: Variable, uses: list[Use]) -> bool:
+    def _is_changed_for_the_caller(self, variable: Variable, uses: list[Access]) -> bool:
         """`doc.tokens.append(word)` on an argument is the function's work. A count is not."""
         survey = self._survey
         direct = [shapes.tallied.get(place) for f, shapes, place in uses if f is survey.entry]
@@ -225,7 +225,7 @@ class Prover:
         return any(value is variable.holder for value in arguments)
 
 
-def _can_tell(use: Use, fills: list[tuple[FunctionType, Fill]]) -> bool:
+def _can_tell(use: Access, fills: list[tuple[FunctionType, Fill]]) -> bool:
     """Whether a function could act in one way before this lazy load, and in another after it."""
     function, shapes, place = use
     if place in shapes.loosely_assigned:

@@ -28,7 +28,7 @@ from .writes import Assignment
 
 _MOST_TRIED = 1000  # writes, in the search for those that cannot be stored
 StateRecord = dict[str, Any]
-Step = tuple[str, Any, Any]  # an action, its target and a value
+StoredWrite = tuple[str, Any, Any]  # an action, its target and a value
 Fault = tuple[str, str]  # a cause, and the variable as `ignore=` takes it
 
 
@@ -40,7 +40,7 @@ class Packed(NamedTuple):
 
 
 class _Write(NamedTuple):
-    step: Step
+    step: StoredWrite
     names: Callable[[], tuple[str, str]]  # its variable, also as `ignore=` takes it
 
     def name(self) -> str:
@@ -110,7 +110,7 @@ class Replay:
             writes.assignments.values(), key=_as_assigned
         ):
             where = self._locate(variable, node)
-            step: Step = ("assign", where, value)
+            step: StoredWrite = ("assign", where, value)
             if in_place:
                 step = "refill", where, containers.content(value)
             elif value is ABSENT:
@@ -125,18 +125,18 @@ class Replay:
 
     def _additions(self, outcome: Outcome, record: StateRecord) -> list[_Write]:
         additions = self._keyed.additions
-        if outcome.account is None:
+        if outcome.contribution is None:
             return []
-        made = list(additions.made(outcome.account, self._keyed.overlooked))
+        made = list(additions.made(outcome.contribution, self._keyed.overlooked))
         record["adds"] = sorted(name for name, _ in made)
-        if outcome.account.is_short:
+        if outcome.contribution.is_short:
             record["short"] = True
         return [
             _Write(("add", name, amount), partial(self._survey.names_of, additions.by_name[name]))
             for name, amount in made
         ]
 
-    def _draws(self, outcome: Outcome, record: StateRecord) -> list[Step]:
+    def _draws(self, outcome: Outcome, record: StateRecord) -> list[StoredWrite]:
         states, unseeded = draws.judge(outcome.moved, self._survey) if outcome.moved else ({}, [])
         if unseeded:
             record["draws"] = unseeded
@@ -165,7 +165,7 @@ class Replay:
         return sorted(root.label(slot) for slot in slots), stuck
 
     def _references(
-        self, found: set[int], wanted: dict[int, tuple[Node, int]], steps: list[Step]
+        self, found: set[int], wanted: dict[int, tuple[Node, int]], steps: list[StoredWrite]
     ) -> dict[int, Any]:
         references = {}
         paths: dict[Node, Path | None] = {}
@@ -253,9 +253,9 @@ class Replay:
             return self._keyed.live(self._survey.subjects[node])
         return self._anchors.nested_in(node)[place]
 
-    def apply(self, steps: list[Step]) -> None:
+    def apply(self, steps: list[StoredWrite]) -> None:
         # Find every variable before any of them changes.
-        targets = [
+        targets: list[Any] = [
             self._variable(*where) if action in ("assign", "delete", "refill") else where
             for action, where, _ in steps
         ]

@@ -21,7 +21,7 @@ from ..tables import once
 from .variables import HOLDERS, Variable, attribute, captured, is_the_projects, variables
 
 Ident = tuple[int, str]
-Use = tuple[FunctionType, Shapes, Place]
+Access = tuple[FunctionType, Shapes, Place]
 
 _LONGEST_NAME = 8
 _MOST_PASSED = 100
@@ -253,13 +253,13 @@ class Survey:
     def _is_parameter(self, name: str) -> bool:
         return type(self.entry) is FunctionType and name in parameters(self.entry.__code__)
 
-    def uses(self, variable: Variable, exactly: bool) -> list[Use] | None:
+    def uses(self, variable: Variable, exactly: bool) -> list[Access] | None:
         """All the code that can touch a variable, or None if that cannot be told.
 
         `exactly` also rules out that its object is handed to code which is not in the graph.
         """
         functions: Iterable[FunctionType] = self.functions
-        found: list[Use] = []
+        found: list[Access] = []
         if variable.where != "attr":
             for function in functions:
                 if variable.where == "local":

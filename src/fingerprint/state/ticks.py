@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from types import FunctionType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..bytecode.operations import Operation, Program
 from ..bytecode.places import loaded
@@ -24,23 +24,23 @@ from .survey import Ident, Survey, functions_behind, nodes_below
 from .variables import Variable
 
 
-class Site(NamedTuple):
+class Adder(NamedTuple):
     """A statement that adds to a variable."""
 
     variable: Variable
-    function: FunctionType
+    function: Any  # mypy would take a function in a class for a method
     shapes: Shapes  # the function's own, or those of something nested in it
     statement: Statement
 
 
-def sites_of(variable: Variable, survey: Survey) -> Iterator[Site]:
+def adders_of(variable: Variable, survey: Survey) -> Iterator[Adder]:
     for function, shapes, place in survey.uses(variable, exactly=True) or ():
         for inner in shapes.with_nested():
             for statement in inner.statements:
                 added_to = loaded(statement.uses[0])
                 if added_to and added_to.name == place.name:
                     if (added_to.where == "attr") == (place.where == "attr"):
-                        yield Site(variable, function, inner, statement)
+                        yield Adder(variable, function, inner, statement)
 
 
 class _Mention(NamedTuple):
@@ -54,26 +54,26 @@ class Ticks:
     def __init__(self, survey: Survey, assigning: Assigning) -> None:
         self._survey, self._assigning = survey, assigning
 
-    def repeated(self, sites: list[Site]) -> set[Ident]:
+    def repeated(self, adders: list[Adder]) -> set[Ident]:
         """The variables to which a hit adds: none of a log's, and else all."""
-        roots = [(site, self._root_of(site)) for site in sites]
-        others = {site.function for site, root in roots if root is None}
+        roots = [(adder, self._root_of(adder)) for adder in adders]
+        others = {adder.function for adder, root in roots if root is None}
         if not others:
             return set()
         # A cached function that this one calls keeps its own log.
         logs = {root for _, root in roots if root and root not in self._survey.entries}
         logs = {root for root in logs if others.isdisjoint(self._reached_by(root))}
-        return {site.variable.ident for site, root in roots if root not in logs}
+        return {adder.variable.ident for adder, root in roots if root not in logs}
 
-    def _root_of(self, site: Site) -> FunctionType | None:
+    def _root_of(self, adder: Adder) -> FunctionType | None:
         """The cached function whose calls a statement counts, or None if it is no tick."""
-        variable, statement = site.variable, site.statement
-        if not self._is_once(site.function, site.shapes.program, statement.uses[0]):
+        variable, statement = adder.variable, adder.statement
+        if not self._is_once(adder.function, adder.shapes.program, statement.uses[0]):
             return None
-        root = self._called_once_by(site.function, set())
+        root = self._called_once_by(adder.function, set())
         if type(variable.seen()) is list:
-            names = parameters(site.function.__code__) if site.function is root else ()
-            fits = _is_as_given(statement.amount, site.shapes.program, names)
+            names = parameters(adder.function.__code__) if adder.function is root else ()
+            fits = _is_as_given(statement.amount, adder.shapes.program, names)
             fits = fits and not (
                 variable.where == "attr" and id(variable.holder) in self._arguments
             )

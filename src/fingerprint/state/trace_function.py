@@ -23,7 +23,7 @@ class _Thread(Traced):
         self._tracer, self._is_on = self._on_call, False
 
     def start(self) -> None:
-        if not self._is_on:
+        if not self._is_on and sys.gettrace() is not self._tracer:
             self._theirs, self._is_on = sys.gettrace(), True
             sys.settrace(self._tracer)
 

@@ -12,10 +12,10 @@ from typing import Any
 
 from ..pickling import values
 from ..report import Refusal
-from . import accounts, caveats, tracing
-from .accounts import Account, Amount
+from . import caveats, contributions, tracing
+from .contributions import Amount, Contribution
 from .hints import refusal_about
-from .keyed import KeyedState
+from .keyed import KeyedState, stepping
 from .secrets import pickled
 
 _CONTAINERS = {"list": list, "dict": dict}
@@ -34,6 +34,8 @@ class UnitAdditions:
         self._step: tuple[tracing.Follower, ...] = ()
 
     def __enter__(self) -> UnitAdditions:
+        stepping.append(self._keyed)
+        self._stack.callback(stepping.remove, self._keyed)
         if self.names:
             self._step = tracing.followers()
             self._stack.enter_context(tracing.probing(self._additions.probes()))
@@ -42,22 +44,22 @@ class UnitAdditions:
     def __exit__(self, *exception: Any) -> None:
         self._stack.close()
 
-    def begin(self) -> tuple[Account, contextlib.ExitStack] | None:
+    def begin(self) -> tuple[Contribution, contextlib.ExitStack] | None:
         if not self.names:
             return None
         stack = self._in_the_step()
-        return stack.enter_context(self._additions.account(self._concurrent)), stack
+        return stack.enter_context(self._additions.contribution(self._concurrent)), stack
 
-    def end(self, token: tuple[Account, contextlib.ExitStack] | None) -> Any:
+    def end(self, token: tuple[Contribution, contextlib.ExitStack] | None) -> Any:
         if token is None:
             return None
-        account, stack = token
+        contribution, stack = token
         stack.close()
         record = [
             (name, self._pickled(name, amount) if type(amount) in (list, dict) else amount)
-            for name, amount in self._additions.made(account, self._keyed.overlooked)
+            for name, amount in self._additions.made(contribution, self._keyed.overlooked)
         ]
-        if account.is_short:
+        if contribution.is_short:
             record.append(("", 0))
         return tuple(record) or None
 
@@ -83,7 +85,7 @@ class UnitAdditions:
         """A unit of an earlier release is reused. This warns once, and marks the step's result."""
         if self.names:
             with self._in_the_step():
-                accounts.note_shortfall()
+                contributions.note_shortfall()
             caveats.warn_of_shortfall(self._keyed.name, self._keyed.function, self.names)
 
     def _in_the_step(self) -> contextlib.ExitStack:

@@ -113,8 +113,8 @@ class Writes:
         for node, variable, old in self._values:
             self._note(node, variable, old, skip)
         for variable, in_place in self._rewritten:
-            node, value = self._holder_of(variable), variable.seen()
-            self.assignments[variable.ident] = Assignment(variable, node, value, in_place)
+            holder, value = self._holder_of(variable), variable.seen()
+            self.assignments[variable.ident] = Assignment(variable, holder, value, in_place)
         root = self._survey.graph.root
         if after.root.digest == root.digest and not (self.assignments or self._contents):
             return

@@ -24,17 +24,17 @@ _UNKNOWN: Any = object()
 _LONGEST_WAIT = 10  # seconds, for a statement that is itself waiting for another thread
 
 
-class Account(Follower):
+class Contribution(Follower):
     """What one call or unit adds, with all that runs inside it."""
 
     def __init__(self, variables: Collection[Variable], may_overlap: bool) -> None:
         self._variables, self.is_traced = variables, may_overlap
-        self.around = _accounts_here()
+        self.around = _contributions_here()
         self.added: dict[Ident, Amount] = {}
         self.doubted: set[Ident] = set()  # these grew meanwhile, by nobody knows whose doing
         self.is_short = False  # an old entry has served it, and has added nothing
 
-    def __enter__(self) -> Account:
+    def __enter__(self) -> Contribution:
         books = (_open_books(v.name).get(v.ident) for v in self._variables)
         if not self.is_traced and any(book and book.has_others(self.around) for book in books):
             self.is_traced = True
@@ -51,6 +51,7 @@ class Account(Follower):
 
     def __exit__(self, *exception: object) -> None:
         super().__exit__()
+        self.is_traced = False
         for variable in self._variables:
             with _locked(variable.name):
                 books_open = _open_books(variable.name)
@@ -73,21 +74,23 @@ class Account(Follower):
 
 
 class _Book:
-    """One variable, for as long as an account is open on it."""
+    """One variable, for as long as a contribution is open on it."""
 
     def __init__(self, variable: Variable) -> None:
         self._variable, self._mark = variable, _mark_of(variable.seen())
-        self.traced: dict[Account, None] = {}
-        self.untraced: dict[Account, None] = {}  # each lies within the one before
+        self.traced: dict[Contribution, None] = {}
+        self.untraced: dict[Contribution, None] = {}  # each lies within the one before
 
-    def has_others(self, around: Collection[Account]) -> bool:
-        ours = sum(account in self.traced or account in self.untraced for account in around)
+    def has_others(self, around: Collection[Contribution]) -> bool:
+        ours = sum(
+            contribution in self.traced or contribution in self.untraced for contribution in around
+        )
         return len(self.traced) + len(self.untraced) > ours
 
     def settle(self) -> None:
         """What it has gained was added by the running code."""
         if (amount := self._take()) is not None:
-            self._credit(_accounts_here(), amount)
+            self._credit(_contributions_here(), amount)
 
     def settle_unseen(self) -> None:
         """What it has gained was added by code that nothing traced."""
@@ -98,10 +101,10 @@ class _Book:
             self._credit({*self.untraced, *alone.around}, amount)
         self._credit([a for a in self.traced if not alone or alone in a.around], _UNKNOWN)
 
-    def _credit(self, accounts: Iterable[Account], amount: Amount) -> None:
-        for account in accounts:
-            if account in self.traced or account in self.untraced:
-                account.credit(self._variable.ident, amount)
+    def _credit(self, contributions: Iterable[Contribution], amount: Amount) -> None:
+        for contribution in contributions:
+            if contribution in self.traced or contribution in self.untraced:
+                contribution.credit(self._variable.ident, amount)
 
     def _take(self) -> Amount | None:
         """What it has gained since this was last asked."""
@@ -157,8 +160,8 @@ def can_add(variable: Variable, cls: type) -> bool:
 
 def note_shortfall() -> None:
     """What is being served lacks its additions, and so will all that is built from it."""
-    for account in _accounts_here():
-        account.is_short = True
+    for contribution in _contributions_here():
+        contribution.is_short = True
 
 
 class AdditionProbe(NamedTuple):
@@ -177,8 +180,8 @@ class AdditionProbe(NamedTuple):
         token.close()
 
 
-def _accounts_here() -> list[Account]:
-    return [follower for follower in followers() if type(follower) is Account]
+def _contributions_here() -> list[Contribution]:
+    return [follower for follower in followers() if type(follower) is Contribution]
 
 
 # Code knows an attribute only by its name, so all variables of one name share a lock.
@@ -199,8 +202,8 @@ def _locked(name: str) -> Iterator[None]:
         if _locks[name] is lock:
             _locks[name] = threading.RLock()
             for ident, book in list(_open_books(name).items()):
-                for account in [*book.traced, *book.untraced]:
-                    account.doubted.add(ident)
+                for contribution in [*book.traced, *book.untraced]:
+                    contribution.doubted.add(ident)
         lock = _locks[name]
     try:
         yield
