@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from datasets import Dataset, is_caching_enabled
+from datasets import Dataset, IterableDataset, is_caching_enabled
 
 from ..calls import journal
 from ..calls.keys import identify
@@ -20,6 +20,7 @@ from ..store.stores import Location, disabled
 from . import generating, library_cache
 from .library import ORIGINALS, options_of
 from .steps import transform
+from .streams import STREAM_STEPS
 from .wholes import Unkeyed
 
 _CLEANUP = Dataset.cleanup_cache_files
@@ -39,7 +40,7 @@ class Patch:
         if self in _active:
             _active.remove(self)
         if not _active:
-            _install(ORIGINALS | {"cleanup_cache_files": _CLEANUP})
+            _install(ORIGINALS | {"cleanup_cache_files": _CLEANUP}, STREAM_STEPS)
 
     def __enter__(self) -> Self:
         return self
@@ -57,19 +58,40 @@ def patch(*, store: Location = None, ignore: Iterable[str] = ()) -> Patch:
     """Cache `Dataset.map`, `filter` and `from_generator`, until the patch is undone.
 
     The program does what it does without the patch. A step that cannot be cached on those terms
-    is left to the library. `ignore` names options, such as "num_proc", for every step.
+    is left to the library, as is any step on a stream. `ignore`
+    names options, such as "num_proc", for every step.
     """
     options = checked({"store": store, "ignore": ignore})
     started = Patch(dataclasses.replace(options, strict=True))
     _active.append(started)
     routed = {step: _routed(step) for step in ORIGINALS}
-    _install(routed | {"cleanup_cache_files": _cleanup_cache_files})
+    noted = {step: _noted(step) for step in STREAM_STEPS}
+    _install(routed | {"cleanup_cache_files": _cleanup_cache_files}, noted)
     return started
 
 
-def _install(functions: dict[str, Any]) -> None:
+def _install(functions: dict[str, Any], of_streams: dict[str, Any]) -> None:
     for name, function in functions.items():
         setattr(Dataset, name, staticmethod(function) if name == "from_generator" else function)
+    for name, function in of_streams.items():
+        setattr(IterableDataset, name, function)
+
+
+def _noted(step: str) -> Callable[..., Any]:
+    """A stream may not fit on the disk, so it is stored only where the program asks for that."""
+    original = STREAM_STEPS[step]
+
+    @functools.wraps(original)
+    def noted(*args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        function = options_of(original, args, kwargs)["function"]
+        internal = sys._getframe(1).f_globals.get("__name__") == IterableDataset.__module__
+        if callable(function) and _active and not (internal or disabled()):
+            cause = f"it is a step on a stream, whose rows only fp.datasets.{step} stores"
+            journal.uncached(identify(function)[0], cause)
+        return result
+
+    return noted
 
 
 def _routed(step: str) -> Callable[..., Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from datasets import Dataset, DatasetDict, dataset_dict
+from datasets import Dataset, DatasetDict, IterableDataset, IterableDatasetDict, dataset_dict
 from datasets.arrow_dataset import transmit_format
 
 from .. import inputs
@@ -16,11 +16,15 @@ from ..store.stores import disabled
 from . import growing, supported
 from .jobs import DatasetJob, names_in
 from .library import ORIGINALS, options_of, run_library
+from .streams import streamed
 from .transforming import Transformation
 
 
 def map(dataset: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The library's `map`, which computes only the rows that it has not seen.
+
+    It takes a `Dataset`, an `IterableDataset` or a dict of either. A stream's rows are stored as
+    they are read, and it takes neither `shard` nor `executor`.
 
     Besides the library's arguments, it takes these.
 
@@ -43,19 +47,29 @@ def filter(dataset: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _step(step: str, dataset: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     options = checked({name: kwargs.pop(name) for name in NAMES & kwargs.keys()})  # type: ignore[arg-type]
-    if isinstance(dataset, DatasetDict):
-        given = options_of(getattr(DatasetDict, step), (dataset, *args), kwargs)
-        function, with_split = given.pop("function"), given.pop("with_split", False)
-        del given["cache_file_names"]
-        splits = DatasetDict()
-        for name, split in dataset.items():
-            own = dataset_dict.bind(function, name) if with_split else function
-            splits[name] = transform(step, split, (own,), given, options)[0]
-            if len(split):  # the first has taken the rows for all
-                options = dataclasses.replace(options, reuse=None)
-        return splits
+    if not isinstance(dataset, (DatasetDict, IterableDatasetDict)):
+        return _of_split(step, dataset, args, kwargs, options)
+    kind = DatasetDict if isinstance(dataset, DatasetDict) else IterableDatasetDict
+    given = options_of(getattr(kind, step), (dataset, *args), kwargs)
+    function, with_split = given.pop("function"), given.pop("with_split", False)
+    given.pop("cache_file_names", None)
+    splits = kind()
+    for name, split in dataset.items():
+        own = dataset_dict.bind(function, name) if with_split else function
+        splits[name] = _of_split(step, split, (own,), given, options)
+        if kind is IterableDatasetDict or len(split):  # the first has taken the rows for all
+            options = dataclasses.replace(options, reuse=None)
+    return splits
+
+
+def _of_split(
+    step: str, dataset: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
+) -> Any:
+    if isinstance(dataset, IterableDataset):
+        return streamed(step, dataset, args, kwargs, options)
     if not isinstance(dataset, Dataset):
-        raise TypeError(f"{step} takes a Dataset or a DatasetDict, not {type(dataset).__name__}")
+        kind = type(dataset).__name__
+        raise TypeError(f"{step} takes a Dataset, an IterableDataset or a dict of them, not {kind}")
     return transform(step, dataset, args, kwargs, options)[0]
 
 
