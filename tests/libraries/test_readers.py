@@ -1,7 +1,10 @@
 """Each line of the table of readers, against the real library."""
 
+import ctypes
+
 from reruns import call, rerun_tests
 
+import fingerprint as fp
 from support import python, write
 
 # The name is computed, so that no string in the key gives it away.
@@ -134,3 +137,15 @@ def test_a_followed_function_can_still_be_sent_to_a_worker(here):
             assert pickle.loads(dumps([len, "a".upper]))[1]() == "A"
     """)
     python("main.py")
+
+
+def test_only_the_items_whose_files_were_replaced_are_computed(here, tally):
+    def first_byte(name):
+        tally()
+        with open(ctypes.CDLL(None).open(name.encode(), 0), "rb") as file:
+            return file.read(1)
+
+    write("## a\none\n## b\none\n")
+    assert fp.map(first_byte, ["a", "b"]) == [b"o", b"o"]
+    write("## b\ntwo\n")
+    assert (fp.map(first_byte, ["a", "b"]), tally.count) == ([b"o", b"t"], 3)

@@ -276,3 +276,14 @@ def test_a_file_that_cannot_be_reached_raises_without_its_credential():
         with pytest.raises(fp.UnhashableError, match="cannot be reached") as caught:
             fp.hash_object(fp.File(url))
     assert "hunter2" not in f"{caught.value} {fp.File(url)!r}"
+
+
+def test_only_the_items_whose_objects_were_replaced_are_computed(s3, bucket, requests):
+    urls = [f"{bucket}/{n}" for n in range(12)]
+    s3.pipe(dict.fromkeys(urls, b"one"))
+    fp.map(opened, urls)
+    s3.pipe(urls[5], b"two")
+    requests.clear()
+    assert fp.map(opened, urls) == [b"two" if n == 5 else b"one" for n in range(12)]
+    assert requests["GetObject"] == 1
+    assert requests.total() < 8

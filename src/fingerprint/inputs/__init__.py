@@ -9,14 +9,12 @@ from .comparison import Comparison
 from .context import locks_above, unwatched
 from .events import Record
 from .mentions import mention
-from .overwrites import Overwrites
 from .records import changed_among, changes, identity, listing, merged, pass_up
 from .settings import settings_here
 from .watch import Watch
 
 __all__ = [
     "Comparison",
-    "Overwrites",
     "Record",
     "Watch",
     "changed_among",

@@ -20,7 +20,7 @@ _PRESENCES = {"exists": ("file", "directory"), "isfile": ("file",), "isdir": ("d
 
 def object_value(info: Info | Unreachable | None) -> str | None:
     if info is None or isinstance(info, Unreachable):
-        return info and UNREACHABLE
+        return None if info is None else UNREACHABLE
     if info["type"] == "directory":
         return A_FOLDER
     version = remote.version_of(info)

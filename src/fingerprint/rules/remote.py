@@ -136,7 +136,7 @@ def _client(address: Address) -> Any:
             raise LookupError("the program has not made its file system yet")
         fs = cls(**in_url, **address.options)
     pid, twin = _twins.get(fs) or (0, None)
-    if pid != os.getpid():
+    if twin is None or pid != os.getpid():
         options = {k: v for k, v in fs.storage_options.items() if k not in ("asynchronous", "loop")}
         twin = type(fs)(*fs.storage_args, **options, skip_instance_cache=True)
         _twins.set(fs, (os.getpid(), twin))

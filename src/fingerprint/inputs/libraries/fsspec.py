@@ -178,7 +178,7 @@ def _follow(cls: type) -> None:
     wrap(cls, "_call_s3")(_s3_call)
 
 
-def _follow_below(cls: type) -> None:
+def _follow_below(cls: Any) -> None:
     _follow(cls)
     for subclass in cls.__subclasses__():
         _follow_below(subclass)
