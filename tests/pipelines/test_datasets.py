@@ -110,8 +110,8 @@ def test_which_options_count(function, first, second, event, events):
 def test_bad_arguments_are_named():
     with pytest.raises(ValueError, match="'nmu_proc'"):
         fp.datasets.map(numbers(), square, ignore=["nmu_proc"])
-    with pytest.raises(TypeError, match="not IterableDataset"):
-        fp.datasets.map(numbers().to_iterable_dataset(), square)
+    with pytest.raises(TypeError, match="not list"):
+        fp.datasets.map(numbers().to_list(), square)
 
 
 def test_a_function_without_a_result_runs_every_time(tally):

@@ -227,9 +227,9 @@ def test_two_steps_are_read_by_the_threads_of_a_shuffle():
 @pytest.mark.parametrize("nodes", [2, 3])
 def test_nodes(nodes):
     def each(rows):
-        return [list(split_dataset_by_node(rows, rank, nodes)) for rank in range(nodes)]
+        return (list(split_dataset_by_node(rows, rank, nodes)) for rank in range(nodes))
 
-    assert run("map", stream(), upper, each) == 8
+    assert run("map", stream(list("abcdefgh")), upper, each) == 8
 
 
 @pytest.mark.parametrize("options", [{}, BATCHED], ids=["rows", "batches"])
@@ -244,8 +244,10 @@ def test_its_state_is_the_librarys(options):
 
 
 def test_each_copy_keeps_its_own_answer():
-    rows = fp.datasets.map(stream(), lambda row: {"turn": (count(), Tally(count.path).count)[1]})
-    assert len({row["turn"] for row in rows}) == 8
+    answers = itertools.count()  # as a service would give them
+    rows = fp.datasets.map(stream(), lambda row: {"answer": next(answers)}, ignore=["answers"])
+    for _ in range(2):
+        assert [row["answer"] for row in rows] == list(range(8))
 
 
 @pytest.mark.parametrize("is_kept", [False, True])
@@ -291,16 +293,19 @@ def test_a_row_depends_on_the_file_that_it_names(here):
     assert run("map", stream(["a.txt", "b.txt"]), read) == 1
 
 
-def test_an_error_keeps_the_rows_before_it(tally):
+def test_an_error_keeps_the_rows_before_it():
+    down = {"e"}
+
     def fragile(row):
-        if count.count == 5:
-            raise ConnectionError(count())
+        if row["text"] in down:
+            raise ConnectionError
         return upper(row)
 
-    rows = fp.datasets.map(stream(), fragile)
+    rows = fp.datasets.map(stream(), fragile, ignore=["down"])
     with pytest.raises(ConnectionError) as raised:
         list(rows)
     assert "failed at row 5" in raised.value.__notes__[0]
+    down.clear()
     assert computed(rows)[1] == 3
 
 
@@ -314,13 +319,11 @@ def test_a_result_that_the_library_refuses_is_not_stored():
 
 @later_releases
 def test_async_calls_overlap():
+    barrier = asyncio.Barrier(8)
+
     async def ask(row):
-        await asyncio.sleep(0)
-        if count.count < 8:  # all must be under way before any ends
-            count()
-            while count.count < 8:
-                await asyncio.sleep(0)
-        return {"upper": row["text"].upper()}
+        await asyncio.wait_for(barrier.wait(), 60)
+        return upper(row)
 
     async def is_long(row):
         return counted(row["n"] > 1)
@@ -328,27 +331,29 @@ def test_async_calls_overlap():
     async def asks(batch):
         return uppers(batch)
 
-    found, calls = computed(fp.datasets.map(stream(), ask))
-    assert (found, calls) == (list(stream().map(upper)), 8)
+    for calls in 8, 0:
+        rows = fp.datasets.map(stream(), ask, ignore=["barrier"])
+        assert computed(rows) == (list(stream().map(upper)), calls)
     assert [run("filter", stream(), is_long) for _ in range(2)] == [8, 0]
     assert run("map", stream(), asks, **ROWWISE) == 8
     assert run("map", stream(["new", *TEXTS]), asks, **ROWWISE) == 1
 
 
 @later_releases
-def test_an_async_step_runs_in_rounds_and_keeps_rows_beside_an_error(monkeypatch, here):
+def test_an_async_step_runs_in_rounds_and_keeps_rows_beside_an_error(monkeypatch):
     monkeypatch.setattr(datasets.config, "MAX_NUM_RUNNING_ASYNC_MAP_FUNCTIONS_IN_PARALLEL", 3)
+    down = {"dd"}
 
     async def ask(row):
         await asyncio.sleep(0.01 / row["n"])
-        if row["text"] == "dd" and count.count < 6:
+        if row["text"] in down:
             raise ConnectionError
         return upper(row)
 
-    rows = fp.datasets.map(stream(), ask)
+    rows = fp.datasets.map(stream(), ask, ignore=["down"])
     with pytest.raises(ConnectionError):
         list(rows)
-    count(), count()
+    down.clear()
     assert computed(rows) == (list(stream().map(upper)), 3)
 
 
@@ -413,11 +418,11 @@ def test_a_dict_of_streams():
 
 def test_a_stream_is_copied_and_keyed_alike_while_it_is_read():
     rows = fp.datasets.map(stream(), upper, expires="1d")
-    key, expected = fp.hash(rows), list(rows)
+    key, expected = fp.hash_object(rows), list(rows)
     iterator = iter(rows)
     next(iterator)
     for twin in rows, copy.deepcopy(rows), pickle.loads(pickle.dumps(rows)):
-        assert fp.hash(twin) == key
+        assert fp.hash_object(twin) == key
         assert computed(twin) == (expected, 0)
 
 

@@ -215,12 +215,10 @@ class StreamWork:
     def shown(self, place: int, stored: bytes) -> Any:
         """What `keep=` is shown of a stored unit."""
         output = Output(*pickle.loads(stored))
-        if not self._job.options.rowwise or self._job.filters:
-            return (
-                self._columns_of(output, self._columns) if output.answer is None else output.answer
-            )
         if output.answer is not None:
             return output.answer
+        if not self._job.options.rowwise:
+            return self._columns_of(output, self._columns)
         return rowwise.one_row(self._columns_of(output, rowwise.rows_of(self._columns, [place])), 0)
 
     def results(self, result: Any) -> Iterable[Any]:

@@ -63,7 +63,7 @@ def streamed(
 
 
 class _StreamPass:
-    """The library may read several shards of one pass at once, each in a thread. They take turns."""
+    """The library may read the shards of one pass in several threads, which take turns here."""
 
     def __init__(self, job: StreamJob) -> None:
         self._job = copy.copy(job)  # what it remembers of the function holds for one pass
