@@ -115,15 +115,21 @@ class RowsWork:
             found = [bytes([passed]) for passed in mask] if caller.rowwise else [bytes(mask)]
         elif result is None:
             found = [NOTHING] * len(self.units)
+        elif type(result) is dict and self._reading and self._reading.has_left_the_row():
+            is_lazy = type(self._given[0]) is not dict
+            read = [name for name in self._reading.values if is_lazy and name not in result]
+            found = self._split((result, read, {}, []))
         else:
             output, removed = caller.capturer.capture(self._given[0], result)
             touched = output[1] + output[3]
-            if caller.rowwise:
-                found = list(map(outputs.dumps, rowwise.split(output, self.rows)))
-            else:
-                found = [outputs.dumps(output)]
+            found = self._split(output)
         self.names = [caller.view(self._reading, touched, removed)] * len(found)
         return found
+
+    def _split(self, output: outputs.Output) -> list[bytes]:
+        if self._caller.rowwise:
+            return list(map(outputs.dumps, rowwise.split(output, self.rows)))
+        return [outputs.dumps(output)]
 
     def decode(self, units: list[bytes]) -> Any:
         caller, first = self._caller, self._given[0]

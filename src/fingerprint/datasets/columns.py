@@ -8,6 +8,7 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from ..bytecode.operations import Operation, Program
+from ..hashing.scalars import SCALARS
 from ..rules.code.attributes import project_function
 from ..rules.reading import class_attribute
 
@@ -30,11 +31,17 @@ class View(NamedTuple):
 
 
 class Reading:
-    __slots__ = ("everything", "names", "values")
+    __slots__ = ("everything", "is_edited", "names", "values")
 
     def __init__(self) -> None:
         self.values: dict[str, Any] = {}  # as they were first read
-        self.names = self.everything = False
+        self.names = self.everything = self.is_edited = False
+
+    def has_left_the_row(self) -> bool:
+        """Whether the row cannot have been changed, so that there is no need to look."""
+        if self.is_edited or self.everything:
+            return False
+        return SCALARS.issuperset(map(type, self.values.values()))
 
 
 def _of_everything(name: str) -> Callable[..., Any]:
@@ -63,10 +70,12 @@ class Watched(MutableMapping[str, Any]):
         return value
 
     def __setitem__(self, name: str, value: Any) -> None:
+        self._reading.is_edited = True
         self._row[name] = value
 
     def __delitem__(self, name: str) -> None:
         self._reading.names |= name not in self._row
+        self._reading.is_edited = True
         del self._row[name]
 
     def __contains__(self, name: object) -> bool:
@@ -79,7 +88,8 @@ class Watched(MutableMapping[str, Any]):
 
     def __iter__(self) -> Iterator[str]:
         self._reading.names = True
-        return iter(self._row)
+        names: Iterator[str] = iter(self._row)
+        return names
 
     def keys(self) -> Any:
         self._reading.names = True

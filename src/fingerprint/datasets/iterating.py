@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
-from datasets import Dataset, Value
+from datasets import Dataset, Value, arrow_dataset
 from datasets.formatting.formatting import LazyRow
 
 from ..inputs.taps import wrap
@@ -28,6 +28,7 @@ def quickly_iterated(dataset: Any) -> Any:
     if type(dataset) is not Dataset:
         return dataset
     wrap(LazyRow, "format")(_read_ahead)
+    wrap(arrow_dataset, "format_table")(_copy_the_last)  # type: ignore[arg-type, unused-ignore]
     twin = copy.copy(dataset)
     twin.__class__ = _Sliced
     return twin
@@ -38,6 +39,7 @@ class _Window(dict[str, list[Any] | None]):
 
     def __init__(self, table: Any, plain: set[str]) -> None:
         self._table, self._plain = table, plain
+        self.model: dict[str, Any] = {}  # the attributes of an unread `LazyRow` of them
 
     def __missing__(self, name: str) -> list[Any] | None:
         self[name] = None
@@ -57,6 +59,22 @@ def _read_ahead(method: Callable[[Any, str], Any], row: Any, key: str) -> Any:
         if row.pa_table is table and (values := window[key]):
             return values[place]
     return method(row, key)
+
+
+def _copy_the_last(function: Callable[..., Any], table: Any, *args: Any, **options: Any) -> Any:
+    latest = _latest
+    if not latest or table is not latest[0]:
+        return function(table, *args, **options)
+    model = latest[1].model
+    if model.get("formatter") is not options.get("formatter") or not model:
+        row = function(table, *args, **options)
+        if type(row) is not LazyRow:
+            return row
+        model.update(vars(row))
+    row = LazyRow.__new__(LazyRow)
+    row.__dict__.update(model)
+    row.pa_table, row.data, row.keys_to_format = table, dict(row.data), set(row.keys_to_format)
+    return row
 
 
 class _Sliced(Dataset):

@@ -16,7 +16,7 @@ from .reads import Reads
 from .signals import signals
 
 _EARLY_UNITS, _CHEAP = 100, 0.005
-_SHORTEST, _LONGEST = 0.005, 2.0
+_SHORTEST, _LONGEST = 0.5, 2.0
 _FOUND_LATE = Refusal(
     "it changed its state after some rows had been run out of order, so they may be wrong",
     "run it again with load_from_cache_file=False",
@@ -27,6 +27,7 @@ class Checks:
     def __init__(self, chain: Chain, pending: Pending, reads: Reads, send: Send) -> None:
         self._chain, self._pending, self._reads, self._send = chain, pending, reads, send
         self.due = 0.0  # when the next one is, so that they take a small share of the time
+        self.slow = 0.0  # a unit that takes this long is followed by one at once
         self.is_brisk = False  # other code may change the state too
         self.refusal: Refusal | None = None
         self._spent = 0.0
@@ -95,7 +96,7 @@ class Checks:
     def _pace(self, start: float, units: int) -> None:
         """Costs go by the thread's own time, which a busy machine does not stretch."""
         cost = time.thread_time() - start
-        self._spent += cost
+        self._spent, self.slow = self._spent + cost, max(10 * cost, _CHEAP)
         is_often = self.is_brisk or self._chain.level is Level.IN_ORDER
         is_early = units < _EARLY_UNITS and self._spent < _CHEAP * _EARLY_UNITS
         if is_early and (cost < _CHEAP or is_often):

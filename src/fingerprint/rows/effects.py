@@ -35,22 +35,23 @@ class Trackers:
 
     def begin(self) -> tuple[Any, Any]:
         self._owed = None  # the function makes its batch's own
-        return self.additions.begin(), self.draws.begin()
+        return self.additions.names and self.additions.begin(), self.draws.begin()
 
     def end(self, tokens: tuple[Any, Any]) -> Effects | None:
         """None if they are not known."""
-        found: Effects | None = {}
-        for name, tracker, token in (
-            (ADDED, self.additions, tokens[0]),
-            (DRAWN, self.draws, tokens[1]),
-        ):
+        found: Effects = {}
+        try:
             try:
-                if (record := tracker.end(token)) is not None and found is not None:
-                    found[name] = record
-            except Refusal:
-                found = None
-        if found and DRAWN in found and self._is_unseeded(found[DRAWN]) and self._is_task:
+                if tokens[0] and (added := self.additions.end(tokens[0])):
+                    found[ADDED] = added
+            finally:
+                drawn = self.draws.end(tokens[1])
+        except Refusal:
             return None
+        if drawn:
+            found[DRAWN] = drawn
+            if self._is_unseeded(drawn) and self._is_task:
+                return None
         return found
 
     def _is_unseeded(self, record: Any) -> bool:
@@ -59,7 +60,8 @@ class Trackers:
         self.unseeded |= dict.fromkeys((library for library, *_ in record), record)
         return True
 
-    def are_incidental(self, effects: Effects) -> bool:
+    def are_incidental(self, effects: Effects | None) -> bool:
+        assert effects
         return ADDED not in effects and self.draws.is_incidental(effects[DRAWN])
 
     def fit(self, effects: list[Effects]) -> bool:

@@ -61,6 +61,10 @@ class Plan:
     def forget(self, unit: int) -> None:
         self.segment_of[unit - self.first] = _MISSING
 
+    def note_computed(self, units: Sequence[int]) -> None:
+        for unit in units:
+            self.segment_of[unit - self.first], self.progress[unit - self.first] = _MISSING, DONE
+
     def note(self, segment: Segment, units: Sequence[int]) -> None:
         """Take in what this run has just stored."""
         for place, unit in enumerate(units):

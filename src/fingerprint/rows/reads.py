@@ -7,25 +7,29 @@ from ..calls.call import Call
 from ..inputs import Record
 from ..inputs.events import VARIABLE
 from ..report import Refusal
+from .jobs import Job, Work
 
 
 class Reads:
-    def __init__(self, call: Call, overlapping: bool) -> None:
-        """With `overlapping`, a unit shares the inputs of those that run beside it."""
+    def __init__(self, call: Call, job: Job) -> None:
         self.watch = inputs.Watch(call)
         self.records: list[Record] = []  # of what single units read
         self.carried: list[Record] = []  # of what went into memos, for all later units
         self.variables: set[str] = set()  # of the environment, whose values must not be stored
         self.refusal: Refusal | None = None
-        self._overlapping, self._waivers = overlapping, call.waivers
+        self._overlapping = job.is_async or job.shares_inputs
+        self._shares_inputs, self._waivers = job.shares_inputs, call.waivers
+        self._has_carriers = bool(call.carriers)
         self._marked: tuple[int | None, int] = None, 0
         self._has_written = False
         self._changed: dict[int, bool] = {}  # by the id of a record, since the last write
 
-    def mark(self, neighbours: int | None = None) -> int:
-        """Call it before a unit, for `since`. Units with equal `neighbours` share one mark."""
-        if neighbours is None or neighbours != self._marked[0]:
-            self._marked = neighbours, max(len(self.records) - self._overlapping, 0)
+    def mark(self, work: Work) -> int:
+        """Call it before a unit, for `since`. One that overlaps others shares their inputs."""
+        if not self._overlapping:
+            return len(self.records)
+        if not self._shares_inputs or work.neighbours != self._marked[0]:
+            self._marked = work.neighbours, max(len(self.records) - 1, 0)
         return self._marked[1]
 
     def since(self, mark: int) -> tuple[Record, ...] | None:
@@ -33,7 +37,7 @@ class Reads:
         records, watch = self.records, self.watch
         try:
             record = watch.cut()
-            if watch.has_carriers and (carried := watch.cut_carried()):
+            if self._has_carriers and (carried := watch.cut_carried()):
                 self.carried.append(carried)
         except Refusal as refusal:
             self.refusal = refusal
@@ -46,7 +50,7 @@ class Reads:
                 records.append(record)
                 self.variables.update(record.get("read", {}).get(VARIABLE, ()))
             mark = min(mark, len(records) - 1)
-        return tuple(records[mark:])
+        return tuple(records[mark:]) if records else ()
 
     def still_hold(self, records: list[Record]) -> bool:
         """For records that were checked before any unit ran, and so wrote a file."""

@@ -12,7 +12,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Generator
-from typing import Any, NamedTuple
+from typing import Any
 
 from .. import inputs
 from ..calls.call import Call
@@ -22,9 +22,9 @@ from .chain import Chain, Level
 from .checks import Checks
 from .effects import Trackers
 from .jobs import Job, NotRowwiseError, Work
-from .parts import Remark, Report, Send, Unstored
+from .parts import Effects, Remark, Report, Send, Unstored
 from .pending import Pending
-from .plan import DONE, Plan
+from .plan import Plan
 from .reads import Reads
 from .reuse import Reuse
 from .signals import signals
@@ -33,12 +33,8 @@ from .signals import signals
 Rounds = Generator[Work, tuple[Any, list[bytes]], Any]
 
 
-class _Ticket(NamedTuple):
-    """How things stood when a unit began."""
-
-    mark: int
-    interrupts: int
-    tokens: Any
+# How things stood when a unit began: the time, the reads, the interrupts and the trackers.
+Ticket = tuple[float, int, int, Any]
 
 
 class Recorder:
@@ -58,9 +54,10 @@ class Recorder:
         self.plan: Plan | None = None  # without one, every unit is computed
         self.report = Report()
         self.chain = Chain(job, call, origin or call.key, send)
-        self._reads = Reads(call, overlapping=job.is_async or job.shares_inputs)
+        self._reads = Reads(call, job)
         self._trackers = Trackers(call, job.is_async, is_task)
         self.pending = Pending()
+        self._last_end = 0.0
         self._stack = contextlib.ExitStack()
         self.checks = Checks(self.chain, self.pending, self._reads, send)
         self._reuse = Reuse(self.chain, self.pending, self.checks, self._reads, self._trackers)
@@ -163,13 +160,13 @@ class Recorder:
 
     # Recording
 
-    def _begin(self, work: Work) -> _Ticket:
-        self.pending.begin(len(work.units))
-        mark = self._reads.mark(work.neighbours if self.job.shares_inputs else None)
-        return _Ticket(mark, signals.interrupts, self._trackers.begin())
+    def _begin(self, work: Work) -> Ticket:
+        self.pending.running += 1
+        self.pending.begun += len(work.units)
+        return time.monotonic(), self._reads.mark(work), signals.interrupts, self._trackers.begin()
 
-    def _fail(self, work: Work, ticket: _Ticket, error: BaseException) -> None:
-        self._trackers.end(ticket.tokens)
+    def _fail(self, work: Work, ticket: Ticket, error: BaseException) -> None:
+        self._trackers.end(ticket[-1])
         self.pending.running -= 1
         self.pending.is_torn = True
         if isinstance(error, Exception):
@@ -177,51 +174,68 @@ class Recorder:
         self.checks.check()
 
     def _end(
-        self, work: Work, ticket: _Ticket, result: Any, is_cancelled: bool
+        self, work: Work, ticket: Ticket, result: Any, is_cancelled: bool
     ) -> tuple[Any, list[bytes]]:
-        effects = self._trackers.end(ticket.tokens)
+        """It runs for every row, so the usual case takes as few calls as it can."""
+        start, mark, interrupts, tokens = ticket
+        effects = self._trackers.end(tokens)
         pending, plan = self.pending, self.plan
         pending.running -= 1
-        if self._trackers.unseeded:
-            self.chain.note_draws(self._trackers.unseeded)
         result = work.settle(result)
         inputs.mention(work.read())
-        records = self._reads.since(ticket.mark)
-        outputs = self._encoded(work, result)
+        records = self._reads.since(mark)
+        try:
+            outputs = [] if pending.is_closed else work.encode(result)
+        except Exception as error:
+            outputs = self._lose(error)
         if plan:
-            for unit in work.units:
-                plan.progress[unit - plan.first] = DONE
-                plan.forget(unit)
-        is_storable = records is not None and effects is not None
-        if is_cancelled or ticket.interrupts != signals.interrupts:
-            self.report.interrupted, is_storable = True, False
-        error: Exception | None = None
-        wanted: list[bool] | None = None
-        if not is_storable or not all(outputs):
-            wanted = [False] * len(outputs)
-        elif self.job.options.keep:
-            wanted, error = self._judged(work, result)
-        self._hold(work, outputs, wanted, records or (), effects)
-        if error:
-            raise error
-        if time.monotonic() >= self.checks.due:
+            plan.note_computed(work.units)
+        if is_cancelled or interrupts != signals.interrupts:
+            self.report.interrupted, records = True, None
+        now = time.monotonic()
+        pending.seconds += now - max(start, self._last_end)  # units may overlap
+        self._last_end = now
+        if outputs and outputs[0] and records == () and effects == {} and not self.job.options.keep:
+            pending.add(work.units, work.names, outputs)
+        elif outputs:
+            self._hold(work, result, outputs, records, effects)
+        if now >= self.checks.due or now - start > self.checks.slow:
             self.checks.check()
         return result, outputs
 
-    def _encoded(self, work: Work, result: Any) -> list[bytes]:
-        try:
-            if not self.pending.is_closed:
-                return work.encode(result)
-        except NotRowwiseError as error:
+    def _lose(self, error: Exception) -> list[bytes]:
+        if isinstance(error, NotRowwiseError):
             self._give_up(error)
-        except Exception as error:
-            if not self.report.has_lost_outputs:
-                cause = f"its result cannot be pickled ({str(error) or type(error).__name__})"
-                self._warn(str(error) if isinstance(error, Refusal) else cause)
+        elif not self.report.has_lost_outputs:
+            cause = f"its result cannot be pickled ({str(error) or type(error).__name__})"
+            self._warn(str(error) if isinstance(error, Refusal) else cause)
         self.report.has_lost_outputs = True
         return []
 
-    def _judged(self, work: Work, result: Any) -> tuple[list[bool] | None, Exception | None]:
+    def _hold(
+        self, work: Work, result: Any, outputs: list[bytes], records: Any, effects: Effects | None
+    ) -> None:
+        """Keep those of a call's units that may be stored. Without `records` or `effects`, none."""
+        units, error = work.units, None
+        if self._trackers.unseeded:
+            self.chain.note_draws(self._trackers.unseeded)
+        wanted = [records is not None and effects is not None and all(outputs)] * len(units)
+        if wanted[0] and self.job.options.keep:
+            wanted, error = self._judged(work, result)
+        is_group = len(units) > 1 and bool(effects) and not self._trackers.are_incidental(effects)
+        places = [n for n, is_wanted in enumerate(wanted) if is_wanted]
+        if is_group and len(places) < len(units):
+            places = []
+        if places:
+            own = [units[n] for n in places]
+            self.pending.describe(own, records, effects or {}, is_group)
+            self.pending.add(own, [work.names[n] for n in places], [outputs[n] for n in places])
+        for place in sorted(set(range(len(units))).difference(places)):
+            self._send(Unstored(units[place], outputs[place], {} if place and effects else effects))
+        if error:
+            raise error
+
+    def _judged(self, work: Work, result: Any) -> tuple[list[bool], Exception | None]:
         """If `keep=` raises, the units are stored all the same: the mended one will judge them."""
         keep = self.job.options.keep
         assert keep
@@ -229,33 +243,9 @@ class Recorder:
             wanted = [bool(keep(each)) for each in work.results(result)]
         except Exception as error:
             error.add_note(f"fingerprint: keep= failed at {work.where()}")
-            return None, error
+            return [True] * len(work.units), error
         self.report.refused += wanted.count(False) * work.rows // len(wanted)
-        return None if all(wanted) else wanted, None
-
-    def _hold(
-        self,
-        work: Work,
-        outputs: list[bytes],
-        wanted: list[bool] | None,
-        records: Any,
-        effects: Any,
-    ) -> None:
-        """`wanted` says which units may be stored, unless all may."""
-        units = work.units
-        is_group = len(units) > 1 and bool(effects) and not self._trackers.are_incidental(effects)
-        if wanted is None:
-            if outputs:
-                self.pending.add(units, work.names, outputs, records, effects, is_group)
-            return
-        for place, output in enumerate(outputs):
-            if wanted[place] and not is_group:
-                unit, name = units[place], work.names[place]
-                self.pending.add([unit], [name], [output], records, effects, False)
-            else:
-                self._send(
-                    Unstored(units[place], output, effects if place == 0 or not effects else {})
-                )
+        return wanted, None
 
     def _give_up(self, error: NotRowwiseError) -> None:
         self.pending.close()

@@ -24,7 +24,8 @@ class Reuse(NamedTuple):
         """A unit's output, with its effects repeated. None if it must be computed."""
         position = unit - plan.first
         if plan.progress[position] != DONE:
-            if self.pending.is_closed or not self._take(plan, unit):
+            is_known = plan.segment_of[position] >= 0 or plan.stretches or plan.unstored
+            if not is_known or self.pending.is_closed or not self._take(plan, unit):
                 return None
             plan.progress[position] = DONE
         number = plan.segment_of[position]
