@@ -8,6 +8,7 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from ..bytecode.operations import Operation, Program
+from ..hashing.registry import rule
 from ..hashing.scalars import SCALARS
 from ..rules.code.attributes import project_function
 from ..rules.reading import class_attribute
@@ -31,10 +32,11 @@ class View(NamedTuple):
 
 
 class Reading:
-    __slots__ = ("everything", "is_edited", "names", "values")
+    __slots__ = ("added", "everything", "is_edited", "names", "values")
 
     def __init__(self) -> None:
         self.values: dict[str, Any] = {}  # as they were first read
+        self.added: tuple[str, ...] = ()
         self.names = self.everything = self.is_edited = False
 
     def has_left_the_row(self) -> bool:
@@ -71,10 +73,13 @@ class Watched(MutableMapping[str, Any]):
 
     def __setitem__(self, name: str, value: Any) -> None:
         self._reading.is_edited = True
+        if name not in self._row:
+            self._reading.added += (name,)
         self._row[name] = value
 
     def __delitem__(self, name: str) -> None:
-        self._reading.names |= name not in self._row
+        # One that came and went leaves no trace in the output, yet would remove a real column.
+        self._reading.names |= name not in self._row or name in self._reading.added
         self._reading.is_edited = True
         del self._row[name]
 
@@ -109,6 +114,14 @@ for _name in (
     "items values popitem clear __eq__ __or__ __ror__ __ior__ __repr__ __copy__ __reduce_ex__"
 ).split():
     setattr(Watched, _name, _of_everything(_name))
+
+
+@rule(Watched)
+def _as_its_row(watched: Watched, scope: Any) -> Any:
+    """A row has the same key whether or not it is watched."""
+    watched._reading.everything = True
+    return watched._row
+
 
 _FOLLOWED = frozenset({"item", "set item", "delete item", "in", "iterate", "attr", "return"})
 

@@ -35,9 +35,15 @@ def forget_refused(step: Step, window: Rows, first_own: int) -> None:
     full = max(window.sizes[suspects])
     alike = [unit for unit in suspects if shapes[unit] == usual and window.sizes[unit] == full]
     model = next((unit for unit in alike[:_MOST_MODELS] if trial.accepts([unit])), None)
+    # The rest of a grown input is given the features that the rows before it have settled.
+    is_rest = window.rows.start > 0 and not window.job.options.shard
     if model is not None:
-        refused = trial.refused_beside(model, [unit for unit in suspects if unit != model])
-    elif window.job.given.get("features") is None:
+        others = [unit for unit in suspects if unit != model]
+        refused = trial.refused_beside(model, others)
+        if not refused and window.job.given.get("on_mixed_types"):
+            # Unlike values that are written together become JSON. Apart, they clash.
+            refused = _Trial(step, window, on_mixed_types=None).refused_beside(model, others)
+    elif is_rest or window.job.given.get("features") is None:
         refused = [unit for unit in suspects if not trial.accepts([unit])]
     else:  # then that option is the likelier fault
         refused = []
@@ -55,12 +61,13 @@ def _suspects(step: Step, window: Rows, first_own: int) -> list[int]:
         count *= cuts.batch_size
     elif not job.given["batched"]:
         count += job.given["writer_batch_size"] or _IN_FLIGHT
+    # The first units show what the library has taken the columns to be. Processes may disagree.
+    leading = max(count, _MOST_MODELS) if len(cuts.shards) > 1 else _MOST_MODELS
     found: list[int] = []
     for shard in filter(None, cuts.shards):
         first, last = cuts.unit_of(shard[0]), cuts.unit_of(shard[-1])
         if len(reached := np.flatnonzero(is_reached[first : last + 1]) + first):
-            # The first units show what the library has taken the columns to be.
-            found += range(first, min(first + _MOST_MODELS, reached[-1]))
+            found += range(first, min(first + leading, reached[-1]))
             found += range(max(first, reached[-1] - count), reached[-1] + 1)
     return [unit for unit in dict.fromkeys(found) if numbers[unit] >= 0]
 
@@ -78,8 +85,8 @@ def _shape(value: Any, depth: int = 4) -> Any:
 class _Trial:
     """Stands for a recorder, and only gives stored outputs."""
 
-    def __init__(self, step: Step, window: Rows) -> None:
-        self._plan, self._window = step.plan, window
+    def __init__(self, step: Step, window: Rows, **changed: Any) -> None:
+        self._plan, self._window, self._changed = step.plan, window, changed
 
     def output(self, unit: int) -> bytes:
         found = self._plan.find(unit)
@@ -95,7 +102,7 @@ class _Trial:
     def accepts(self, units: list[int]) -> bool:
         job = self._window.job
         options = {name: job.given[name] for name in _WRITING if name in job.given}
-        options |= {
+        options |= self._changed | {
             "remove_columns": job.columns("remove_columns"),
             "writer_batch_size": len(units),
         }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import secrets
 from typing import Any
@@ -67,7 +68,10 @@ class Transformation:
     def _is_current(self, header: Header) -> bool:
         """A result is as old as its oldest row, and ends when some of its rows are replaced."""
         job = self._job
-        oldest = header.get("step", {}).get("oldest", header["created"])
+        about = header.get("step", {})
+        if about.get("passes") and self._input._indices is not None:
+            return False  # the columns of a selection would have to be gathered in memory
+        oldest = about.get("oldest", header["created"])
         if job.options.fresh and not job.options.fresh({"created": oldest}):
             return False
         if not job.function:
@@ -76,7 +80,7 @@ class Transformation:
 
     def _keys(self, header: Header) -> list[Address]:
         """Those of its segments. A result of release 0.2 does not name them."""
-        if "step" in header:
+        if "key" in header.get("step", ()):
             return [Address(group_of(self._job.name), header["step"]["key"])]
         return self._derived_keys
 
@@ -115,19 +119,21 @@ class Transformation:
     def _run(self, attempt: Attempt, prefix: Prefix | None) -> Computed:
         job = self._job
         rows = self._rows[prefix.rows :] if prefix else self._rows
-        rest, given = growing.rows_of(self._dataset, rows), job.given
-        running = Running(attempt, job, self._dataset, rows)
-        step, tally = running.step, running.step.tally
+        rest = growing.rows_of(self._dataset, rows)
         if prefix:
             first = self._of_prefix(prefix)
             if job.step == "map":  # the types that the library would have kept to
-                given = given | {"features": first.features}
+                job = copy.copy(job)
+                job.given = job.given | {"features": first.features}
+        running = Running(attempt, job, self._dataset, rows)
+        step, tally = running.step, running.step.tally
+        if prefix:
             about = prefix.header["step"]
             tally.total = tally.reused = prefix.rows
             tally.saved = prefix.header["seconds"] * prefix.rows / about["rows"]
             tally.oldest = about["oldest"]
             self._use_rows(prefix.header)
-        library = functools.partial(run_library, job.step, rest, given)
+        library = functools.partial(run_library, job.step, rest, job.given)
         result = self._plain(rest, running.run(library, self._executor))
         if prefix and result is not None:
             result = self._joined(first, result, prefix)
@@ -180,6 +186,10 @@ class Transformation:
             value = passing.without_input(self._input, result)
             own = value.made if type(value) is Columns else value
             borrows = own is not None and not attempt.refresh and _borrow(attempt, own, prefix)
+        if value is not result:
+            fields = dict(computed.fields or {})
+            fields["step"] = fields.get("step", {}) | {"passes": True}
+            computed = computed._replace(fields=fields)
         return computed._replace(value=value, is_variant=borrows or value is not result)
 
 

@@ -24,7 +24,7 @@ from .options import Options
 from .plan import Search
 
 DEAR_SECONDS = 10.0
-_MOST_COMPARED = 3
+_MOST_CAUSES = 3
 _MOST_LISTED = 10
 
 
@@ -82,12 +82,10 @@ def bill(
 
 
 def _recent(store: Store, key: Address, job: Job) -> Iterator[tuple[Address, Header]]:
-    left = _MOST_COMPARED
     for address in store.local.similar(key.group, [_clue(job)]):
-        if left and address.key != key.key and address == address.varied(notes.ABOUT):
+        if address.key != key.key and address == address.varied(notes.ABOUT):
             header = store.local_header(address)
             if header and header["segment"].get("clue") == _clue(job):
-                left -= 1
                 yield address, header
 
 
@@ -96,7 +94,7 @@ def _causes(store: Store, about: Address, call: Call) -> str:
         if entry := contents.read(store.local, about):
             then = snapshot.loads(entry.pickled, about.entry)
             if lines := why.lines(diff(then, snapshot.from_graph(call.graph))):
-                return "; ".join(lines[:_MOST_COMPARED])
+                return "; ".join(lines[:_MOST_CAUSES])
     return "its key has changed"
 
 
