@@ -13,7 +13,7 @@ from probes import Probe, assert_alike
 
 import fingerprint as fp
 import fingerprint.datasets
-from fingerprint.datasets import borrowing, digests
+from fingerprint.datasets import borrowing, digests, passing
 from fingerprint.rows import publisher
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
@@ -44,7 +44,7 @@ def random_row(rng):
 
 def changed(rows, rng):
     rows, place = list(rows), rng.randrange(len(rows))
-    change = rng.choice(["append", "edit", "insert", "delete", "shuffle", "nothing"])
+    change = rng.choice(["edit", "insert", "delete", "shuffle", "nothing", *["append"] * 4])
     if change == "append":
         rows += [random_row(rng) for _ in range(rng.randint(1, 4))]
     elif change == "edit":
@@ -130,6 +130,7 @@ def outcome(step):
 def test_a_step_always_gives_the_librarys_result(seed, tmp_path, monkeypatch):
     rng = random.Random(seed)
     monkeypatch.setattr(borrowing, "_SMALLEST_RUN", 1)
+    monkeypatch.setattr(passing, "_SMALLEST", rng.choice([1, 1, 1 << 20]))
     monkeypatch.setattr(publisher, "SECONDS", rng.choice([0.002, 5]))
     probe = Probe(tmp_path / "probe")
     step = rng.choice(["map", "map", "filter"])
@@ -137,10 +138,13 @@ def test_a_step_always_gives_the_librarys_result(seed, tmp_path, monkeypatch):
     function = random_function(step, fixed, rowwise, rng, probe)
     format = rng.choice([None, None, None, "numpy"])
     rows = [random_row(rng) for _ in range(rng.randint(1, 10))]
+    written = rng.choice([1000, 2, 3])
     with ThreadPoolExecutor(2) as pool:
         for day in range(5):
             dataset = laid_out(rows, rng, tmp_path / str(day)).with_format(format)
-            options = fixed | {"writer_batch_size": rng.choice([1000, 1000, 2])}
+            # A result grows only while this stays the same, and is less than its rows.
+            written = rng.choice([1000, 2, 3]) if rng.random() < 0.2 else written
+            options = fixed | {"writer_batch_size": written}
             options |= {"num_proc": 2 if rng.random() < 0.1 else None}
             options |= {"keep_in_memory": rng.random() < 0.2}
             own = {"rowwise": rowwise, "executor": rng.choice([None, None, pool])}
