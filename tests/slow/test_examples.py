@@ -81,3 +81,16 @@ def test_both_examples_run_and_then_hit(corpus, store):
         assert {path: path.stat().st_ino for path in store.rglob("*.entry")} == entries
     assert sum("fn-prepare" in path.parts for path in entries) == 2  # one for each file
     assert len({path.relative_to(store).parts[1] for path in entries}) == 5 + 1  # functions
+
+
+def test_labelling_makes_no_needless_request():
+    done = python(ROOT / "examples/label_corpus.py")
+    assert done.stdout.splitlines() == [
+        "First run: 52 requests, 0 needless; KeyboardInterrupt",  # 51 rows, and one retry
+        "After Ctrl-C: 42 requests, 0 needless; AttributeError",  # 40 rows, and two that had failed
+        "After the fix: 10 requests, 0 needless; 100 rows, 25 of them praise",
+        "With a new column: 0 requests, 0 needless; 100 rows, 25 of them praise",
+        "With new rows: 10 requests, 0 needless; 110 rows, 28 of them praise",
+    ]
+    assert "keep= refused 2 rows of label" in done.stderr
+    assert "Warning" not in done.stderr

@@ -14,7 +14,7 @@ from probes import Probe, assert_alike, texts
 
 import fingerprint as fp
 import fingerprint.datasets
-from support import ROOT, python, write
+from support import python, write
 
 SLOW = """
 import os, sys, time
@@ -158,14 +158,6 @@ def test_a_worker_with_other_code_is_not_believed(here):
     done = python("main.py")
     assert "'new'" in done.stdout
     assert "another key on a worker" in done.stderr
-
-
-def test_the_example_fails_resumes_and_grows():
-    assert python(ROOT / "examples/label_corpus.py").stdout.splitlines() == [
-        "Monday: 180 requests answered; HTTP Error 429: Quota exceeded",
-        "Tuesday: 20 requests answered; 200 rows, 50 of them praise",
-        "Wednesday: 10 requests answered; 210 rows, 53 of them praise",
-    ]
 
 
 def test_spawned_workers_and_progress_bars(here):
