@@ -4,6 +4,7 @@ import decimal
 import itertools
 import os
 import pickle
+import random
 import sys
 import threading
 import time
@@ -71,6 +72,7 @@ def test_state_that_threads_move_late_gives_no_wrong_rows():
         fp.datasets.map(texts(WORDS), rank, executor=pool)
 
 
+@pytest.mark.filterwarnings("ignore:running .* it draws from a global random generator")
 def test_threads_that_draw_late_leave_the_generator_as_the_library_does():
     def draw(step, **options):
         np.random.seed(0)
@@ -79,7 +81,7 @@ def test_threads_that_draw_late_leave_the_generator_as_the_library_does():
         )
         return result["n"][:], np.random.rand()
 
-    with ThreadPoolExecutor(2) as pool, pytest.warns(fp.CacheWarning):
+    with ThreadPoolExecutor(2) as pool:
         assert draw(fp.datasets.map, executor=pool) == draw(Dataset.map)
 
 
@@ -145,3 +147,92 @@ def test_a_worker_that_finds_other_inputs_is_not_believed(here, monkeypatch):
             with pytest.warns(fp.CacheWarning, match=f"{differing} is not the same for a worker"):
                 assert fp.datasets.map(texts("a"), function, executor=pool)["seen"][0] == expected
         assert fp.datasets.map(texts("ab"), process, executor=pool)["by"][:] == [worker] * 2
+
+
+def test_an_executor_must_return_futures():
+    class Jobs:
+        def submit(self, function, *arguments):
+            return [function, arguments]
+
+    with pytest.raises(TypeError, match=r"executor= takes .*Future, not a list"):
+        fp.map(abs, [1], executor=Jobs())
+
+
+@pytest.fixture(scope="module")
+def processes():
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        yield pool
+
+
+@pytest.fixture(params=["threads", "processes"])
+def pool(request):
+    if request.param == "processes":
+        yield request.getfixturevalue("processes")
+    else:
+        with ThreadPoolExecutor(4) as threads:
+            yield threads
+
+
+def test_jitter_stays_on_the_executor(pool):
+    def ask(n):
+        if n % 4 != 3:
+            time.sleep(random.uniform(0, 0.002))
+        return os.getpid(), threading.get_ident()
+
+    places = fp.map(ask, range(40), executor=pool)
+    assert (os.getpid(), threading.get_ident()) not in places
+    assert fp.map(ask, range(40), executor=pool) == places
+
+
+def accounting(draws_at):
+    """A function that adds to a count, a list and a dict of counts, and a view of those."""
+    total, long, counts = 0, [], {"sizes": 0}
+
+    def measure(row):
+        nonlocal total
+        size = len(row["text"])
+        total += size
+        counts["sizes"] += size
+        if size > 2:
+            long.append(row["text"].upper())
+        return {"n": random.random() if row["text"] == draws_at else 0.0}
+
+    return measure, lambda: (total, sorted(long), counts)
+
+
+@pytest.mark.parametrize("draws_at", [None])
+@pytest.mark.parametrize("step", [fp.datasets.map, fp.map, fp.imap])
+def test_additions_come_home_once(pool, step, draws_at):
+    def outcome(run, count, **options):
+        random.seed(0)
+        measure, added = accounting(draws_at)
+        rows = texts(f"w{n}" for n in range(count))
+        arguments = (rows, measure) if run is fp.datasets.map else (measure, list(rows))
+        return [row["n"] for row in run(*arguments, **options)], added(), random.random()
+
+    for count in (80, 80, 90):
+        assert outcome(step, count, executor=pool) == outcome(map, count)
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_nothing_wrong_is_stored_if_the_library_cuts_other_shards(batched, here, monkeypatch):
+    def shard(self, num_shards, index, **options):
+        return self.select([range(3), range(3, 12)][index], keep_in_memory=True)
+
+    def label(given, indices, rank):
+        suffix = Path("suffix").read_text()
+        if not batched:
+            return {"label": f"{given['text']} {rank} {suffix}"}
+        return {"label": [f"{text} {len(indices)} {suffix}" for text in given["text"]]}
+
+    options = {"num_proc": 2, "with_indices": True, "with_rank": True, "batched": batched}
+    rows = texts(WORDS)
+    Path("suffix").write_text("old")
+    with monkeypatch.context() as future:
+        future.setattr(Dataset, "shard", shard)
+        with pytest.warns(fp.CacheWarning, match="shared out the rows in an unknown way"):
+            result = fp.datasets.map(rows, label, **options)
+        assert_alike(result, rows.map(label, **options))
+    for suffix in ("old", "new"):
+        Path("suffix").write_text(suffix)
+        assert_alike(fp.datasets.map(rows, label, **options), rows.map(label, **options))

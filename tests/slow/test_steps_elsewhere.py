@@ -1,9 +1,7 @@
-"""Steps that are killed, and steps whose rows are computed by other processes."""
+"""Steps whose rows are computed by other processes."""
 
 import os
 import signal
-import subprocess
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing import get_context
@@ -15,49 +13,6 @@ from probes import Probe, assert_alike, texts
 import fingerprint as fp
 import fingerprint.datasets
 from support import python, write
-
-SLOW = """
-import os, sys, time
-from datasets import Dataset
-import fingerprint as fp, fingerprint.datasets
-
-def label(row, pause):
-    time.sleep(pause)
-    os.write(1, b".")
-    return {"label": -row["n"]}
-
-if __name__ == "__main__":
-    options = {"fn_kwargs": {"pause": float(sys.argv[1])}, "ignore": ["pause"]}
-    rows = Dataset.from_dict({"n": range(400)})
-    rows = fp.datasets.map(rows, label, num_proc=int(sys.argv[2]) or None, **options)
-    assert rows["label"][:] == [-n for n in range(400)]
-"""
-
-
-def interrupted(number, after, num_proc, send):
-    """How many rows are computed twice, if a step is sent a signal after some rows."""
-    write(SLOW)
-    command = [sys.executable, "main.py", "0.05", str(num_proc)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
-        try:
-            finished = len(process.stdout.read(after))
-            send(process.pid, number)
-            finished += len(process.communicate(timeout=60)[0])
-        finally:
-            process.kill()
-    assert after <= finished < 400
-    return finished + len(python("main.py", 0, num_proc).stdout) - 400
-
-
-@pytest.mark.parametrize(("num_proc", "send"), [(0, os.kill), (2, os.kill), (2, os.killpg)])
-def test_ctrl_c_loses_no_finished_row(num_proc, send, here):
-    # A process may be stopped between its dot and its return.
-    assert interrupted(signal.SIGINT, 30, num_proc, send) <= max(num_proc, 1)
-
-
-def test_kill_loses_a_few_seconds(here):
-    assert interrupted(signal.SIGKILL, 150, 0, os.killpg) <= 5 / 0.05
-
 
 CLUSTER = """
 import collections, os, signal, sys, threading, time

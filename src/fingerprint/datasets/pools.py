@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
+import shutil
 import struct
 import tempfile
 import threading
@@ -16,6 +17,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import datasets
+import multiprocess  # type: ignore[import-untyped, unused-ignore]
 
 from .. import inputs
 from ..report import Refusal
@@ -29,6 +31,7 @@ from .units import Cuts
 
 _LENGTH = struct.Struct("<Q")
 _POLL_SECONDS = 0.5
+_GRACE_SECONDS = 2.0  # that the library is given to end its processes after Ctrl-C
 UNREPORTED = Refusal(
     f"some processes of num_proc did not report, since datasets {datasets.__version__} has "
     "shared out the rows in an unknown way",
@@ -118,10 +121,24 @@ class _Receiver:
         self._lock = threading.RLock()
         self.is_over = threading.Event()
         self.error: Exception | None = None
+        self._earlier = signals.raised
+        self._hears = threading.current_thread() is threading.main_thread()
+        self._others = set(multiprocess.active_children())
+
+    def interrupt(self) -> BaseException | None:
+        """What Ctrl-C has raised in this step."""
+        return signals.raised if self._hears and signals.raised is not self._earlier else None
 
     def poll(self) -> None:
         while not self.is_over.wait(_POLL_SECONDS):
             self.drain()
+            # The library sends SIGTERM and then waits, for ever if a process does not heed it.
+            if self.interrupt() and not self.is_over.wait(_GRACE_SECONDS):
+                self._kill_processes()
+
+    def _kill_processes(self) -> None:
+        for process in set(multiprocess.active_children()) - self._others:
+            process.kill()
 
     def drain(self) -> None:
         with signals.undisturbed(), self._lock, inputs.unwatched():
@@ -142,8 +159,12 @@ class _Receiver:
                 yield pickle.loads(data)
 
     def salvage(self) -> None:
+        """Left alone, the processes would go on with rows that nobody stores."""
+        self._kill_processes()
         self.drain()
         self._step.publisher.publish()
+        self.is_over.set()
+        shutil.rmtree(self._folder, ignore_errors=True)
 
 
 @contextlib.contextmanager
@@ -158,6 +179,11 @@ def receiving(step: Step, cuts: Cuts) -> Iterator[Shard]:
         try:
             with signals.listening(receiver.salvage):
                 yield Shard(step.job, cuts, folder)
+        except Exception:
+            # The library hides Ctrl-C behind an error of its own, which a program might retry on.
+            if interrupt := receiver.interrupt():
+                raise interrupt from None
+            raise
         finally:
             receiver.is_over.set()
             thread.join()

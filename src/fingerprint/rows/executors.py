@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import concurrent.futures as futures
-import contextlib
+import secrets
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,13 @@ from . import dask, tasks, torch
 from .jobs import rows_key
 from .parts import Finished, Remark, Report, Unstored
 from .plan import ADDED, DONE
+from .signals import signals
 from .step import Progress, Step
 
 _TASK_SECONDS = 1.0
+_GRACE_SECONDS = 2.0  # that running tasks are given after Ctrl-C or SIGTERM
 _UNKNOWN_WORKERS = 32
 _HAS_STATE = "it has state, so its rows must be run in order"
-Running = dict[futures.Future[tasks.Answer], int]  # with each task's first unit
 
 
 class Dispatch:
@@ -31,8 +32,8 @@ class Dispatch:
     def __init__(self, step: Step, executor: Any) -> None:
         self._step, self._executor = step, executor
         self._comparison = inputs.Comparison(step.call.waivers)
-        self._stack = contextlib.ExitStack()
         self._order: tasks.Order | None = None
+        self._running: dict[futures.Future[tasks.Answer], int] = {}  # with each one's first unit
         self._task_size = 1
         self._answers = self._kept = self._drew = 0
         self._is_stopped = False
@@ -43,7 +44,7 @@ class Dispatch:
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        self._stack.close()
+        self._job_bytes = None  # so that a cluster can drop its copy
 
     def run(self, progress: Progress) -> None:
         """For the window that the step has just looked up."""
@@ -77,6 +78,8 @@ class Dispatch:
         job, executor = self._step.job, self._executor
         self._workers = getattr(executor, "_max_workers", _UNKNOWN_WORKERS)
         self._job_bytes: Any = None
+        # Dask cancels a task that is running too, and what it has computed would be lost.
+        self._may_cancel = not dask.is_client(executor)
         if not isinstance(executor, futures.ThreadPoolExecutor):
             try:
                 self._job_bytes = tasks.pickled(job)
@@ -88,35 +91,72 @@ class Dispatch:
         if dask.is_client(executor):
             self._executor, threads, self._job_bytes = dask.connect(executor, self._job_bytes)
             self._workers = threads or self._workers  # a cluster may still be starting
-        token = self._stack.enter_context(tasks.offered(job))
+        elif hasattr(executor, "_share"):  # as `fingerprint.ray.Executor` has
+            self._job_bytes = executor._share(self._job_bytes)
+        token = secrets.token_hex(16)
         self._order = tasks.Order(token, rows_key(self._step.call), torch.gradient_mode())
         return True
 
     def _feed(self, missing: Any, progress: Progress) -> None:
         """After an error, the tasks that are running are waited for, and their units kept."""
-        running: Running = {}
-        try:
-            while True:
-                # The first unit goes alone, since it may show that the function has state.
-                room = 2 * self._workers if self._answers else 1
-                while len(running) < room and len(missing) and not self._is_stopped:
-                    size = min(self._task_size, len(missing) // self._workers + 1)
-                    payload, count = self._step.window.task(missing, size)
-                    running[self._submit(payload)] = int(missing[0])
-                    missing = missing[count:]
-                if self._is_stopped:
-                    running = {future: at for future, at in running.items() if not future.cancel()}
-                if not running:
-                    break
-                for future in futures.wait(running, 1, futures.FIRST_COMPLETED).done:
-                    progress(self._receive(future, running.pop(future)))
-        finally:
-            for future, first in running.items():
-                if not future.cancel() and future.done():
-                    self._receive(future, first)
+        assert self._order
+        running, offered = self._running, tasks.offered(self._step.job, self._order.token)
+        with offered as self._offer, signals.listening(self._salvage):
+            try:
+                while len(missing := self._submit_some(missing)) or running:
+                    for future in futures.wait(running, 1, futures.FIRST_COMPLETED).done:
+                        progress(self._collect(future))
+            finally:
+                self._salvage()
 
-    def _submit(self, payload: Any) -> futures.Future[tasks.Answer]:
-        future = self._executor.submit(tasks.run, self._order, self._job_bytes, payload)
+    def _submit_some(self, missing: Any) -> Any:
+        """Returns the units that are still to be sent."""
+        if self._is_stopped:
+            self._cancel_waiting()
+            return missing[:0]
+        # The first unit goes alone, since it may show that the function has state.
+        room = 2 * self._workers if self._answers else 1
+        while len(self._running) < room and len(missing):
+            size = min(self._task_size, len(missing) // self._workers + 1)
+            payload, count = self._step.window.task(missing, size)
+            first, missing = int(missing[0]), missing[count:]
+            self._running[self._submit(first, payload)] = first
+        return missing
+
+    def _cancel_waiting(self) -> None:
+        for future in list(self._running):
+            if self._may_cancel and future.cancel():
+                del self._running[future]
+
+    def _salvage(self) -> None:
+        """Store what has been computed, without waiting long for the tasks that are running."""
+        if not self._running:
+            return
+        self._offer.is_withdrawn = True
+        try:
+            self._cancel_waiting()
+            futures.wait(self._running, _GRACE_SECONDS)
+        finally:
+            with inputs.unwatched():
+                for future in list(self._running):
+                    self._collect(future)
+                self._step.publisher.publish()
+
+    def _collect(self, future: futures.Future[tasks.Answer]) -> int:
+        with signals.undisturbed():
+            is_done, first = future.done(), self._running.pop(future)
+            so_far = self._offer.messages.pop(first, [])
+            if is_done:
+                return self._receive(future, first)
+            future.cancel()
+            for message in list(so_far):
+                # Other threads may have had a part in a link's writes.
+                if type(message) is Finished and not message.part.start:
+                    self._step.receive(message)
+            return 0
+
+    def _submit(self, first: int, payload: Any) -> futures.Future[tasks.Answer]:
+        future = self._executor.submit(tasks.run, self._order, self._job_bytes, first, payload)
         if not isinstance(future, futures.Future):
             raise TypeError(
                 "executor= takes an executor whose submit() returns a concurrent.futures.Future, "

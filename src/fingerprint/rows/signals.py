@@ -19,6 +19,7 @@ class Signals:
 
     def __init__(self) -> None:
         self.interrupts = 0
+        self.raised: BaseException | None = None  # by the latest, while something listens
         self._last_words: list[Callable[[], None] | None] = []
         self._replaced: dict[int, Any] = {}
         self._busy = 0
@@ -47,6 +48,7 @@ class Signals:
             self._replaced[number] = signal.signal(number, self._handle)
 
     def _restore(self) -> None:
+        self.raised = None
         while self._replaced:
             number, handler = self._replaced.popitem()
             if signal.getsignal(number) == self._handle:
@@ -55,7 +57,11 @@ class Signals:
     def _handle(self, number: int, frame: Any) -> None:
         if number == signal.SIGINT:
             self.interrupts += 1
-            self._replaced.get(number, signal.default_int_handler)(number, frame)
+            try:
+                self._replaced.get(number, signal.default_int_handler)(number, frame)
+            except BaseException as error:
+                self.raised = error
+                raise
         elif self._busy:
             self._terminated = True
         else:
@@ -65,7 +71,7 @@ class Signals:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a second one does not wait
         self._terminated = False
         try:
-            for words in filter(None, list(self._last_words)):
+            for words in filter(None, self._last_words[::-1]):
                 words()
         finally:
             signal.raise_signal(signal.SIGTERM)

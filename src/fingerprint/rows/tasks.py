@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import dataclasses
 import os
 import pickle
-import secrets
 import time
 import traceback
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsBytes
 
 from ..tables import Recent
 from . import dask, torch
 from .jobs import Job, rows_key
-from .parts import Message
+from .parts import Finished, Message, Unstored
 from .recorder import Recorder
 
 # The jobs that this process is running, for workers that are its own threads.
-_own: dict[tuple[int, str], tuple[Job, contextvars.Context]] = {}
+_own: dict[tuple[int, str], Offer] = {}
 _received: Recent[str, Job] = Recent(2)
 
 
@@ -40,12 +40,26 @@ class Answer(NamedTuple):
     trouble: str | None = None  # why the executor cannot be used
 
 
+@dataclasses.dataclass
+class Offer:
+    """What a step shares with the workers that are its own threads."""
+
+    job: Job
+    context: contextvars.Context  # which holds such settings as the precision of decimals
+    # By a task's first unit: what it has to say so far, for a step that cannot wait for its answer.
+    messages: dict[int, list[Message]] = dataclasses.field(default_factory=dict)
+    is_withdrawn: bool = False  # the threads stop, since no signal reaches them
+
+
+class _Withdrawn(BaseException):
+    pass
+
+
 @contextlib.contextmanager
-def offered(job: Job) -> Iterator[str]:
-    token = secrets.token_hex(16)
-    _own[os.getpid(), token] = job, contextvars.copy_context()
+def offered(job: Job, token: str) -> Iterator[Offer]:
+    offer = _own[os.getpid(), token] = Offer(job, contextvars.copy_context())
     try:
-        yield token
+        yield offer
     finally:
         del _own[os.getpid(), token]
 
@@ -58,19 +72,26 @@ def pickled(value: Any) -> bytes:
     return data
 
 
-def run(order: Order, job_bytes: bytes, payload: Any) -> Answer:
+def run(order: Order, job_bytes: SupportsBytes, first: int, payload: Any) -> Answer:
     dask.separate_draws()
-    if own := _own.get((os.getpid(), order.token)):
-        job, context = own  # which holds such settings as the precision of decimals
-        return context.copy().run(_run, order, job, job_bytes, payload)
-    return _run(order, None, job_bytes, payload)
+    messages: list[Message] = []
+    if offer := _own.get((os.getpid(), order.token)):
+        offer.messages[first] = messages
+        return offer.context.copy().run(_run, order, offer, job_bytes, payload, messages)
+    return _run(order, None, job_bytes, payload, messages)
 
 
-def _run(order: Order, own: Job | None, job_bytes: bytes, payload: Any) -> Answer:
-    start, here = time.monotonic(), own is not None
+def _run(
+    order: Order,
+    offer: Offer | None,
+    job_bytes: SupportsBytes,
+    payload: Any,
+    messages: list[Message],
+) -> Answer:
+    start, here = time.monotonic(), offer is not None
     try:
-        known = own or _received.get(order.token)
-        job = known or pickle.loads(job_bytes)
+        known = offer.job if offer else _received.get(order.token)
+        job = known or pickle.loads(bytes(job_bytes))
         call = job.call()
     except Exception as error:
         return Answer([], here=here, trouble=f"a worker cannot load it ({error})")
@@ -79,23 +100,30 @@ def _run(order: Order, own: Job | None, job_bytes: bytes, payload: Any) -> Answe
         return Answer([], here=here, trouble=trouble)
     if not known:
         _received.set(order.token, job)
-    messages: list[Message] = []
+
+    def send(message: Message) -> None:
+        messages.append(message)
+        if offer and offer.is_withdrawn and is_running and type(message) in (Finished, Unstored):
+            raise _Withdrawn
+
     failure: Any = None
-    recorder = Recorder(job, messages.append, call, is_task=True)
+    recorder, is_running = Recorder(job, send, call, is_task=True), True
     with torch.in_mode(order.gradient_mode), recorder, recorder.inside():
         begun = time.monotonic()
         try:
             job.run_task(payload, recorder)
-        except Exception as error:
+        except _Withdrawn:
+            pass
+        except (Exception, KeyboardInterrupt) as error:  # a terminal sends Ctrl-C to workers too
             failure = error if here else _Travelling(error)
-        seconds = time.monotonic() - begun
+        seconds, is_running = time.monotonic() - begun, False
     return Answer(messages, seconds, time.monotonic() - start - seconds, here, failure)
 
 
 class _Travelling:
     """An error on its way home. Pickling drops its traceback, and calls its class with `args`."""
 
-    def __init__(self, error: Exception) -> None:
+    def __init__(self, error: BaseException) -> None:
         error.add_note("On the worker:\n" + "".join(traceback.format_exception(error)))
         plain = RuntimeError(f"{type(error).__name__}: {error}")
         for form in (error, (type(error), error.args, vars(error)), plain):
