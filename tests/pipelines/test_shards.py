@@ -110,7 +110,7 @@ def test_a_function_with_state_cannot_be_cut_up(is_stored):
         if is_stored:
             run(rows, numbering())
         for index in (0, 1):
-            with pytest.raises(ValueError, match="shard= needs .* that can run in any order"):
+            with pytest.raises(ValueError, match=r"shard= needs .* that can run in any order"):
                 run(rows, numbering(), shard=(index, 2))
         assert len(run(rows, numbering(), shard=(1, 2), stateless=True)) == 2
 
