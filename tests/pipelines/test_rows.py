@@ -168,15 +168,15 @@ def test_a_function_with_state_skips_no_row(make):
             assert_alike(result, texts(words).map(theirs, **options))
 
 
-def test_rows_that_draw_from_a_global_generator_are_not_reused():
-    def draw(step, words):
-        random.seed(0)
-        return step(texts(words), lambda row: {"n": random.random()})
+def test_a_seeded_script_gets_the_draws_of_an_uncached_one():
+    def draw(step, words, seed):
+        random.seed(seed)
+        return step(texts(words), lambda row: {"n": row["text"] and random.random()})
 
-    with pytest.warns(fp.CacheWarning, match="global generator") as caught:
-        draw(fp.datasets.map, "abc")
-    assert caught[0].filename == __file__
-    assert_alike(draw(fp.datasets.map, "xabc"), draw(Dataset.map, "xabc"))
+    for words, seed in [("abc", 0), ("abc", 0), ("abc", 1), ("xabc", 0), ("abcd", 0)]:
+        ours, after = draw(fp.datasets.map, words, seed), random.random()
+        assert_alike(ours, draw(Dataset.map, words, seed))
+        assert after == random.random()
 
 
 @pytest.mark.parametrize("workers", [0, 1])

@@ -164,6 +164,8 @@ class Attempt:
         lock = self._turn.lock_name
         with self.call.running() as outcome, inputs.Watch(self.call, lock) as self._watch:
             run = runs.Run((self._watch,), lock, outcome and outcome.interval)
+            if outcome:
+                outcome.draws.only_under(self._watch)
             start = time.perf_counter()
             yield run
             self._facts: Header = {"seconds": time.perf_counter() - start}

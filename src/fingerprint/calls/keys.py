@@ -13,6 +13,7 @@ from ..bytecode.summary import summarise
 from ..hasher import announce
 from ..hashing.node import Deferred, labelled
 from ..rules.code.attributes import narrowed, project_function
+from ..rules.code.marimo import without_cell
 from ..runs import Run
 from ..state.overlooked import FirstCounts, table
 from ..state.variables import Variable
@@ -30,7 +31,9 @@ def identify(function: Any) -> tuple[str, str]:
     if module in ("__main__", "__mp_main__"):
         script = getattr(inner, "__globals__", {}).get("__file__", "__main__")
         module = pathlib.PurePath(script).stem
-    return inner.__name__, f"{module}.{inner.__qualname__}"
+    namespace = getattr(inner, "__globals__", {})
+    qualified = without_cell(inner.__qualname__, namespace)
+    return without_cell(inner.__name__, namespace), f"{module}.{qualified}"
 
 
 def code_in_key(code: Any, name: str, version: Any) -> Any:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import dis
 import functools
 from types import CodeType
 
-_FILLERS = ("TO_BOOL", "NOT_TAKEN", "NOP", "PRECALL", "KW_NAMES", "PUSH_NULL", "EXTENDED_ARG")
+from ..bytecode.instructions import decode
+
+_FILLERS = ("NOP", "TO_BOOL", "KW_NAMES")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -15,13 +16,13 @@ def only_guards_mkdir(code: CodeType, offset: int) -> bool:
 
     Then the result is the same whether or not the folder was there.
     """
-    rest = [i for i in dis.get_instructions(code) if i.offset > offset and i.opname not in _FILLERS]
-    if not rest or not rest[0].opname.startswith("POP_JUMP") or "IF_TRUE" not in rest[0].opname:
+    rest = [op for op in decode(code) if op.source.offset > offset and op.name not in _FILLERS]
+    if not rest or rest[0].name != "POP_JUMP_IF_TRUE" or not rest[0].target:
         return False
-    body = [instruction for instruction in rest[1:] if instruction.offset < rest[0].argval]
-    loads, ending = body[:-2], [instruction.opname for instruction in body[-2:]]
+    body = [op for op in rest[1:] if op.at < rest[0].target.at]
+    loads, ending = body[:-2], [op.name for op in body[-2:]]
     return (
         ending in (["CALL", "POP_TOP"], ["CALL_KW", "POP_TOP"])
-        and all(instruction.opname.startswith("LOAD_") for instruction in loads)
-        and any(instruction.argval in ("mkdir", "makedirs") for instruction in loads)
+        and all(op.name.startswith("LOAD_") for op in loads)
+        and any(op.arg in ("mkdir", "makedirs") for op in loads)
     )

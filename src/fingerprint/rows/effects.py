@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 from ..calls.call import Call
@@ -13,9 +14,11 @@ from .parts import ADDED, DRAWN, Effects
 
 
 class Trackers:
-    def __init__(self, call: Call, concurrent: bool, is_task: bool) -> None:
+    def __init__(
+        self, call: Call, concurrent: bool, is_task: bool, warn: Callable[[str], None]
+    ) -> None:
         """An executor's task runs out of order, so only draws that fit anywhere are of use."""
-        self._is_task = is_task
+        self._is_task, self._warn = is_task, warn
         concurrent = concurrent or is_task
         self.additions = UnitAdditions(call.state, concurrent)
         self.draws = UnitDraws(call.state, concurrent)
@@ -40,19 +43,23 @@ class Trackers:
     def end(self, tokens: tuple[Any, Any]) -> Effects | None:
         """None if they are not known."""
         found: Effects = {}
+        is_known = True
         try:
-            try:
-                if tokens[0] and (added := self.additions.end(tokens[0])):
-                    found[ADDED] = added
-            finally:
-                drawn = self.draws.end(tokens[1])
-        except Refusal:
+            if tokens[0] and (added := self.additions.end(tokens[0])):
+                found[ADDED] = added
+        except Refusal as refusal:
+            is_known = False
+            self._warn(str(refusal))
+        try:
+            drawn = self.draws.end(tokens[1])
+        except Refusal as refusal:
+            self._warn(str(refusal))
             return None
         if drawn:
             found[DRAWN] = drawn
             if self._is_unseeded(drawn) and self._is_task:
                 return None
-        return found
+        return found if is_known else None
 
     def _is_unseeded(self, record: Any) -> bool:
         if self.draws.is_portable(record):

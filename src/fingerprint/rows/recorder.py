@@ -55,9 +55,10 @@ class Recorder:
         self.report = Report()
         self.chain = Chain(job, call, origin or call.key, send)
         self._reads = Reads(call, job)
-        self._trackers = Trackers(call, job.is_async, is_task)
+        self._trackers = Trackers(call, job.is_async, is_task, self._warn)
         self.pending = Pending()
         self._last_end = 0.0
+        self._has_warned = False
         self._stack = contextlib.ExitStack()
         self.checks = Checks(self.chain, self.pending, self._reads, send)
         self._reuse = Reuse(self.chain, self.pending, self.checks, self._reads, self._trackers)
@@ -206,7 +207,7 @@ class Recorder:
     def _lose(self, error: Exception) -> list[bytes]:
         if isinstance(error, NotRowwiseError):
             self._give_up(error)
-        elif not self.report.has_lost_outputs:
+        else:
             cause = f"its result cannot be pickled ({str(error) or type(error).__name__})"
             self._warn(str(error) if isinstance(error, Refusal) else cause)
         self.report.has_lost_outputs = True
@@ -252,4 +253,6 @@ class Recorder:
         self._warn(f"{error}; remove rowwise=True")
 
     def _warn(self, cause: str) -> None:
-        self._send(Remark(f"not reusing the {self.job.noun}s of {self.job.name}: {cause}"))
+        if not self._has_warned:
+            self._has_warned = True
+            self._send(Remark(f"not reusing the {self.job.noun}s of {self.job.name}: {cause}"))

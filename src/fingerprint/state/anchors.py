@@ -142,5 +142,8 @@ def found_in(value: Any, wanted: Mapping[int, Any]) -> set[int]:
         seen.update(new)
         found.update(wanted.keys() & new.keys())
         inner = [o for i, o in new.items() if i not in wanted and not issubclass(type(o), _CODE)]
+        for ident, obj in new.items():  # a lambda or a local function is stored by value
+            if type(obj) is FunctionType and ident not in wanted and "<" in obj.__qualname__:
+                inner += [obj.__closure__, obj.__defaults__, obj.__kwdefaults__]
         level = gc.get_referents(*inner)
     return found

@@ -7,6 +7,7 @@ serves with a warning, and a step's does not serve.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -38,6 +39,7 @@ class Draws:
         ledger.settle()
         self._before = {library: twister.last for library, twister in ledger.twisters.items()}
         ledger.accounts.add(self._account)
+        weakref.finalize(self, ledger.accounts.discard, self._account)  # if it is never closed
 
     def only_under(self, watch: Listener) -> None:
         """Leave out the seeds and retries of calls beside this one. A step's units are all its."""
@@ -49,9 +51,6 @@ class Draws:
         ledger.accounts.discard(self._account)
         if self._taps:
             self._taps.remove()
-
-    def __del__(self) -> None:
-        ledger.accounts.discard(self._account)
 
     def moved(self) -> list[str]:
         """The libraries whose generators it seeded or drew from, other than incidentally."""
