@@ -72,6 +72,16 @@ def test_types_that_only_later_rows_settle_are_the_librarys():
         assert_alike(fp.datasets.map(rows, late, **PIECES), rows.map(late, **PIECES))
 
 
+@pytest.mark.parametrize("options", [BY_ROW, BATCHED])
+def test_the_rest_may_begin_with_a_row_that_gives_nothing(options):
+    def drop(given):
+        return None if "w4" in given["text"] else {"text": given["text"]}
+
+    for count in (4, 5, 9):
+        rows = texts(WORDS[:count])
+        assert_alike(fp.datasets.map(rows, drop, **options), rows.map(drop, **options))
+
+
 def test_appended_copies_get_answers_of_their_own(service, passes):
     def sample(row):
         return {"answer": service.ask(row["text"])}

@@ -111,10 +111,23 @@ class Transformation:
         prefix = None
         if not (attempt.refresh or job.given["num_proc"] or job.options.shard):
             prefix = growing.stored_prefix(self._whole, attempt, dataset)
-        computed = self._run(attempt, prefix)
-        if prefix and computed.value is None:  # the library would have met both kinds of row
-            prefix, computed = None, self._run(attempt, None)
-        return self._storable(attempt, computed, prefix)
+        if prefix and (computed := self._continued(attempt, prefix)):
+            return self._storable(attempt, computed, prefix)
+        return self._storable(attempt, self._run(attempt, None), None)
+
+    def _continued(self, attempt: Attempt, prefix: Prefix) -> Computed | None:
+        """None if the rest begins with a row that gives nothing.
+
+        The library drops such a row after one that has given something. If it comes first, the
+        library opens no writer, and either returns its input or stumbles over a later row.
+        """
+        try:
+            computed = self._run(attempt, prefix)
+        except AttributeError as error:
+            if error.obj is None and str(error.name).startswith("write"):
+                return None
+            raise
+        return None if computed.value is None else computed
 
     def _run(self, attempt: Attempt, prefix: Prefix | None) -> Computed:
         job = self._job
