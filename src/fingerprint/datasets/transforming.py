@@ -104,7 +104,7 @@ class Transformation:
         if attempt is None or not job.function:
             if attempt:
                 attempt.missed()
-            work = attempt and attempt.work
+            work = attempt.work if attempt else None
             result = run_library(job.step, dataset, job.given, job.function, {}, work)
             return self._storable(attempt, Computed(self._plain(dataset, result)), None)
         job.refresh_if(attempt.refresh)
