@@ -82,7 +82,7 @@ class Dispatch:
         self._may_cancel = not dask.is_client(executor)
         if not isinstance(executor, futures.ThreadPoolExecutor):
             try:
-                self._job_bytes = tasks.pickled(job)
+                self._job_bytes = tasks.packed(job, self._step.call)
             except ImportError:
                 raise
             except Exception as error:

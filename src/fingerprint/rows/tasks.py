@@ -12,6 +12,8 @@ import traceback
 from collections.abc import Iterator
 from typing import Any, NamedTuple, SupportsBytes
 
+from ..calls.call import Call
+from ..state import overlooked
 from ..tables import Recent
 from . import dask, torch
 from .jobs import Job, rows_key
@@ -72,6 +74,18 @@ def pickled(value: Any) -> bytes:
     return data
 
 
+def packed(job: Job, call: Call) -> bytes:
+    """With the first values of its counts, by which this process goes on keying them."""
+    return pickled((job, call.first_counts()))
+
+
+def _unpacked(job_bytes: SupportsBytes) -> Job:
+    job: Job
+    job, counts = pickle.loads(bytes(job_bytes))
+    overlooked.table.inherit(counts)
+    return job
+
+
 def run(order: Order, job_bytes: SupportsBytes, first: int, payload: Any) -> Answer:
     dask.separate_draws()
     messages: list[Message] = []
@@ -91,7 +105,7 @@ def _run(
     start, here = time.monotonic(), offer is not None
     try:
         known = offer.job if offer else _received.get(order.token)
-        job = known or pickle.loads(bytes(job_bytes))
+        job = known or _unpacked(job_bytes)
         call = job.call()
     except Exception as error:
         return Answer([], here=here, trouble=f"a worker cannot load it ({error})")
