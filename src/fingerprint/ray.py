@@ -73,7 +73,7 @@ def _room(options: dict[str, Any]) -> int:
     """At least one, since a worker that waits makes a cluster grow."""
     needs = {name: options.get(option) for option, name in _RESOURCES.items()}
     needs |= options.get("resources") or {}
-    total = ray.cluster_resources()  # type: ignore[no-untyped-call, unused-ignore]
+    total = ray.cluster_resources()
     fitting = [int(total.get(name, 0) / amount) for name, amount in needs.items() if amount]
     return max(1, min(fitting, default=1))
 

@@ -67,15 +67,14 @@ def test_a_cluster_gets_the_missing_rows_and_may_lose_a_worker(here):
     assert not list(Path().glob("elsewhere/**/*.entry"))
 
 
-class Fatal(Probe):
-    def __call__(self, text):
-        if text == self.fails_at:
-            os.kill(os.getpid(), signal.SIGKILL)
-        super().__call__(text)
-
-
 @pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 def test_a_pool_that_breaks_keeps_what_came_back(tmp_path):
+    class Fatal(Probe):
+        def __call__(self, text):
+            if text == self.fails_at:
+                os.kill(os.getpid(), signal.SIGKILL)
+            super().__call__(text)
+
     probe, rows = Fatal(tmp_path / "probe"), texts(f"t{n}" for n in range(100))
 
     def label(row, index):

@@ -168,7 +168,7 @@ class Dispatch:
         """Take in a task's answer, and return how many rows it has finished."""
         try:
             answer = future.result()
-        except (Exception, futures.CancelledError) as error:
+        except BaseException as error:  # a worker's own Ctrl-C must not lose the other answers
             self._errors[first], self._is_stopped = error, True
             return 0
         self._answers += 1
