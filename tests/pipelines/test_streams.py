@@ -19,7 +19,7 @@ from datasets.distributed import split_dataset_by_node
 import fingerprint as fp
 import fingerprint.datasets
 from fingerprint.calls import journal
-from support import Tally, edit_tests
+from support import Tally, edit_tests, python
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 later_releases = pytest.mark.needs("datasets>=3.6")
@@ -268,6 +268,17 @@ def test_a_loop_that_is_left_early_keeps_its_rows(is_kept):
     if not is_kept:
         del iterator
     assert computed(rows)[1] == 5
+
+
+def test_an_iterator_that_is_open_at_exit_keeps_its_rows():
+    program = (
+        "import datasets, fingerprint as fp, fingerprint.datasets\n"
+        "rows = datasets.Dataset.from_dict({'n': [1, 2, 3]}).to_iterable_dataset()\n"
+        "rows = iter(fp.datasets.map(rows, lambda row: print(row['n']) or {}))\n"
+        "next(rows), next(rows)"
+    )
+    runs = [python("-c", program) for _ in range(2)]
+    assert [(done.stdout, done.stderr) for done in runs] == [("1\n2\n", ""), ("", "")]
 
 
 def test_what_the_consumer_rebinds_takes_effect_at_the_next_row():

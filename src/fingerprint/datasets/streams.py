@@ -13,6 +13,7 @@ import contextvars
 import copy
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -65,6 +66,8 @@ def streamed(
 class _StreamPass:
     """The library may read the shards of one pass in several threads, which take turns here."""
 
+    _is_finalizing = staticmethod(sys.is_finalizing)  # by then, this module's names may be gone
+
     def __init__(self, job: StreamJob) -> None:
         self._job = copy.copy(job)  # what it remembers of the function holds for one pass
         self._pass, self._copies = Pass(self._job), Copies()
@@ -76,6 +79,8 @@ class _StreamPass:
             self._readers += 1
 
     def __exit__(self, *exception: Any) -> None:
+        if self._is_finalizing():  # its rows were stored at exit
+            return
         with self._lock:
             self._readers -= 1
             if not self._readers:
