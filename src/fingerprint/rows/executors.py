@@ -33,6 +33,7 @@ class Dispatch:
         self._step, self._executor = step, executor
         self._comparison = inputs.Comparison(step.call.waivers)
         self._order: tasks.Order | None = None
+        self._job_bytes: Any = None
         self._running: dict[futures.Future[tasks.Answer], int] = {}  # with each one's first unit
         self._task_size = 1
         self._answers = self._kept = self._drew = 0
@@ -77,7 +78,6 @@ class Dispatch:
     def _connect(self) -> bool:
         job, executor = self._step.job, self._executor
         self._workers = getattr(executor, "_max_workers", _UNKNOWN_WORKERS)
-        self._job_bytes: Any = None
         # Dask cancels a task that is running too, and what it has computed would be lost.
         self._may_cancel = not dask.is_client(executor)
         if not isinstance(executor, futures.ThreadPoolExecutor):
