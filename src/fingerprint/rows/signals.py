@@ -24,6 +24,7 @@ class Signals:
         self._replaced: dict[int, Any] = {}
         self._busy = 0
         self._terminated = False
+        self._process = os.getpid()
 
     @contextlib.contextmanager
     def listening(self, last_words: Callable[[], None] | None = None) -> Iterator[None]:
@@ -62,6 +63,9 @@ class Signals:
             except BaseException as error:
                 self.raised = error
                 raise
+        elif os.getpid() != self._process:  # a fork so new that it still has its parent's words
+            self.forget()
+            self._end()
         elif self._busy:
             self._terminated = True
         else:
@@ -89,7 +93,7 @@ class Signals:
                 self._end()
 
     def forget(self) -> None:
-        self._last_words, self._busy = [], 0
+        self._last_words, self._busy, self._process = [], 0, os.getpid()
         self._restore()
 
 
