@@ -197,10 +197,11 @@ def accounting(draws_at):
             long.append(row["text"].upper())
         return {"n": random.random() if row["text"] == draws_at else 0.0}
 
-    return measure, lambda: (total, sorted(long), counts)
+    return measure, lambda: (total, long, counts)
 
 
-@pytest.mark.parametrize("draws_at", [None])
+@pytest.mark.filterwarnings("ignore:running .* it draws from a global random generator")
+@pytest.mark.parametrize("draws_at", [None, "w50"])
 @pytest.mark.parametrize("step", [fp.datasets.map, fp.map, fp.imap])
 def test_additions_come_home_once(pool, step, draws_at):
     def outcome(run, count, **options):

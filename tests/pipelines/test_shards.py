@@ -32,10 +32,12 @@ def labelling(step, batched, probe):
 @pytest.mark.parametrize("step", ["map", "filter"])
 @pytest.mark.parametrize(
     "options",
-    [{}, INDEXED, BATCHED, BATCHED | INDEXED, ROWWISE],
+    [{}, INDEXED, BATCHED, BATCHED | INDEXED, ROWWISE, BATCHED | {"drop_last_batch": True}],
     ids=lambda options: "+".join(options) or "plain",
 )
 def test_the_parts_of_a_step_make_the_whole(step, options, disabled, probe, monkeypatch):
+    if step == "filter" and "drop_last_batch" in options:  # which a filter does not take
+        options = {"batched": True, "batch_size": None}
     if disabled:
         monkeypatch.setenv("FINGERPRINT_DISABLE", "1")
     rows, ours = texts(REPEATING).shuffle(seed=1), getattr(fp.datasets, step)
@@ -48,6 +50,15 @@ def test_the_parts_of_a_step_make_the_whole(step, options, disabled, probe, monk
     assert probe.count == 2 * once
     assert_alike(ours(rows, label, **options), expected)
     assert probe.count == (2 + disabled) * once
+
+
+@pytest.mark.parametrize("disabled", ["", "1"])
+def test_a_step_may_have_fewer_rows_than_parts(disabled, probe, monkeypatch):
+    monkeypatch.setenv("FINGERPRINT_DISABLE", disabled)
+    rows, label = texts("aa"), labelling("map", False, probe)
+    parts = [fp.datasets.map(rows, label, shard=(index, 4), **INDEXED) for index in range(4)]
+    assert list(map(len, parts)) == [1, 1, 0, 0]
+    assert_alike(concatenate_datasets(parts), rows.map(label, **INDEXED))
 
 
 def test_a_part_reuses_the_rows_of_the_whole_and_of_other_cuts(probe):

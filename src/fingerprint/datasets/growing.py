@@ -67,6 +67,7 @@ def stored_prefix(whole: Whole, attempt: Attempt, dataset: Any) -> Prefix | None
 def rows_of(dataset: Any, rows: range) -> Any:
     if len(rows) == len(dataset):
         return dataset
+    rows = rows or range(0)  # the library refuses an empty range that starts at the end
     # The name keeps the library from hashing the selection, and from looking for it in its cache.
     return dataset.select(
         rows, keep_in_memory=True, new_fingerprint=f"rows-{rows.start}-{rows.stop}"

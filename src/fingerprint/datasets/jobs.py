@@ -69,6 +69,9 @@ class DatasetJob(Job):
 
     def own_rows(self, total: int) -> range:
         size = self.given["batch_size"] if self.in_batches else 1
+        drops = self.options.shard and self.given["batched"] and self.given.get("drop_last_batch")
+        if drops and size and 0 < size <= total:
+            total -= total % size  # the library would return a part of only those rows as it was
         return part_of(total, self.options.shard, size if size and size > 0 else total)
 
     def shard_bounds(self, rows: int) -> list[int]:

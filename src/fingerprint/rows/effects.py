@@ -76,13 +76,13 @@ class Trackers:
         drawn = [each[DRAWN] for each in effects if DRAWN in each]
         return (not added or self.additions.fits(added)) and (not drawn or self.draws.fits(drawn))
 
-    def repeat(self, effects: list[Effects], has_added: bool) -> None:
+    def repeat(self, effects: list[Effects]) -> None:
         last = None
         for each in effects:
             if each is last:  # the rows of one batch share it
                 continue
             last = each
-            if ADDED in each and not has_added:
+            if ADDED in each:
                 self.additions.repeat(each[ADDED])
             if DRAWN in each and self._owed is not None and self.are_incidental(each):
                 self._owed = [each[DRAWN]]

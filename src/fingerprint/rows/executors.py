@@ -13,7 +13,7 @@ from ..state import unit_draws as draws
 from . import dask, tasks, torch
 from .jobs import rows_key
 from .parts import Finished, Remark, Report, Unstored
-from .plan import ADDED, DONE
+from .plan import DONE
 from .signals import signals
 from .step import Progress, Step
 
@@ -59,8 +59,9 @@ class Dispatch:
             return self._stop(_HAS_STATE)
         positions = draws.positions()
         kept, step.keeps_window = step.keeps_window, True
+        added = step.call.state.additions.contribution(may_overlap=True)  # by our own threads
         try:
-            with inputs.unwatched():  # the workers watch for themselves
+            with inputs.unwatched(), added:  # the workers watch for themselves
                 if self._order or self._connect():
                     self._feed(np.flatnonzero(is_missing) + step.window.units.start, progress)
         finally:
@@ -68,7 +69,10 @@ class Dispatch:
             step.keeps_window = kept
         if self._errors:
             raise self._errors[min(self._errors)]  # the one that a loop would have met
-        draws.rewind(positions)  # the units' draws are repeated in order
+        # The units' draws and additions are repeated in order, or made by computing a unit again.
+        draws.rewind(positions)
+        if DONE not in step.plan.progress:
+            added.take_back()
         if self._is_disturbed and step.job.call().key != step.call.key:
             raise RuntimeError(
                 f"{step.job.name} changed its state while threads ran its rows out of order; "
@@ -210,13 +214,11 @@ class Dispatch:
         return True
 
     def _hand_over(self, answer: tasks.Answer) -> list[int]:
-        plan, units = self._step.plan, _units_of(answer)
+        units = _units_of(answer)
         for message in answer.messages:
             self._step.receive(message)
         drew = sum(type(m) is Unstored and m.effects is None for m in answer.messages)
         self._kept, self._drew = self._kept + len(units) - drew, self._drew + drew
-        for unit in units if answer.here else ():
-            plan.progress[unit - plan.first] = plan.progress[unit - plan.first] or ADDED
         report = answer.messages[-1]
         if type(report) is Report and report.has_lost_outputs:
             self._stop("its results cannot be sent back")

@@ -16,8 +16,7 @@ from .options import Options
 from .parts import Effects, Part
 from .segments import Segment
 
-# How far a unit has got in this run.
-ADDED, DONE = 1, 2  # a thread has made its additions; all of its effects have happened
+DONE = 1  # in `Plan.progress`: all of a unit's effects have happened in this run
 _MISSING = -1
 _AT_ONCE = 1 << 16
 

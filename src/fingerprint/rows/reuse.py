@@ -9,7 +9,7 @@ from .checks import Checks
 from .effects import Trackers
 from .parts import Effects, Part
 from .pending import Pending
-from .plan import ADDED, DONE, Plan, Stretch, records_of
+from .plan import DONE, Plan, Stretch, records_of
 from .reads import Reads
 
 
@@ -94,6 +94,6 @@ class Reuse(NamedTuple):
         return (part.is_free or self.chain.is_vouched_for) and self._is_at_origin()
 
     def _repeat(self, plan: Plan, unit: int, effects: list[Effects]) -> None:
-        self.trackers.repeat(effects, has_added=plan.progress[unit - plan.first] == ADDED)
+        self.trackers.repeat(effects)
         if self.trackers.unseeded:
             self.chain.note_draws(self.trackers.unseeded)

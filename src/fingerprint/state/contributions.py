@@ -6,6 +6,7 @@ statements that add are traced. Each then runs under a lock, and is credited to 
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import os
 import threading
@@ -62,6 +63,25 @@ class Contribution(Follower):
                 if not book.traced and not book.untraced:
                     del books_open[variable.ident]
 
+    def take_back(self) -> None:
+        """Once it has ended: undo its additions, also for the contributions around it."""
+        for variable in self._variables:
+            amount = self.added.pop(variable.ident, None)
+            if type(amount) is list:
+                self._remove(variable, amount)
+            elif type(amount) is dict:
+                add(variable, {key: -number for key, number in amount.items()})
+            elif amount is not None:
+                add(variable, -amount)
+
+    def _remove(self, variable: Variable, items: list[Any]) -> None:
+        with _adding(variable.name):
+            _remove_latest(variable.seen(), items)
+            for outer in self.around:
+                _remove_latest(outer.added.get(variable.ident, []), items)
+            if book := _open_books(variable.name).get(variable.ident):
+                book.take()
+
     def credit(self, ident: Ident, amount: Amount) -> None:
         if amount is _UNKNOWN:
             self.doubted.add(ident)
@@ -89,12 +109,12 @@ class _Book:
 
     def settle(self) -> None:
         """What it has gained was added by the running code."""
-        if (amount := self._take()) is not None:
+        if (amount := self.take()) is not None:
             self._credit(_contributions_here(), amount)
 
     def settle_unseen(self) -> None:
         """What it has gained was added by code that nothing traced."""
-        if (amount := self._take()) is None:
+        if (amount := self.take()) is None:
             return
         alone = next(reversed(self.untraced), None)
         if alone:
@@ -106,7 +126,7 @@ class _Book:
             if contribution in self.traced or contribution in self.untraced:
                 contribution.credit(self._variable.ident, amount)
 
-    def _take(self) -> Amount | None:
+    def take(self) -> Amount | None:
         """What it has gained since this was last asked."""
         value, old = self._variable.seen(), self._mark
         new = self._mark = _mark_of(value)
@@ -139,6 +159,18 @@ def _mark_of(value: Any) -> Any:
 def _add_items(numbers: dict[Any, Any], amounts: dict[Any, Any]) -> None:
     for key, amount in amounts.items():
         numbers[key] = numbers.get(key, 0) + amount
+
+
+def _remove_latest(items: list[Any], unwanted: list[Any]) -> None:
+    """By identity, and from the end. Other code may have appended in between."""
+    counts, left, others = collections.Counter(map(id, unwanted)), len(unwanted), []
+    while left and items:
+        if counts[id(item := items.pop())]:
+            counts[id(item)] -= 1
+            left -= 1
+        else:
+            others.append(item)
+    items += reversed(others)
 
 
 def add(variable: Variable, amount: Amount) -> None:
