@@ -17,6 +17,7 @@ from ..store import contents, upkeep
 from ..store.entry import DamagedError, Header
 from ..store.layout import Address, group_of
 from ..store.stores import Store, open_store
+from ..tables import Recent
 from . import notes
 from .archive import Archive
 from .jobs import Job, Window, rows_key
@@ -26,6 +27,8 @@ from .plan import Search
 DEAR_SECONDS = 10.0
 _MOST_CAUSES = 3
 _MOST_LISTED = 10
+# With `stateless=True`: for each key in which a step has left its function, the one that it found.
+origins: Recent[str, str] = Recent(1024)
 
 
 def describe(archive: Archive, job: Job, call: Call, notice: str) -> None:
@@ -108,7 +111,8 @@ def take_over(job: Job) -> None:
     """Copy the rows of the key in `reuse=` to the job's own. Raises ValueError if it may not."""
     store, given = open_store(job.options.store), job.options.reuse
     assert given
-    key = Address(group_of(job.name), rows_key(job.call()))
+    own = rows_key(job.call())
+    key = Address(group_of(job.name), (job.options.stateless and origins.get(own)) or own)
     old = Archive(store, key._replace(key=given), job.full_name)
     if given == key.key:  # the edit has not been made yet, or the fault lay elsewhere
         return

@@ -10,6 +10,7 @@ import atexit
 import contextlib
 import multiprocessing.util
 import os
+import sys
 import time
 import weakref
 from collections.abc import Iterator
@@ -30,6 +31,8 @@ _open: weakref.WeakSet[Pass] = weakref.WeakSet()
 class Pass:
     """Call `close`, or use it as a context manager. Unless `is_lazy`, it has just one window."""
 
+    _is_finalizing = staticmethod(sys.is_finalizing)  # by then, this module's names may be gone
+
     def __init__(self, job: Job, executor: Any = None, is_lazy: bool = True) -> None:
         self._job, self._executor, self._is_lazy = job, executor, is_lazy
         self._stack = contextlib.ExitStack()
@@ -41,6 +44,8 @@ class Pass:
         return self
 
     def __exit__(self, *exception: Any) -> None:
+        if self._is_finalizing():  # its units were stored at exit
+            return
         _open.discard(self)
         if os.getpid() == self._process:
             self._forget_mixed_units()
@@ -51,10 +56,10 @@ class Pass:
         self.__exit__(None, None, None)
 
     def _start(self) -> None:
-        for other in list(_open):  # one that was left early may have the very rows
-            if other._job.full_name == self._job.full_name:
-                other.salvage()
         step = self.step = Step(self._job, self._is_lazy)
+        for other in list(_open):  # one that was left early may have the very rows
+            if other.step.archive.key == step.archive.key:
+                other.salvage()
         self._stack.callback(step.log)
         self._stack.enter_context(step)
         self._dispatch = None

@@ -28,8 +28,6 @@ from .segments import Content, Segment
 from .signals import signals
 
 _MERGE_EVERY = 64  # segments, in a step that may never end
-# With `stateless=True`: for each key in which a step has left its function, the one that it found.
-_origins: Recent[str, str] = Recent(1024)
 _told: Recent[tuple[str, str], bool] = Recent(1024)
 
 
@@ -58,7 +56,7 @@ class Step:
             self.call = job.call()
         key = rows_key(self.call, is_copied)
         if job.options.stateless:
-            key = _origins.get(key) or key
+            key = earlier.origins.get(key) or key
         self.archive = Archive(self.store, Address(group_of(job.name), key), job.full_name)
         self.tally, self.report, self.notice = Tally(), Report(), ""
         self.has_vouched_for_changes = False
@@ -205,7 +203,7 @@ class Step:
             if job.options.stateless:
                 with contextlib.suppress(UnhashableError):
                     end = job.call()
-                    _origins.set(rows_key(end), self.archive.key.key)
+                    earlier.origins.set(rows_key(end), self.archive.key.key)
                     self.has_vouched_for_changes = end.key != self.call.key
         for record in report.records:
             inputs.pass_up(record)
