@@ -85,8 +85,8 @@ class StepCall(Call):
 
 
 class StrictCall(Call):
-    def __init__(self, name, slots, ignores=None, strict=False):
-        super().__init__(name, slots, ignores, strict=True)
+    def __init__(self, name, slots, ignores=None, strict=False, **more):
+        super().__init__(name, slots, ignores, strict=True, **more)
 
 
 @pytest.mark.parametrize("kind", [Call, StepCall, StrictCall])

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ..explain.result import Change
 from ..hashing import kinds
-from ..hashing.graph import build
+from ..hashing.graph import Graph, build, with_root
 from ..hashing.node import Deferred, Node, join, labelled
 from ..hashing.pickler import KeyPickler
 from ..hashing.walk import Scope
@@ -24,6 +24,7 @@ from ..state.overlap import Interval
 from ..state.overlooked import FirstCounts
 from ..state.proofs import Kind
 from ..state.replay import Packed, Replay, StateRecord, StoredWrite
+from ..state.reuse import Earlier
 from ..state.survey import unwrapped
 from ..state.variables import Variable
 from ..tables import once
@@ -48,20 +49,36 @@ class Call:
     is_step = False  # if so, a result that drew serves only where the generator starts as it did
 
     def __init__(
-        self, name: str, slots: list[Slot], ignores: Ignores | None = None, strict: bool = False
+        self,
+        name: str,
+        slots: list[Slot],
+        ignores: Ignores | None = None,
+        strict: bool = False,
+        earlier: Earlier | None = None,
     ) -> None:
-        """With `strict`, nothing is overlooked: a hit repeats all that the call does."""
+        """With `strict`, nothing is overlooked: a hit repeats all that the call does.
+
+        `earlier` is from calls with the same first slot.
+        """
         self.name, self.slots, self.strict = name, slots, strict
         self.waivers = ignores.waivers if ignores else ()
         self._writes_before = Interval.writes_so_far
         self._function = unwrapped(slots[0].value)
-        ignored = ignores.names if ignores else ()
-        self.state = KeyedState(Deferred(_call, slots), name, self._function, strict, ignored)
+        self.state, self.graph = self._keyed(ignores.names if ignores else (), earlier)
         self._outcome: Outcome | None = None
-        self.graph = self.state.graph
         self.key = self.graph.key
         if ignores:
             ignores.check(name)
+
+    def _keyed(self, ignored: Collection[str], earlier: Earlier | None) -> tuple[KeyedState, Graph]:
+        """The state's own graph may be another call's, which differs only in the root's scalars."""
+        slots = self.slots
+        if earlier and (state := earlier.state):
+            if graph := with_root(state.graph, _call(slots), slots):
+                return state, graph
+        root, first = Deferred(_call, slots), earlier.part if earlier else None
+        state = KeyedState(root, self.name, self._function, self.strict, ignored, first)
+        return state, state.graph
 
     def part_digests(self) -> dict[str, str]:
         """A digest for each slot, by which to find a similar call without opening it."""
@@ -152,7 +169,9 @@ class Call:
             self._refuse_what_stays_undone(outcome)
         if self.state.is_stateless and not outcome.moved:
             return Packed(result, outcome.draws.fields(), None, lambda: None)
-        packed = self._replay.pack(result, outcome, is_link=False, read=read)
+        # The state may be shared with other calls, and so lack this one's arguments.
+        named = [*read, *(value for value in self.graph.root.values if type(value) is str)]
+        packed = self._replay.pack(result, outcome, is_link=False, read=named)
         packed.record.update(outcome.draws.fields())
         caveats.give(self.name, self._function, packed.record)
         return packed
@@ -269,10 +288,10 @@ class Call:
         return Interval.writes_so_far != self._writes_before
 
     def _is_overtaken(self) -> bool:
-        return self.state.again().root.digest != self.graph.root.digest
+        return self.state.again().root.digest != self.state.graph.root.digest
 
 
-def _call(slots: list[Slot], detail: None, scope: Scope) -> Node:
+def _call(slots: list[Slot], detail: None = None, scope: Scope | None = None) -> Node:
     defaults = {n: slot.default for n, slot in enumerate(slots) if slot.default}
     parts, labels = [slot.value for slot in slots], [slot.label for slot in slots]
     return Node(kinds.CALL, parts, labels=labels, variables=defaults)

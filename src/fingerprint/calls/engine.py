@@ -23,7 +23,6 @@ from .generators import Stream, driver_of
 from .ignoring import innermost
 from .keys import Keyer
 from .lookup import Lookup
-from .plain import Shortcut
 from .streams import CachedStream, GeneratorAttempt
 from .trace import GENERATOR, Computed, Fresh, Policy
 
@@ -58,7 +57,7 @@ class Engine:
         self._keep = keep
         if driver_of(keyer.function):  # there, `keep` judges each item
             self._policy = Policy(fresh, None, site, GENERATOR)
-        self._calls, self._costs = Shortcut(keyer), Costs()
+        self._costs = Costs()
 
     def is_off(self) -> bool:
         return disabled()
@@ -67,9 +66,11 @@ class Engine:
         function = self.keyer.function
         if not self.is_off():
             for attempt in self._attempts(args, kwargs, refresh):
-                with contextlib.suppress(Overtaken):
+                try:
                     served = attempt.run(lambda: Computed(function(*args, **kwargs)))
-                    return self._weighed(attempt, served)
+                except Overtaken:
+                    continue
+                return self._weighed(attempt, served)
         return Served(function(*args, **kwargs), None, None)
 
     async def run_async(
@@ -100,7 +101,7 @@ class Engine:
 
         def make(refresh: bool) -> Any:
             start = time.perf_counter()
-            call = self._calls.call(args, kwargs)
+            call = self.keyer.call(args, kwargs)
             lookup = Lookup(store, call, self.keyer.full_name, self._policy)
             return kind(lookup, refresh, key_seconds=time.perf_counter() - start)
 

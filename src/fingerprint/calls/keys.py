@@ -10,13 +10,15 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..bytecode.summary import summarise
-from ..hasher import announce
+from ..hasher import RECORD, announce
 from ..hashing.node import Deferred, labelled
 from ..rules.code.attributes import narrowed, project_function
 from ..rules.code.marimo import without_cell
 from ..runs import Run
 from ..state.overlooked import FirstCounts, table
+from ..state.reuse import Reuse
 from ..state.variables import Variable
+from ..store.settings import setting
 from .call import Call, Slot
 from .ignoring import Ignores, innermost
 from .parameters import Parameters
@@ -60,6 +62,7 @@ class Keyer:
         self._counts: FirstCounts = []
         self._has_travelled = False
         self._known: Parameters | None = None
+        self._reuse = Reuse()
         self.ignores = Ignores(ignore, function, self._parameters.defaults)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -90,16 +93,17 @@ class Keyer:
             self._has_travelled = False
         call = self._call(args, kwargs)
         self._counts = call.first_counts()
-        announce(call.graph)
+        if setting(RECORD):
+            announce(call.graph)
         return call
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-        options = (Slot(label, value) for label, value in self._options())
-        return Call(
-            self.name,
-            [self._function_slot(), *self._arguments(args, kwargs), *options],
-            self.ignores,
-        )
+        slots = [self._function_slot(), *self._arguments(args, kwargs)]
+        if self.depends or self.version is not None:
+            slots += (Slot(label, value) for label, value in self._options())
+        call = Call(self.name, slots, self.ignores, earlier=self._reuse.offer())
+        self._reuse.learn(slots[0].value, call.state)
+        return call
 
     def bare_call(self) -> Call:
         """The function without arguments."""

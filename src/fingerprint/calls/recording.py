@@ -24,7 +24,6 @@ from ..state.unit_draws import UnitDraws
 from ..store.items import ItemWriter
 from . import sharing
 from .call import Call
-from .plain import PlainCall
 from .trace import Computed
 
 _AS_A_LIST = "Return a list instead"
@@ -51,7 +50,7 @@ class Recording:
         with contextlib.ExitStack() as stack:
             outcome = stack.enter_context(call.running())
             self.watch = stack.enter_context(inputs.Watch(call))
-            self._state = None if isinstance(call, PlainCall) else _State(call, stack, concurrent)
+            self._state = None if call.state.is_stateless else _State(call, stack, concurrent)
             self._run = Run((self.watch,), interval=outcome and outcome.interval)
             self._open = stack.pop_all()
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import inputs
-from ..explain.snapshot import dumps, from_graph
+from ..explain.snapshot import dumps, dumps_graph, from_graph
 from ..inputs.events import VARIABLE
 from ..report import Refusal, warn
 from ..store import contents
@@ -18,7 +18,6 @@ from ..store.settings import switched_on
 from ..store.turns import Turn
 from . import sharing, why
 from .lookup import Found, Lookup
-from .plain import PlainCall
 from .trace import LAYOUT, Computed, Trace
 
 _MOST_CAUSES = 20
@@ -34,10 +33,7 @@ class Saving:
         self._values = None
         if switched_on("FINGERPRINT_VALUES"):
             self._values = dumps(from_graph(call.graph), values=True)
-        if isinstance(call, PlainCall):
-            self._snapshot = call.snapshot()
-        else:
-            self._snapshot = dumps(from_graph(call.graph))
+        self._snapshot = dumps_graph(call.graph)
         self._fields = why.facts(lookup) | {"watched": True}
         self._replaced: set[Address] = set()
         if refresh:
@@ -71,10 +67,7 @@ class Saving:
             if computed.refusal:
                 raise computed.refusal
             read = watch.record()
-            if isinstance(call, PlainCall):  # it has no state in which to leave a secret
-                packed = call.pack(result)
-            else:
-                packed = call.pack(result, read.get("read", {}).get(VARIABLE, ()))
+            packed = call.pack(result, read.get("read", {}).get(VARIABLE, ()))
             state = packed.record
             if layout := self._lookup.policy.layout:
                 state = state | {LAYOUT: layout}

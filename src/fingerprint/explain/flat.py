@@ -71,6 +71,14 @@ def flatten(root: Node, to_save: bool = True) -> list[FlatNode]:
     return _Flattener().run(root, _BUDGET if to_save else _BUDGET * 100)
 
 
+def flat_root(root: Node) -> FlatNode:
+    """The first of `flatten`, for a root that has no data and no child but its first part."""
+    flattener, flat = _Flattener(), FlatNode(root.kind, root.digest.hex())
+    flattener.numbers[root.values[0]] = 1
+    flattener._list(root, flat, False)
+    return flat
+
+
 class _Flattener:
     def __init__(self) -> None:
         self.nodes: list[FlatNode] = []
@@ -187,10 +195,14 @@ def _sums(node: Node) -> tuple[int, int, int]:
 
 def _short(where: str) -> str:
     """A place relative to the working directory, or else by its last two names."""
+    return where and _relative(where, working_folder())
+
+
+def working_folder() -> str:
     try:
-        return where and _relative(where, os.getcwd())
-    except OSError:  # the working directory is gone
-        return _relative(where, "")
+        return os.getcwd()
+    except OSError:  # it is gone
+        return ""
 
 
 @functools.lru_cache(maxsize=4096)

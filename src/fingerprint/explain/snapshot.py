@@ -11,12 +11,16 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..hashing.graph import Graph, build, key_of
-from .flat import FlatNode, Leaf, flatten
+from ..tables import ById
+from .flat import FlatNode, Leaf, flat_root, flatten, working_folder
 
 FORMAT = "fingerprint-snapshot"
 VERSION = 1
 LARGEST_FILE = 64 << 20
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+# For each kept part: the folder that its places are relative to, and its records.
+_written = ById[tuple[str, str]]()
 
 
 class SnapshotError(ValueError):
@@ -65,8 +69,7 @@ def snapshot(obj: Any, *, dict_order: bool = False, values: bool = False) -> Sna
 
 
 def from_graph(graph: Graph, values: bool = False, to_save: bool = True) -> Snapshot:
-    python = f"{sys.version_info.major}.{sys.version_info.minor}"
-    return Snapshot(graph.name, python, flatten(graph.root, to_save), values)
+    return Snapshot(graph.name, _PYTHON, flatten(graph.root, to_save), values)
 
 
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
@@ -88,30 +91,35 @@ def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
 
 
 def dumps(saved: Snapshot, values: bool = False, **extra: Any) -> bytes:
-    document = {
+    return _document(saved, _records(saved._nodes, values), extra)
+
+
+def dumps_graph(graph: Graph) -> bytes:
+    """`dumps(from_graph(graph))`. A kept part with only scalars beside it is written once."""
+    if graph.part is None or len(graph.root.children) > 1:
+        return dumps(from_graph(graph))
+    folder, known = working_folder(), _written.get(graph.part)
+    if known is None or known[0] != folder:
+        known = _written.set(graph.part, (folder, _records(flatten(graph.root)[1:], False)))
+    top = Snapshot(graph.name, _PYTHON, [flat_root(graph.root)])
+    return _document(top, f"{_records(top._nodes, False)},{known[1]}", {})
+
+
+def _document(saved: Snapshot, records: str, extra: dict[str, Any]) -> bytes:
+    head = {
         "format": FORMAT,
         "version": VERSION,
         "key": saved.key,
         "name": saved.name,
         "python": saved._python,
         **extra,
-        "nodes": [_write_record(flat, values) for flat in saved._nodes],
     }
-    return _to_json(document).encode()
+    return f'{_to_json(head)[:-1]},"nodes":[{records}]}}'.encode()
 
 
-def dumps_like(model: Snapshot) -> Callable[[FlatNode], bytes]:
-    """A quick `dumps` for snapshots that differ from `model` only in their root."""
-    root = _to_json(_write_record(model._nodes[0], False)).encode()
-    head, _, tail = dumps(model).partition(root)
-    before_key, _, after_key = head.partition(model.key.encode())
-
-    def write(flat: FlatNode) -> bytes:
-        key = key_of(bytes.fromhex(flat.digest)).encode()
-        own = _to_json(_write_record(flat, False)).encode()
-        return b"".join([before_key, key, after_key, own, tail])
-
-    return write
+def _records(nodes: list[FlatNode], values: bool) -> str:
+    """The items of a JSON list."""
+    return _to_json([_write_record(flat, values) for flat in nodes])[1:-1]
 
 
 def _write_record(flat: FlatNode, values: bool) -> dict[str, Any]:

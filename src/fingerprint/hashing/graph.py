@@ -11,9 +11,11 @@ from xxhash import xxh3_128_hexdigest
 from . import pins
 from .errors import UnhashableError
 from .node import Editor, Node
+from .parts import Part
+from .pickler import KeyPickler
 from .reflection import reachable_parts
 from .registry import PLAIN
-from .scalars import SCALARS
+from .scalars import SCALARS, combine
 from .walk import Walk
 
 # Mixed into every key. docs/formats.md says when it may change.
@@ -33,6 +35,7 @@ class Graph(NamedTuple):
     revealed: frozenset[str] = frozenset()
     errors: tuple[UnhashableError, ...] = ()
     subjects: Mapping[Node, Any] = types.MappingProxyType({})  # only if built with an editor
+    part: Part | None = None  # that it took over
 
     @property
     def key(self) -> str:
@@ -51,12 +54,20 @@ def build(
     revealed: frozenset[str] = frozenset(),
     lenient: bool = False,
     editor: Editor | None = None,
+    first: Part | None = None,
 ) -> Graph:
-    """Walk an object. If its code reads a part that a rule left out, walk again with that part."""
+    """Walk an object. If its code reads a part that a rule left out, walk again with that part.
+
+    `first` is what the object's first part gave before. The editor must have no use for it.
+    """
     name = name or _name(obj)
     restarts = 0
     while True:
         walk = Walk(name, revealed, lenient, editor)
+        if first and first.walk.revealed == revealed and first.holds():
+            walk.take_over(first.walk)
+        else:
+            first = None
         root = walk.run(obj, ordered)
         wanted = walk.mentions & walk.hidden
         if walk.mentions:
@@ -67,7 +78,26 @@ def build(
             restarts += 1
         else:
             mentions, hidden = frozenset(walk.mentions), frozenset(walk.hidden)
-            return Graph(root, name, mentions, hidden, revealed, tuple(walk.errors), walk.subjects)
+            subjects = walk.subjects
+            if first:  # they are in the order of the walk
+                subjects = {root: subjects[root], **subjects}
+            return Graph(
+                root, name, mentions, hidden, revealed, tuple(walk.errors), subjects, first
+            )
+
+
+def with_root(graph: Graph, root: Node, subject: Any) -> Graph | None:
+    """A graph with the same kept part, under a root that has only scalars beside it.
+
+    None if the root has more, or the part has moved.
+    """
+    KeyPickler.digest_node(root)
+    if not graph.part or root.children != [0] or not graph.part.holds():
+        return None
+    first = root.values[0] = graph.root.values[0]
+    root.digest, root.cls = combine(root, [first.digest]), type(subject)
+    subjects = {root: subject, **graph.part.walk.subjects}
+    return Graph(root, *graph[1:-2], subjects, graph.part)
 
 
 def _name(obj: Any) -> str:

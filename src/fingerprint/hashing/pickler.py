@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import dill
 from xxhash import xxh3_128, xxh3_128_digest
 
+from ..tables import once
 from . import kinds, registry
 from .errors import UnhashableError
 from .node import Deferred, Node, labelled
@@ -47,10 +48,15 @@ class KeyPickler(dill.Pickler):
     """The rules are its reducers. dill's own, and the pickle protocol, serve all other types."""
 
     def __init__(self) -> None:
-        self._written = io.BytesIO()
-        # Each option is given, so that a program's `dill.settings` cannot move a key.
-        super().__init__(self._written, _PROTOCOL, byref=False, recurse=False, fmode=0)
         self._rules: dict[type, Rule] = {Deferred: _work_out}
+
+    @once
+    def _written(self) -> io.BytesIO:
+        """Sets dill up, which most keys do not need."""
+        written = io.BytesIO()
+        # Each option is given, so that a program's `dill.settings` cannot move a key.
+        super().__init__(written, _PROTOCOL, byref=False, recurse=False, fmode=0)
+        return written
 
     def describe(self, obj: Any, scope: Scope) -> Any:
         """An object's node, or another value with the same key."""

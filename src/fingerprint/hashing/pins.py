@@ -20,17 +20,23 @@ _table = ById[Pin]()
 pins = _table.values  # by id
 # The ids of containers that are keyed by a stand-in. The bulk paths must not swallow these.
 replaced_containers: set[int] = set()
+# Replaced after each `pin` and `unpin`.
+generation = object()
 
 
 def remember(obj: Any, pin: Pin) -> None:
+    global generation
     if pin.stand_in and type(obj) in (list, tuple, dict):
         replaced_containers.add(id(obj))
     _table.set(obj, pin)
+    generation = object()
 
 
 def forget(obj: Any) -> None:
+    global generation
     replaced_containers.discard(id(obj))
     _table.remove(obj)
+    generation = object()
 
 
 def has_stand_in(obj: Any) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import functools
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .scalars import SCALARS
@@ -84,6 +84,11 @@ def users_rule(cls: type) -> Callable[[Any], Any] | None:
             if isinstance(base, abc.ABCMeta) and issubclass(cls, base):
                 return function
     return None
+
+
+def any_users_rule(classes: Iterable[type]) -> bool:
+    """For built-in classes, which cannot be given a `__fingerprint__` method."""
+    return bool(_users) and any(map(users_rule, classes))
 
 
 def _call_own_rule(obj: Any) -> Any:

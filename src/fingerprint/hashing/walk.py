@@ -74,12 +74,13 @@ class Walk:
         revealed: frozenset[str],
         lenient: bool = False,
         editor: Editor | None = None,
+        pickler: KeyPickler | None = None,
     ) -> None:
         self.editor = editor
         # With an editor, the object behind each node, in the order of the walk.
         self.subjects: dict[Node, Any] = {}
         self.name, self.revealed, self.lenient = name, revealed, lenient
-        self.pickler = KeyPickler()
+        self.pickler = pickler or KeyPickler()
         self.mentions: set[str] = set()
         self.hidden: set[str] = set()
         self.errors: list[UnhashableError] = []
@@ -111,6 +112,22 @@ class Walk:
         root: Node = top.values[0]
         return root
 
+    def is_only_rules(self) -> bool:
+        """After `run`: whether each node is just what a rule said about its object alone."""
+        if self._failures or self.notes or self.upsets or self.revealed & self.hidden:
+            return False
+        if any(callable(item) for _, ignored in self._scopes for item in ignored):  # an editor
+            return False
+        return not any(id(obj) in pins for obj in self._alive)
+
+    def take_over(self, other: Walk) -> None:
+        """Before `run`: start with the nodes of a finished walk, which must outlive this one."""
+        for key, scope in other._scopes.items():
+            self._scope(*key).nodes.update(scope.nodes)
+        self.subjects.update(other.subjects)
+        self.mentions |= other.mentions
+        self.hidden |= other.hidden
+
     def _advance(self) -> None:
         """Go on until the stack is empty, or a part cannot be read."""
         frames, visit = self.frames, self._visit
@@ -129,9 +146,10 @@ class Walk:
                 self._pop()
 
     def _scope(self, ordered: bool, ignored: frozenset[Hashable]) -> Scope:
-        if (ordered, ignored) not in self._scopes:
-            self._scopes[ordered, ignored] = Scope(self, ordered, ignored)
-        return self._scopes[ordered, ignored]
+        found = self._scopes.get((ordered, ignored))
+        if found is None:
+            found = self._scopes[ordered, ignored] = Scope(self, ordered, ignored)
+        return found
 
     def _visit(self, value: Any, parent: _Frame) -> Node:
         """The node for a value. A new one with children goes on the stack."""

@@ -15,6 +15,7 @@ from ..hashing import kinds
 from ..hashing.errors import UnhashableError
 from ..hashing.graph import Graph, build
 from ..hashing.node import Editor, Node
+from ..hashing.parts import Part
 from ..report import Refusal
 from ..rules.code.attributes import LRU
 from ..rules.files import CONTENT
@@ -33,7 +34,7 @@ from .survey import Ident, Survey, nodes_below
 from .variables import Variable
 
 _FIXED = frozenset({kinds.CALL, kinds.CODE, kinds.TUPLE, kinds.STR, kinds.BYTES})
-_WITH_FILES = frozenset({CONTENT})
+WITH_FILES = frozenset({CONTENT})
 
 # The first keys of the steps whose units are being tracked.
 stepping: list[KeyedState] = []
@@ -57,14 +58,20 @@ class UnreadableLoad(UnhashableError):
 
 class KeyedState:
     def __init__(
-        self, root: Any, name: str, function: Any, strict: bool, ignored: Collection[str] = ()
+        self,
+        root: Any,
+        name: str,
+        function: Any,
+        strict: bool,
+        ignored: Collection[str] = (),
+        first: Part | None = None,
     ) -> None:
         self._root, self.name, self.function, self._strict = root, name, function, strict
         self._ignored = ignored
         self.overlooked: dict[Ident, tuple[Variable, Overlooked]] = {}
-        substitution = Substitution()
+        substitution, proofs = Substitution(), {}
         self.caches: list[tuple[Any, lru.Held, Node]] = []
-        self.graph = self._build(root, substitution, _WITH_FILES)
+        self.graph = self._build(root, substitution, WITH_FILES, first)
         # The variables that the same key may overlook elsewhere, and that a hit here must write.
         self.needed: list[str] = []
         self.is_stateless = _is_stateless(self.graph)
@@ -79,6 +86,12 @@ class KeyedState:
                         self.caches.append((subject, held, node))
         if self.graph.errors:
             raise self._error()
+        # Scalars are no state, so all calls that pass only those have one while the part holds.
+        self.is_shared = (
+            self.graph.part is not None
+            and self.graph.root.children == [0]
+            and not (proofs or self.needed or self.survey.blind)
+        )
 
     def _error(self) -> UnhashableError:
         first = self.graph.errors[0]
@@ -114,9 +127,17 @@ class KeyedState:
     def prover(self) -> Prover:
         return Prover(self.survey)
 
-    def _build(self, root: Any, editor: Editor, revealed: frozenset[str]) -> Graph:
+    def _build(
+        self, root: Any, editor: Editor, revealed: frozenset[str], first: Part | None = None
+    ) -> Graph:
         return build(
-            root, ordered=True, name=self.name, revealed=revealed, lenient=True, editor=editor
+            root,
+            ordered=True,
+            name=self.name,
+            revealed=revealed,
+            lenient=True,
+            editor=editor,
+            first=first,
         )
 
     def _proofs(self) -> dict[Ident, Proof]:
@@ -168,6 +189,11 @@ class KeyedState:
 
     def again(self, root: Any = None, editor: Editor | None = None) -> Graph:
         """The graph as it is now, with the same variables overlooked. It need not be a key."""
+        part = None if root is not None or editor or self.overlooked else self.graph.part
+        if part and self.is_shared:
+            if part.holds():
+                return self.graph
+            part = None
         substitution = Substitution(set(self.overlooked))
 
         def both(node: Node, subject: Any) -> None:
@@ -177,7 +203,7 @@ class KeyedState:
 
         chosen = self._root if root is None else root
         edit = both if editor else substitution
-        return self._build(chosen, edit, self.graph.revealed)
+        return self._build(chosen, edit, self.graph.revealed, part)
 
     def proofs_in(self, graph: Graph) -> dict[Ident, Proof]:
         """The proofs that hold in a later graph."""

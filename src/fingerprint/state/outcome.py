@@ -113,6 +113,8 @@ class Outcome:
     def _compare(self) -> Refusal | None:
         keyed, writes = self._keyed, self.writes
         after = keyed.again()
+        if after is keyed.graph and not writes.any():  # each variable and item is the same object
+            return None
         if keyed.overlooked and not self._take_in_fills(after):
             after = keyed.again()
         for cache, held, node in keyed.caches:
