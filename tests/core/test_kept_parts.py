@@ -225,3 +225,29 @@ def test_a_hit_returns_the_captured_object(module):
     exec("def stop(n):\n    return STOP", vars(module))
     job = fp.cached(module.stop)
     assert all(job(n) is module.STOP for n in (1, 2, 3, 4, 1, 4))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return math.sqrt(n)",
+        "return [STOP]",
+        "STOP.discard('a'); return n",
+        "random.seed(1); return random.random()",
+        "return random.random()",
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_a_shared_state_gives_the_same_record(module, body):
+    exec(f"import random\ndef job(n):\n    {body}", vars(module))
+
+    def record(make):
+        module.STOP.add("a")
+        random.seed(0)
+        call = make(module.job).call((4,), {})
+        with call.running():
+            result = module.job(4)
+        return call.state.is_shared, call.pack(result).record
+
+    _, expected = record(lambda job: Keyer(job, (), (), None))
+    assert record(warm) == (True, expected)

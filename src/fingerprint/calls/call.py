@@ -11,6 +11,7 @@ from ..hashing import kinds
 from ..hashing.graph import Graph, build, with_root
 from ..hashing.node import Deferred, Node, join, labelled
 from ..hashing.pickler import KeyPickler
+from ..hashing.scalars import SCALARS
 from ..hashing.walk import Scope
 from ..pickling import values
 from ..report import Refusal
@@ -100,7 +101,7 @@ class Call:
     @property
     def carriers(self) -> list[Kept]:
         """The memos, lazy loads and `lru_cache`s, which hand what one call read to the next."""
-        if self.state.is_stateless:
+        if not (self.state.overlooked or self.state.caches):
             return []
         return [*self._keepers(), *self.state.inner_getters]
 
@@ -167,7 +168,7 @@ class Call:
         outcome.moved = outcome.draws.unaccounted()
         if self.strict:
             self._refuse_what_stays_undone(outcome)
-        if self.state.is_stateless and not outcome.moved:
+        if not outcome.moved and self._leaves_no_record(result, outcome):
             return Packed(result, outcome.draws.fields(), None, lambda: None)
         # The state may be shared with other calls, and so lack this one's arguments.
         named = [*read, *(value for value in self.graph.root.values if type(value) is str)]
@@ -175,6 +176,14 @@ class Call:
         packed.record.update(outcome.draws.fields())
         caveats.give(self.name, self._function, packed.record)
         return packed
+
+    def _leaves_no_record(self, result: Any, outcome: Outcome) -> bool:
+        """A shared state assumes nothing beside its key, and a scalar holds none of its objects."""
+        state = self.state
+        if state.is_stateless:
+            return True
+        is_quiet = state.is_shared and type(result) in SCALARS and not outcome.wrote
+        return is_quiet and not outcome.draws.maybe_seeded_again(state.survey)
 
     def _refuse_what_stays_undone(self, outcome: Outcome) -> None:
         if outcome.moved:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from ..store import contents
 from ..store.entry import DamagedError, Header
 from ..store.layout import Address, group_of
 from ..store.stores import Store
+from ..tables import once
 from .call import Call
 from .trace import Policy, Trace
 from .variants import VariantIndex
@@ -64,7 +66,7 @@ class Lookup:
         for address, header in self._shared_candidates():
             yield address, header, True
 
-    @property
+    @once
     def keys(self) -> list[Address]:
         """The call's key, and the one for calls that write to a path in it, if it has any."""
         other = self.call.key_without_files
@@ -72,18 +74,20 @@ class Lookup:
 
     def _local_variants(self) -> list[Address]:
         """Those that may serve. There is one at least, if the call's keys have any."""
-        variants = self.store.local.variants
-        return [found for key in self.keys for found in variants(key, self._index(key).possible)]
+        found: list[Address] = []
+        for key in self.keys:
+            found += self.store.local.variants(key, functools.partial(self._possible, key))
+        return found
+
+    def _possible(self, key: Address, variants: list[str]) -> Collection[str]:
+        if key not in self._indexes:
+            self._indexes[key] = VariantIndex(self.store.local, key, self.call.waivers)
+        return self._indexes[key].possible(variants)
 
     def _shared_variants(self, key: Address) -> list[Address]:
         listed = self.store.shared_variants(key)
-        possible = self._index(key).possible([address.variant for address in listed])
+        possible = self._possible(key, [address.variant for address in listed])
         return [address for address in listed if address.variant in possible]
-
-    def _index(self, key: Address) -> VariantIndex:
-        if key not in self._indexes:
-            self._indexes[key] = VariantIndex(self.store.local, key, self.call.waivers)
-        return self._indexes[key]
 
     def _learn(self, all_listed: bool) -> None:
         for index in self._indexes.values():

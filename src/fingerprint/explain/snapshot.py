@@ -20,7 +20,7 @@ LARGEST_FILE = 64 << 20
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 # For each kept part: the folder that its places are relative to, and its records.
-_written = ById[tuple[str, str]]()
+_written = ById[tuple[str, bytes]]()
 
 
 class SnapshotError(ValueError):
@@ -91,7 +91,16 @@ def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
 
 
 def dumps(saved: Snapshot, values: bool = False, **extra: Any) -> bytes:
-    return _document(saved, _records(saved._nodes, values), extra)
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "key": saved.key,
+        "name": saved.name,
+        "python": saved._python,
+        **extra,
+        "nodes": [_write_record(flat, values) for flat in saved._nodes],
+    }
+    return _to_json(document).encode()
 
 
 def dumps_graph(graph: Graph) -> bytes:
@@ -100,26 +109,10 @@ def dumps_graph(graph: Graph) -> bytes:
         return dumps(from_graph(graph))
     folder, known = working_folder(), _written.get(graph.part)
     if known is None or known[0] != folder:
-        known = _written.set(graph.part, (folder, _records(flatten(graph.root)[1:], False)))
-    top = Snapshot(graph.name, _PYTHON, [flat_root(graph.root)])
-    return _document(top, f"{_records(top._nodes, False)},{known[1]}", {})
-
-
-def _document(saved: Snapshot, records: str, extra: dict[str, Any]) -> bytes:
-    head = {
-        "format": FORMAT,
-        "version": VERSION,
-        "key": saved.key,
-        "name": saved.name,
-        "python": saved._python,
-        **extra,
-    }
-    return f'{_to_json(head)[:-1]},"nodes":[{records}]}}'.encode()
-
-
-def _records(nodes: list[FlatNode], values: bool) -> str:
-    """The items of a JSON list."""
-    return _to_json([_write_record(flat, values) for flat in nodes])[1:-1]
+        records = [_to_json(_write_record(flat, False)) for flat in flatten(graph.root)[1:]]
+        known = _written.set(graph.part, (folder, ",".join(records).encode()))
+    start = dumps(Snapshot(graph.name, _PYTHON, [flat_root(graph.root)])).removesuffix(b"]}")
+    return b"%b,%b]}" % (start, known[1])
 
 
 def _write_record(flat: FlatNode, values: bool) -> dict[str, Any]:

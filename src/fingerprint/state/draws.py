@@ -66,9 +66,10 @@ class Draws:
         """Those of `moved` for which `fields` does not make every hit equal to a run."""
         if self._is_step:
             return []
-        items = draw_records.record_of(self._account)
+        moved = self.moved()
+        items = draw_records.record_of(self._account) if moved else ()
         repeated = {item[0] for item in items if item[1] == SEEDED}
-        return [library for library in self.moved() if library not in repeated]
+        return [library for library in moved if library not in repeated]
 
     def fields(self) -> dict[str, Any]:
         """For the entry's record of state, as JSON."""
