@@ -20,6 +20,7 @@ from fingerprint.explain.snapshot import dumps, dumps_graph, from_graph
 from fingerprint.hashing import registry
 from fingerprint.origins import libraries
 from fingerprint.rules.code import hooks
+from fingerprint.state import reuse
 
 SOURCE = """
 import json, math, os, re
@@ -251,3 +252,18 @@ def test_a_shared_state_gives_the_same_record(module, body):
 
     _, expected = record(lambda job: Keyer(job, (), (), None))
     assert record(warm) == (True, expected)
+
+
+def test_what_is_loaded_lazily_is_not_read_for_a_part(module, monkeypatch):
+    source = """
+MODEL = None
+def job(n):
+    global MODEL
+    if MODEL is None:
+        MODEL = [1, 2]
+    return MODEL[0] + n
+"""
+    exec(source, vars(module))
+    monkeypatch.setattr(reuse, "part_for", lambda *args: pytest.fail("it was read"))
+    job = fp.cached(module.job)
+    assert [job(n) for n in range(4)] == [1, 2, 3, 4]

@@ -48,6 +48,8 @@ class Reuse:
                 self._earlier = earlier._replace(state=state)
             return
         self._earlier = None
+        if state.overlooked:  # a walk without the editor would read all that has been loaded
+            return
         if self._wait > 0:
             self._wait -= 1
             return
