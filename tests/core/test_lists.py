@@ -1,6 +1,7 @@
 """`fp.map` and `fp.imap` give what the builtin would, and compute only the items that are new."""
 
 import asyncio
+import contextlib
 import dataclasses
 import itertools
 import random
@@ -103,6 +104,19 @@ def test_what_the_consumer_changes_takes_effect_at_the_next_item():
         return found
 
     assert program(fp.imap) == program(fp.imap) == program(map)
+
+
+def test_a_change_that_is_too_deep_to_see_at_once_is_reported_when_the_pass_ends():
+    table = {n: n for n in range(100_000)}
+
+    def look_up(n):
+        return table[n]
+
+    assert lazily(look_up, range(300)) == list(range(300))
+    with pytest.warns(fp.CacheWarning, match="table changed some time before that could be"):
+        for n, _ in enumerate(fp.imap(look_up, range(300))):
+            if n == 150:
+                table[151] = -5
 
 
 def test_what_the_consumer_reads_and_draws_is_not_the_functions(here, upper, tally):
@@ -261,3 +275,56 @@ def test_when_switched_off_it_stores_nothing(monkeypatch, store):
 def test_a_star_import_leaves_the_builtin_alone():
     code = "from fingerprint import *; print(map)"
     assert "class 'map'" in python("-c", code).stdout
+
+
+class Group:
+    def __init__(self):
+        self.members = []
+
+
+@both
+def test_a_result_holds_the_very_objects_of_the_key_and_of_its_item(mapped, tally):
+    def program(mapped):
+        groups, table = [Group(), Group()], {"rows": [[n] for n in range(300)]}
+        items = [{"n": n, "meta": {"seen": False}} for n in range(3)]
+
+        def place(item):
+            tally()
+            return groups[item["n"] % 2], table["rows"][item["n"]], [item["meta"]]
+
+        for group, row, (meta,) in list(mapped(place, items)):
+            group.members.append(row[0])
+            row.append(0)
+            meta["seen"] = True
+        return [group.members for group in groups], table["rows"][:4], items
+
+    assert program(mapped) == program(mapped) == program(map)
+    assert tally.count == 6
+
+
+@pytest.mark.parametrize("deep", [False, True])
+def test_threads_that_edit_their_items_do_so_once(deep, tally):
+    def label(item):
+        tally()
+        item["log"].append(1) if deep else item.update(log=[*item["log"], 1])
+
+    items = [{"n": n, "log": []} for n in range(5)]
+    refusal = pytest.warns(fp.CacheWarning) if deep else contextlib.nullcontext()
+    with ThreadPoolExecutor(2) as pool, refusal:
+        fp.map(label, items, executor=pool)
+    assert ([item["log"] for item in items], tally.count) == ([[1]] * 5, 5)
+
+
+def test_a_scratch_file_that_costs_items_is_named_and_the_hint_works(here, tally, capsys):
+    def convert(text):
+        tally()
+        Path("scratch.txt").write_text(text)
+        return Path("scratch.txt").read_text() * 2
+
+    for _ in range(2):
+        fp.map(convert, "abc")
+    assert "add ignore=['./scratch.txt']" in capsys.readouterr().err
+    fp.map(convert, "abc", ignore=["./scratch.txt"])
+    before = tally.count
+    assert fp.map(convert, "cba", ignore=["./scratch.txt"]) == ["cc", "bb", "aa"]
+    assert tally.count == before

@@ -13,6 +13,7 @@ from xxhash import xxh3_128_hexdigest
 from ..cache.results import Columns
 from ..pickling import datasets as stored
 from ..rules.data.datasets import column_digests, remember_digests
+from . import homes
 
 _SMALLEST = 1 << 20  # bytes. Less is stored again, so that such a result rests on no other file
 
@@ -47,7 +48,7 @@ def with_input(dataset: Any, value: Any, key: str) -> Any:
     if type(value) is not Columns:
         return value
     made = value.made
-    source = dataset.data if dataset.cache_files else stored.copied(dataset.data.table)
+    source = homes.lent(dataset) if dataset.cache_files else stored.copied(dataset.data.table)
     own = made.column_names if made is not None else []
     blocks = [
         (made.data if is_made else source).select(list(names))

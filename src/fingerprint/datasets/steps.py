@@ -53,6 +53,11 @@ def _step(step: str, dataset: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     given = options_of(getattr(kind, step), (dataset, *args), kwargs)
     function, with_split = given.pop("function"), given.pop("with_split", False)
     given.pop("cache_file_names", None)
+    if with_split and options.reuse:
+        raise ValueError(
+            "reuse= names the rows of one split, and with with_split=True each split has its own; "
+            "run the step on that split alone"
+        )
     splits = kind()
     for name, split in dataset.items():
         own = dataset_dict.bind(function, name) if with_split else function

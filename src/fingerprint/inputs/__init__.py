@@ -5,6 +5,7 @@ Hooks (`filesystem`, `commands`, `environment`, `modules`, `libraries`) notice t
 and its `Account` makes a record of them, which `changes` compares with the world.
 """
 
+from .account import pattern_for
 from .comparison import Comparison
 from .context import locks_above, unwatched
 from .events import Record
@@ -25,6 +26,7 @@ __all__ = [
     "mention",
     "merged",
     "pass_up",
+    "pattern_for",
     "settings_here",
     "unwatched",
 ]

@@ -31,10 +31,15 @@ from .events import (
 from .measures import A_FILE, A_FOLDER, SPECIAL, concealed, measure, presence_of
 
 
+def pattern_for(path: str) -> str:
+    """As `ignore=` takes it."""
+    return places.escaped(path if _is_anchored(path) else f"./{path}")
+
+
 def unsure(cause: str, path: str) -> Refusal:
     """No record can say what the call depended on."""
-    pattern = places.escaped(path if _is_anchored(path) else f"./{path}")
-    return Refusal(cause, f"if the result does not depend on it, add ignore=[{pattern!r}]")
+    fix = f"if the result does not depend on it, add ignore=[{pattern_for(path)!r}]"
+    return Refusal(cause, fix)
 
 
 def _is_anchored(path: str) -> bool:

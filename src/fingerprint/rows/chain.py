@@ -37,6 +37,7 @@ class Chain:
         self.level = Level.ANY_ORDER
         self.is_vouched_for = job.options.stateless
         self.is_at_origin = self.is_vouched_for or call.key == origin
+        self._has_told = False
         self._running = contextlib.ExitStack()
 
     def start(self) -> None:
@@ -46,7 +47,10 @@ class Chain:
         if self.call.keeps_chance:
             self.stop_reusing(_KEEPS_CHANCE)
         elif self.call.writes_state or not self.is_at_origin:
-            self.keep_order()
+            self.level = Level.IN_ORDER
+            # Otherwise the first link says so, and knows better what has changed.
+            if self._job.is_async or self._job.options.shard:
+                self.keep_order()
 
     def _watch(self) -> None:
         self.interval = self._running.enter_context(self.call.running()).interval
@@ -81,7 +85,8 @@ class Chain:
             self.stop_reusing(_KEEPS_CHANCE)
 
     def keep_order(self) -> None:
-        if self.level is Level.ANY_ORDER:
+        if self.level is not Level.NOT_AT_ALL and not self._has_told:
+            self._has_told = True
             noun = self._job.noun
             cause = f"it changes {', '.join(self.call.written())}"
             if self._job.options.keep:
@@ -97,7 +102,9 @@ class Chain:
     def _lower(self, level: Level, summary: str, cause: str) -> None:
         self.level, job = level, self._job
         option = "run it through fp.datasets with" if job.options.strict else "add"
-        fix = f"If no {job.noun}'s result depends on that, {option} stateless=True"
+        fix = (
+            f"If no {job.noun}'s result depends on that, and no later code, {option} stateless=True"
+        )
         if job.options.shard:
             raise ValueError(f"shard= needs {job.noun}s that can run in any order: {cause}. {fix}")
         self._say(Remark(f"{summary}: {cause}. {fix}", level is Level.NOT_AT_ALL, True))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
+import operator
 import pickle
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 from xxhash import xxh3_128_digest
 
 from .. import inputs
+from ..calls.call import Call
 from ..hashing.errors import UnhashableError
 from ..hashing.graph import build
 from ..hashing.scalars import SCALARS, encode
@@ -20,20 +21,29 @@ from ..pickling import values
 from ..report import Refusal
 from ..rules.files import CONTENT
 from ..rules.reading import class_attribute, instance_dict
+from ..state.anchors import found_in
 from ..tables import once
 from . import loops, tasks
 from .jobs import Job
 from .options import Options
 from .parts import DIGEST
 from .recorder import Recorder
+from .references import KeyObjects, follow, ways_into
 
 VIEW = "item"
 _SIZE = DIGEST.itemsize
-_EDITED = b"e"  # begins an output that also says what was done to the items. No pickle does
+_EDITED = b"e"  # begins an output with references, or with edits to the items. No pickle does
+
+
+class _TiedName(bytes):
+    """See `_tied`. The key is then the unit's view."""
 
 
 class ItemJob(Job):
     noun = "item"
+    of_key: KeyObjects
+    # With a pool of threads: the results of the units that it has computed, on the very items.
+    ready: dict[int, Any] | None = None
 
     def __init__(
         self, function: Any, options: Options, batch_size: int | None, concurrency: int
@@ -43,6 +53,12 @@ class ItemJob(Job):
         self.is_async = loops.is_async(function)
         self.form = {"step": "items", "batched": bool(batch_size), "rowwise": options.rowwise}
         self.has_edited = False  # some item, which may be part of a later one
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "of_key"}
+
+    def begin(self, call: Call) -> None:
+        self.of_key = KeyObjects(call)
 
     @property
     def unit_size(self) -> int:
@@ -82,6 +98,7 @@ class ItemWindow:
             self._keys.extend(map(job.digest, items))
         except UnhashableError as error:
             error.add_note(f"fingerprint: item {start + len(self._keys)} of {job.name} has no key")
+            error.fix = "Turn the items into values that have a key, such as strings or dicts."
             self.error = error
             items = items[: len(self._keys) - len(self._keys) % (job.batch_size or 1)]
         self._items, size = items, job.unit_size
@@ -101,10 +118,17 @@ class ItemWindow:
         self._digests = digests
 
     def digests(self, view: str) -> Any:
-        return np.frombuffer(self._digests, DIGEST) if view == VIEW else None
+        found = np.frombuffer(self._digests, DIGEST)
+        if view == self._job.of_key.key:
+            salt = np.frombuffer(bytes.fromhex(view), np.uint8, _SIZE)
+            return (found.view(np.uint8).reshape(-1, _SIZE) ^ salt).reshape(-1).view(DIGEST)
+        return found if view == VIEW else None
 
     def identify(self, units: Sequence[int], names: Sequence[Any]) -> tuple[bytes, set[str], int]:
-        return b"".join(name[:_SIZE] for name in names), {VIEW}, sum(map(_rows_in, names))
+        views = {
+            self._job.of_key.key if cls is _TiedName else VIEW for cls in set(map(type, names))
+        }
+        return b"".join(name[:_SIZE] for name in names), views, sum(map(_rows_in, names))
 
     def result(self, unit: int, output: bytes) -> Any:
         if not output.startswith(_EDITED):
@@ -112,7 +136,7 @@ class ItemWindow:
         # The items themselves must stay as they are, in case the unit is refused.
         _, items, *_ = self._call([unit])
         twins = list(map(_shallow_copy, items))
-        return _restored(output, twins)
+        return _restored(output, twins, self._job.of_key)
 
     def works(self) -> Iterable[ItemWork]:
         step = self._job.batch_size if self._job.options.rowwise else 1
@@ -170,6 +194,8 @@ class ItemWork:
 
     def is_current(self) -> bool:
         """Whether its items are as they were keyed, although earlier ones have been edited."""
+        if self._job.ready and self.units[0] in self._job.ready:
+            return True
         with contextlib.suppress(UnhashableError):
             return list(map(self._job.digest, self._items)) == self._keys
         return False
@@ -204,13 +230,21 @@ class ItemWork:
         return self._items
 
     def encode(self, result: Any) -> list[bytes]:
-        if self._before is None:
-            return list(map(values.dumps, self.results(result)))
-        size, edits = self._job.unit_size, self._edits(self._before)
-        return [
-            _output(each, self._items[n * size : (n + 1) * size], edits[n * size : (n + 1) * size])
-            for n, each in enumerate(self.results(result))
-        ]
+        job, results = self._job, list(self.results(result))
+        if job.ready is not None:
+            job.ready.update(zip(self.units, results, strict=True))
+        if self._before is None and not job.of_key.by_id:  # most calls
+            return list(map(values.dumps, results))
+        size, items, before = job.unit_size, self._items, self._before or self._items
+        edits = self._edits(before) if self._before else []
+        outputs, self.names = [], list(self.names)
+        for n, each in enumerate(results):
+            own = slice(n * size, (n + 1) * size)
+            output, is_tied = _output(each, items[own], before[own], edits[own], job.of_key)
+            if is_tied:
+                self.names[n] = _TiedName(_tied(self.names[n], job.of_key.key))
+            outputs.append(output)
+        return outputs
 
     def _edits(self, before: list[Any]) -> list[Any]:
         """For each item, the keys or attributes that were set and deleted, or None."""
@@ -228,15 +262,18 @@ class ItemWork:
         return found
 
     def decode(self, outputs: list[bytes]) -> Any:
-        size = self._job.unit_size
-        results = []
+        job, results = self._job, []
         for n, output in enumerate(outputs):
-            if output.startswith(_EDITED):
-                self._job.has_edited = True
-                results.append(_restored(output, self._items[n * size : (n + 1) * size]))
+            if job.ready and self.units[n] in job.ready:
+                results.append(job.ready.pop(self.units[n]))
+            elif output.startswith(_EDITED):
+                job.has_edited, size = True, job.unit_size
+                results.append(
+                    _restored(output, self._items[n * size : (n + 1) * size], job.of_key)
+                )
             else:
                 results.append(pickle.loads(output))
-        return results if self._job.options.rowwise else results[0]
+        return results if job.options.rowwise else results[0]
 
     def results(self, result: Any) -> Iterable[Any]:
         return result if self._job.options.rowwise else [result]
@@ -268,20 +305,36 @@ def _shallow_copy(item: Any) -> Any:
     return twin
 
 
-def _output(result: Any, items: list[Any], edits: list[Any]) -> bytes:
-    """An item that is returned, or that was edited, must be the caller's own after a hit."""
-    returned = result if type(result) in (list, tuple) else ()
-    own = {id(item): n for n, item in enumerate(items) if type(item) not in SCALARS}
-    if not any(edits) and own.keys().isdisjoint(map(id, itertools.chain([result], returned))):
-        return values.dumps(result)
-    return _EDITED + values.dumps((result, edits), lambda obj: own.get(id(obj)))
+def _output(
+    result: Any, items: list[Any], before: list[Any], edits: list[Any], of_key: KeyObjects
+) -> tuple[bytes, bool]:
+    """With whether it refers to objects of the key."""
+    value, has_edits = (result, edits), any(edits)
+    references: dict[int, Any] = {}
+    if has_edits or type(result) not in SCALARS:
+        ways = ways_into(items, before)
+        for ident in found_in(value, ways, of_key.by_id) if ways or of_key.by_id else ():
+            references[ident] = ways.get(ident) or of_key.reference(ident)
+    if not references and not has_edits:
+        return values.dumps(result), False
+    data = values.dumps(value, lambda obj: references.get(id(obj)))
+    return _EDITED + data, list in map(type, references.values())
 
 
-def _restored(output: bytes, items: list[Any]) -> Any:
-    result, edits = values.loads(output[1:], items.__getitem__)
-    for item, edit in zip(items, edits, strict=True):
+def _restored(output: bytes, items: list[Any], of_key: KeyObjects) -> Any:
+    def resolve(reference: Any) -> Any:
+        return of_key.resolve(reference) if type(reference) is list else follow(items, reference)
+
+    result, edits = values.loads(output[1:], resolve)
+    for item, edit in zip(items, edits, strict=False):
         if edit:
             _namespace(item).update(edit[0])
             for name in edit[1]:
                 _namespace(item).pop(name, None)
     return result
+
+
+def _tied(name: bytes, key: str) -> bytes:
+    """The name of a unit whose output means something only under this key."""
+    salt = bytes.fromhex(key)
+    return bytes(map(operator.xor, name[:_SIZE], salt)) + name[_SIZE:]

@@ -53,6 +53,9 @@ class Job:
         slots = [*self.slots(ignores), *self.option_slots]
         return Call(self.name, slots, ignores, self.options.strict)
 
+    def begin(self, call: Call) -> None:
+        """A step, or a worker's copy of the job, starts out from this state."""
+
     def run_task(self, payload: Any, recorder: Any) -> None:
         """On an executor's worker: put what `Window.task` has packed through the recorder."""
         raise NotImplementedError

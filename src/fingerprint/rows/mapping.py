@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import builtins
 import dataclasses
 import functools
@@ -133,6 +134,8 @@ class _Mapping:
         options = dataclasses.replace(options, rowwise=options.rowwise and bool(batch_size))
         self.job = ItemJob(function, options, batch_size and int(batch_size), int(concurrency))
         self.executor, self._description = options.executor, desc or self.job.name
+        if isinstance(self.executor, ThreadPoolExecutor):
+            self.job.ready = {}
         self._total = len(items) if isinstance(items, Sized) else None
         self._items, self._start = iter(items), 0
         self._copies = copies.Copies()
@@ -169,6 +172,8 @@ class _Mapping:
                     call = functools.partial(self._call, recorder, bar)
                     results = loop.run(window.works(), call, job.is_async)
                 yield from itertools.chain.from_iterable(results) if job.batch_size else results
+                if job.ready:
+                    job.ready.clear()
                 if window.error:
                     raise window.error
                 start += len(items)
@@ -199,6 +204,10 @@ class _Mapping:
     def _call(self, recorder: Recorder, bar: Any, work: ItemWork) -> Any:
         if self.executor is None:
             bar.update(work.rows)
+        ready, plan = self.job.ready, recorder.plan
+        if ready and plan and all(u in ready and not plan.has(u) for u in work.units):
+            result = work.decode([b""] * len(work.units))  # a thread's, which cannot be stored
+            return asyncio.sleep(0, result) if self.job.is_async else result
         if self.job.has_edited and not work.is_current():
             return work.call()
         return recorder.run_async(work) if self.job.is_async else recorder.run(work)

@@ -20,6 +20,7 @@ from .. import inputs
 from .chain import Level
 from .executors import Dispatch
 from .jobs import Job, Window
+from .parts import Remark
 from .recorder import Recorder
 from .step import Progress, Step
 
@@ -48,7 +49,7 @@ class Pass:
             return
         _open.discard(self)
         if os.getpid() == self._process:
-            self._forget_mixed_units()
+            self._check_finally()
             self._recorder = None
             self._stack.__exit__(*exception)
 
@@ -102,7 +103,7 @@ class Pass:
             if not self._is_verified:
                 checks.give_up()
                 return False
-        recorder.pending.clear()
+        self._drop_unchecked(recorder)
         self.close()
         return True
 
@@ -119,12 +120,26 @@ class Pass:
         if self._is_lazy and (self._is_verified or not chain.is_followed):
             chain.glance.renew()  # what the function has changed is no news at the next window
 
-    def _forget_mixed_units(self) -> None:
-        """A change that shows only now may be anyone's."""
+    def _check_finally(self) -> None:
+        """A change that shows only now may be anyone's, and stored units may have hidden it."""
         recorder = self._recorder
-        if recorder and recorder.pending.begun and self._is_lazy and recorder.chain.is_followed:
-            recorder.salvage()
-            recorder.pending.clear()
+        if not (recorder and self._is_lazy and recorder.chain.is_followed):
+            return
+        if self._is_verified and not recorder.pending.begun:
+            return
+        if recorder.checks.is_unchanged(self.step.tally.total):
+            return
+        if not recorder.chain.glance.sees_a_change():
+            recorder.checks.give_up()
+        self._drop_unchecked(recorder)
+
+    def _drop_unchecked(self, recorder: Recorder) -> None:
+        job, pending = self._job, recorder.pending
+        if pending.begun and not pending.is_closed:
+            cause = "its state changed before they could be checked"
+            text = f"not storing the last few {job.noun}s of {job.name}: {cause}"
+            self.step.say(Remark(text, is_warning=False))
+        pending.clear()
 
     def salvage(self) -> None:
         if os.getpid() == self._process:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import inputs
+from ..inputs.events import FILE
 from .archive import Archive
 from .jobs import Window
 from .options import Options
@@ -57,6 +58,9 @@ class Plan:
         number = self.segment_of[unit - self.first]
         return None if number < 0 else (self.segments[number], self.place_of[unit - self.first])
 
+    def has(self, unit: int) -> bool:
+        return self.find(unit) is not None or unit in self.unstored
+
     def forget(self, unit: int) -> None:
         self.segment_of[unit - self.first] = _MISSING
 
@@ -98,6 +102,7 @@ class Search:
         self.plan = Plan(window.units)
         self.records: list[inputs.Record] = []  # that the planned units rest on
         self.replaces = False  # whether stored units are to be computed again, as out of date
+        self.overwritten = ""  # a file that several units wrote, which is why they do not serve
         self.matched: dict[Segment, int] = {}  # how many of each one's units
         self._best: list[Part | None] = [None] * len(window.units)
         self._refused: dict[int, float] = {}
@@ -173,6 +178,7 @@ class Search:
         records = {id(r): r for _, found in candidates for r in records_of(found)}
         changed = inputs.changed_among(list(records.values()), waivers)
         stale = {ident for ident, is_stale in zip(records, changed, strict=True) if is_stale}
+        self.overwritten = _shared_output(records[ident] for ident in stale)
         used: dict[int, inputs.Record] = {}
         for number, (unit, found) in enumerate(candidates):
             own = {id(record): record for record in records_of(found)}
@@ -221,6 +227,16 @@ class Search:
         yield from counts.items()
         for best, *_ in self.plan.stretches.values():
             yield part_of(best), best.size
+
+
+def _shared_output(records: Iterable[inputs.Record]) -> str:
+    """A file to which two of these records have written different things."""
+    first: dict[str, str] = {}
+    for record in records:
+        for path, content in record.get("left", {}).get(FILE, {}).items():
+            if first.setdefault(path, content) != content:
+                return str(path)
+    return ""
 
 
 def part_of(stretch: Stretch) -> Part:

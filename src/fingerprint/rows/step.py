@@ -54,6 +54,7 @@ class Step:
         with inputs.unwatched():
             self.store = open_store(job.options.store)
             self.call = job.call()
+            job.begin(self.call)
         key = rows_key(self.call, is_copied)
         if job.options.stateless:
             key = earlier.origins.get(key) or key
@@ -78,6 +79,8 @@ class Step:
         job, tally = self.job, self.tally
         with inputs.unwatched():
             search = Search(self.archive, window, job.options, self.call.waivers)
+            if search.overwritten:
+                self.say(Remark(_overwritten(job, search.overwritten), is_warning=False))
             if search.replaces and not self._replaces:
                 self._replaces = True
                 self._note_replacement()
@@ -241,11 +244,20 @@ class Step:
         with inputs.unwatched():
             if tally.reused:
                 self.store.local.count_hit(self.archive.key.group, job.full_name, tally.saved)
+        if refusal := self.report.refusal:
+            self.say(Remark(f"not reusing the {job.noun}s of {job.name}: {refusal}"))
         if trouble := self.publisher.trouble:
             self.say(Remark(f"cannot store the {job.noun}s of {job.name}: {trouble}"))
 
 
 Progress = Callable[[int], object]  # is told how many more rows are done
+
+
+def _overwritten(job: Job, path: str) -> str:
+    return (
+        f"{job.name} computes {job.noun}s again because {path} is no longer as they left it. "
+        f"If it is only a scratch file, add ignore=[{inputs.pattern_for(path)!r}]"
+    )
 
 
 def _counted(count: int, noun: str) -> str:

@@ -113,7 +113,7 @@ def _run(
         trouble = "it has another key on a worker, whose code, libraries or copy of it must differ"
         return Answer([], here=here, trouble=trouble)
     if not known:
-        _received.set(order.token, job)
+        _received.set(order.token, job).begin(call)
 
     def send(message: Message) -> None:
         messages.append(message)

@@ -131,7 +131,7 @@ def _has_identity(obj: Any) -> bool:
     return by_address or has_attributes or hasattr(cls, "__setitem__")
 
 
-def found_in(value: Any, wanted: Mapping[int, Any]) -> set[int]:
+def found_in(value: Any, *wanted: Mapping[int, Any]) -> set[int]:
     """The ids of the wanted objects that a value holds. None of its code runs."""
     found: set[int] = set()
     seen: set[int] = set()
@@ -140,10 +140,10 @@ def found_in(value: Any, wanted: Mapping[int, Any]) -> set[int]:
         objects = list(compress(level, [cls not in SCALARS for cls in map(type, level)]))
         new = {id(obj): obj for obj in objects if id(obj) not in seen}
         seen.update(new)
-        found.update(wanted.keys() & new.keys())
-        inner = [o for i, o in new.items() if i not in wanted and not issubclass(type(o), _CODE)]
+        found.update(*(filter(each.__contains__, new) for each in wanted))
+        inner = [o for i, o in new.items() if i not in found and not issubclass(type(o), _CODE)]
         for ident, obj in new.items():  # a lambda or a local function is stored by value
-            if type(obj) is FunctionType and ident not in wanted and "<" in obj.__qualname__:
+            if type(obj) is FunctionType and ident not in found and "<" in obj.__qualname__:
                 inner += [obj.__closure__, obj.__defaults__, obj.__kwdefaults__]
         level = gc.get_referents(*inner)
     return found
