@@ -138,12 +138,12 @@ class Call:
         graph = self.state.again(editor=_blank_content)
         return None if graph.errors else graph.key
 
-    def running(self) -> Outcome:
+    def running(self, is_link: bool = False) -> Outcome:
         """Run the function inside this context manager, and in a `Run` with its interval."""
         refusal = None
         if self._is_out_of_date() and self.writes_state and self._is_overtaken():
             refusal = Refusal("other calls changed its state while it waited to run")
-        self._outcome = Outcome(self.state, refusal, self.is_step)
+        self._outcome = Outcome(self.state, refusal, self.is_step, is_link)
         return self._outcome
 
     @property

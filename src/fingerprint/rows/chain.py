@@ -53,7 +53,7 @@ class Chain:
                 self.keep_order()
 
     def _watch(self) -> None:
-        self.interval = self._running.enter_context(self.call.running()).interval
+        self.interval = self._running.enter_context(self.call.running(is_link=True)).interval
         vars(self).pop("glance", None)
 
     def stop(self) -> None:

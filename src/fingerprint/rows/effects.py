@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 from ..calls.call import Call
@@ -71,19 +71,26 @@ class Trackers:
         assert effects
         return ADDED not in effects and self.draws.is_incidental(effects[DRAWN])
 
-    def fit(self, effects: list[Effects]) -> bool:
+    def fit(self, effects: list[Effects], covered: Container[str] = ()) -> bool:
+        """`covered` are the counts and lists that the units' link writes."""
         added = [each[ADDED] for each in effects if ADDED in each]
         drawn = [each[DRAWN] for each in effects if DRAWN in each]
-        return (not added or self.additions.fits(added)) and (not drawn or self.draws.fits(drawn))
+        try:
+            if added and not self.additions.fits(added, covered):
+                return False
+        except Refusal as refusal:
+            self._warn(str(refusal))
+            return False
+        return not drawn or self.draws.fits(drawn)
 
-    def repeat(self, effects: list[Effects]) -> None:
+    def repeat(self, effects: list[Effects], covered: Container[str]) -> None:
         last = None
         for each in effects:
             if each is last:  # the rows of one batch share it
                 continue
             last = each
             if ADDED in each:
-                self.additions.repeat(each[ADDED])
+                self.additions.repeat(each[ADDED], covered)
             if DRAWN in each and self._owed is not None and self.are_incidental(each):
                 self._owed = [each[DRAWN]]
             elif DRAWN in each:

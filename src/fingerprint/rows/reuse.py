@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from .chain import Chain, Level
@@ -50,7 +51,7 @@ class Reuse(NamedTuple):
             effects = plan.unstored[unit][1]
             if effects is None or not self.trackers.fit([effects]):
                 return False
-            self._repeat(plan, unit, [effects])
+            self._repeat([effects], ())
             return True
         return any(self._follow(plan, unit, each) for each in plan.stretches.get(unit, ()))
 
@@ -73,11 +74,12 @@ class Reuse(NamedTuple):
         effects = [part.effects[n] for n in range(offset, offset + size) if n in part.effects]
         if not self._state_fits(part, offset, stretch):
             return False
-        if not (self.reads.still_hold(records_of(stretch)) and self.trackers.fit(effects)):
+        covered = part.state.get("covers", ()) if is_link else ()
+        if not (self.reads.still_hold(records_of(stretch)) and self.trackers.fit(effects, covered)):
             return False
         if is_link and not self.chain.repeat(part):
             return False
-        self._repeat(plan, unit, effects)
+        self._repeat(effects, covered)
         for n in range(size):
             plan.assign(unit + n, segment, place + n)
             plan.progress[unit + n - plan.first] = DONE
@@ -93,7 +95,7 @@ class Reuse(NamedTuple):
             return False
         return (part.is_free or self.chain.is_vouched_for) and self._is_at_origin()
 
-    def _repeat(self, plan: Plan, unit: int, effects: list[Effects]) -> None:
-        self.trackers.repeat(effects)
+    def _repeat(self, effects: list[Effects], covered: Container[str]) -> None:
+        self.trackers.repeat(effects, covered)
         if self.trackers.unseeded:
             self.chain.note_draws(self.trackers.unseeded)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
+from ..report import Refusal
 from ..tables import once
 from . import contributions, tracing
 from .assigning import Assigning
 from .contributions import AdditionProbe, Amount, Contribution
 from .hints import refusal_about
-from .survey import Ident, Survey
+from .survey import Survey
 from .ticks import Adder, Ticks, adders_of
 from .variables import Variable
+from .writes import Writes
 
 
 class Additions:
@@ -56,18 +58,32 @@ class Additions:
     def contribution(self, may_overlap: bool) -> Contribution:
         return Contribution(self.repeated.values(), may_overlap)
 
-    def made(
-        self, contribution: Contribution, overlooked: Container[Ident]
-    ) -> Iterator[tuple[str, Amount]]:
-        """What a call or unit has added. Raises `Refusal` if that is not known."""
+    def made(self, contribution: Contribution) -> Iterator[tuple[str, Amount | None]]:
+        """What a call or unit has added, or None for a change that is no addition.
+
+        Raises `Refusal` if it is not known who made a change.
+        """
         for name, variable in self.repeated.items():
-            if variable.ident not in overlooked:  # it has turned out to be ordinary state
-                continue
-            if variable.ident in contribution.doubted:
+            if variable.ident in contribution.inexact:
+                yield name, None
+            elif variable.ident in contribution.doubted:
                 cause = f"other code changed {variable.name} while it was adding to that"
                 raise refusal_about(cause, [self._survey.spelled(variable)], self._survey)
-            if variable.ident in contribution.added:
+            elif variable.ident in contribution.added:
                 yield name, contribution.added[variable.ident]
+
+    def inexact(self, name: str) -> Refusal:
+        variable = self.by_name[name]
+        cause = f"what it adds to {variable.name} cannot be told from the total"
+        return refusal_about(cause, [self._survey.spelled(variable)], self._survey)
+
+    def written_by(self, writes: Writes) -> list[str]:
+        """Those that have turned out to be ordinary state, or that another name leads to."""
+        return [
+            name
+            for name, variable in self.by_name.items()
+            if variable.ident in writes.assignments or id(variable.seen()) in writes.edits
+        ]
 
     def fits(self, name: str, cls: type) -> bool:
         return name in self.by_name and contributions.can_add(self.by_name[name], cls)

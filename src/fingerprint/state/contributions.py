@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import copy
 import os
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
+from ..rules.reading import ABSENT
+from . import totals
 from .survey import Ident
 from .tracing import Follower, followers
 from .variables import Variable
@@ -22,6 +25,7 @@ from .variables import Variable
 Amount = Any
 
 _UNKNOWN: Any = object()
+_INEXACT: Any = object()
 _LONGEST_WAIT = 10  # seconds, for a statement that is itself waiting for another thread
 
 
@@ -33,6 +37,9 @@ class Contribution(Follower):
         self.around = _contributions_here()
         self.added: dict[Ident, Amount] = {}
         self.doubted: set[Ident] = set()  # these grew meanwhile, by nobody knows whose doing
+        self.inexact: set[Ident] = set()  # these changed in a way that no amount stands for
+        # For numbers that only it has added to: their mark, and the amounts around it, before that.
+        self.starts: dict[Ident, tuple[Any, list[Amount | None]]] = {}
         self.is_short = False  # an old entry has served it, and has added nothing
 
     def __enter__(self) -> Contribution:
@@ -47,6 +54,10 @@ class Contribution(Follower):
                 else:
                     book = books_open[variable.ident] = _Book(variable)
                 (book.traced if self.is_traced else book.untraced)[self] = None
+                if self.is_traced and type(book.mark) is not _End:
+                    outer = [copy.copy(each.added.get(variable.ident)) for each in self.around]
+                    self.starts[variable.ident] = book.mark, outer
+                    book.rewindable.add(self)
         super().__enter__()
         return self
 
@@ -59,9 +70,10 @@ class Contribution(Follower):
                 book = books_open[variable.ident]
                 book.settle_unseen()
                 book.traced.pop(self, None)
+                book.rewindable.discard(self)
                 book.untraced.pop(self, None)
                 if not book.traced and not book.untraced:
-                    del books_open[variable.ident]
+                    books_open.pop(variable.ident).close()
 
     def take_back(self) -> None:
         """Once it has ended: undo its additions, also for the contributions around it."""
@@ -69,10 +81,28 @@ class Contribution(Follower):
             amount = self.added.pop(variable.ident, None)
             if type(amount) is list:
                 self._remove(variable, amount)
+            elif amount is not None and variable.ident in self.starts:
+                self._rewind(variable)
             elif type(amount) is dict:
                 add(variable, {key: -number for key, number in amount.items()})
             elif amount is not None:
                 add(variable, -amount)
+
+    def _rewind(self, variable: Variable) -> None:
+        """Subtracting would not undo a NaN, or the rounding of a large amount."""
+        mark, amounts = self.starts[variable.ident]
+        with _adding(variable.name):
+            if type(mark) is dict:
+                dict.clear(variable.seen())
+                dict.update(variable.seen(), {key: totals.plain(n) for key, n in mark.items()})
+            else:
+                variable.set(totals.plain(mark))
+            for outer, amount in zip(self.around, amounts, strict=True):
+                outer.added.pop(variable.ident, None)
+                if amount is not None:
+                    outer.added[variable.ident] = amount
+            if book := _open_books(variable.name).get(variable.ident):
+                book.take()
 
     def _remove(self, variable: Variable, items: list[Any]) -> None:
         with _adding(variable.name):
@@ -85,6 +115,8 @@ class Contribution(Follower):
     def credit(self, ident: Ident, amount: Amount) -> None:
         if amount is _UNKNOWN:
             self.doubted.add(ident)
+        elif amount is _INEXACT:
+            self.inexact.add(ident)
         elif type(amount) is list:
             self.added.setdefault(ident, []).extend(amount)
         elif type(amount) is dict:
@@ -97,8 +129,11 @@ class _Book:
     """One variable, for as long as a contribution is open on it."""
 
     def __init__(self, variable: Variable) -> None:
-        self._variable, self._mark = variable, _mark_of(variable.seen())
+        self._variable = variable
+        self._inherited = variable.seen() if variable.get() is ABSENT else ABSENT
+        self.mark = self._converted(_mark_of(variable.seen()), totals.followed)
         self.traced: dict[Contribution, None] = {}
+        self.rewindable: set[Contribution] = set()  # nothing else has added since these began
         self.untraced: dict[Contribution, None] = {}  # each lies within the one before
 
     def has_others(self, around: Collection[Contribution]) -> bool:
@@ -110,12 +145,14 @@ class _Book:
     def settle(self) -> None:
         """What it has gained was added by the running code."""
         if (amount := self.take()) is not None:
-            self._credit(_contributions_here(), amount)
+            self._credit(here := _contributions_here(), amount)
+            self._forget_starts(here)
 
     def settle_unseen(self) -> None:
         """What it has gained was added by code that nothing traced."""
         if (amount := self.take()) is None:
             return
+        self._forget_starts(())
         alone = next(reversed(self.untraced), None)
         if alone:
             self._credit({*self.untraced, *alone.around}, amount)
@@ -126,10 +163,16 @@ class _Book:
             if contribution in self.traced or contribution in self.untraced:
                 contribution.credit(self._variable.ident, amount)
 
+    def _forget_starts(self, adding: Collection[Contribution]) -> None:
+        for contribution in self.rewindable.difference(adding):
+            contribution.starts.pop(self._variable.ident, None)
+        self.rewindable.intersection_update(adding)
+
     def take(self) -> Amount | None:
         """What it has gained since this was last asked."""
-        value, old = self._variable.seen(), self._mark
-        new = self._mark = _mark_of(value)
+        value, old = self._variable.seen(), self.mark
+        new = _mark_of(value)
+        self.mark = self._converted(new, totals.followed)
         if type(old) is type(new) is _End:
             if new.length < old.length or (old.length and value[old.length - 1] is not old.last):
                 return _UNKNOWN
@@ -137,11 +180,26 @@ class _Book:
         try:
             if type(old) is type(new) is dict:
                 moved = (key for key in new if new[key] is not old.get(key))
-                gained = {key: new[key] - old.get(key, 0) for key in moved}
+                gains = {key: totals.take_gain(old.get(key, 0), new[key]) for key in moved}
+                gained = {key: 0 if gain is None else gain for key, gain in gains.items()}
                 return (gained or None) if old.keys() <= new.keys() else _UNKNOWN
-            return None if new is old else new - old
-        except TypeError:  # it has become something else
-            return _UNKNOWN
+            return totals.take_gain(old, new)
+        except totals.Inexact:
+            return _INEXACT
+
+    def close(self) -> None:
+        self._converted(_mark_of(self._variable.seen()), totals.plain)
+
+    def _converted(self, mark: Any, convert: Callable[[Any], Any]) -> Any:
+        """Put equal numbers in the place of the variable's own, and return its mark then."""
+        if type(mark) is dict:
+            numbers = {k: new for k, old in mark.items() if (new := convert(old)) is not old}
+            dict.update(self._variable.seen(), numbers)
+            return mark | numbers if numbers else mark
+        if (new := convert(mark)) is not mark:
+            # A number that an object takes from its class stays the class's until it is added to.
+            self._variable.set(ABSENT if new is self._inherited else new)
+        return new
 
 
 class _End(NamedTuple):
@@ -187,7 +245,8 @@ def add(variable: Variable, amount: Amount) -> None:
 
 def can_add(variable: Variable, cls: type) -> bool:
     """Whether it takes an amount of this class."""
-    return issubclass(type(variable.seen()), cls if cls in (list, dict) else (int, float))
+    value = variable.seen()
+    return issubclass(type(value), cls) if cls in (list, dict) else totals.is_number(value)
 
 
 def note_shortfall() -> None:

@@ -33,8 +33,10 @@ from .writes import Edit, Writes
 class Outcome:
     """A context manager around the run. Afterwards, `refusal` says why a hit could not."""
 
-    def __init__(self, keyed: KeyedState, refusal: Refusal | None, is_step: bool) -> None:
-        self._keyed = keyed
+    def __init__(
+        self, keyed: KeyedState, refusal: Refusal | None, is_step: bool, is_link: bool
+    ) -> None:
+        self._keyed, self._is_link = keyed, is_link  # a link's units keep their own additions
         self._overlooked = dict(keyed.overlooked)
         self.draws = Draws(keyed, is_step)
         self.interval: Interval | None = None  # for the `Run` that the function is called in
@@ -63,7 +65,7 @@ class Outcome:
                 self._start(list(kept))
                 stack.callback(self._finish, list(kept))
                 stack.enter_context(fill_ends.observing(kept))
-            if self._overlooked and keyed.additions.repeated:
+            if self._overlooked and not self._is_link and keyed.additions.repeated:
                 stack.enter_context(tracing.probing(keyed.additions.probes()))
                 self.contribution = keyed.additions.contribution(_may_overlap(keyed.survey))
                 stack.enter_context(self.contribution)

@@ -14,11 +14,11 @@ from ..hashing.node import Node
 from ..report import Refusal
 from ..rules.generators import handle_of
 from ..rules.reading import ABSENT, instance_dict
-from . import containers, draws, memory_files
+from . import containers, draws, memory_files, totals
 from .anchors import Anchors, Path, found_in
 from .digests import digest_now
 from .hints import refusal_about
-from .keyed import KeyedState
+from .keyed import KeyedState, stepping
 from .outcome import Outcome
 from .proofs import Kind
 from .secrets import pickled
@@ -60,6 +60,8 @@ class Replay:
         for edit in outcome.writes.edits.values():
             wanted.setdefault(id(edit.target), (edit.node, -1))
         additions = [] if is_link else self._additions(outcome, record)
+        if is_link and (covered := self._covered(outcome)):
+            record["covers"] = covered
         writes = [*self._writes(outcome), *additions]
         steps = [write.step for write in writes]
         if not is_link:
@@ -101,6 +103,11 @@ class Replay:
             "repeats": self._keyed.needed,
             "assumes": [[*self._locate(v, None), _digest(v)] for v in unassigned],
             "caches": self._keyed.found_in_caches,
+            "resets": [
+                name
+                for name, variable in self._keyed.additions.by_name.items()
+                if variable.ident in outcome.writes.assignments
+            ],
         }
         return {field: value for field, value in record.items() if value}
 
@@ -123,11 +130,21 @@ class Replay:
             for change in changes:
                 yield _Write(("restore", name, tuple(change)), partial(_only_named, name))
 
+    def _covered(self, outcome: Outcome) -> list[str]:
+        """The counts and lists of a link's step that it writes, so that its units must not add."""
+        steps = (step for step in list(stepping) if step.function is self._keyed.function)
+        return sorted(
+            {name for step in steps for name in step.additions.written_by(outcome.writes)}
+        )
+
     def _additions(self, outcome: Outcome, record: StateRecord) -> list[_Write]:
         additions = self._keyed.additions
         if outcome.contribution is None:
             return []
-        made = list(additions.made(outcome.contribution, self._keyed.overlooked))
+        written = additions.written_by(outcome.writes)
+        made = [pair for pair in additions.made(outcome.contribution) if pair[0] not in written]
+        if inexact := [name for name, amount in made if amount is None]:
+            raise additions.inexact(inexact[0])
         record["adds"] = sorted(name for name, _ in made)
         if outcome.contribution.is_short:
             record["short"] = True
@@ -232,11 +249,19 @@ class Replay:
         for name in record.get("adds", ()):
             if name not in self._keyed.additions.by_name:
                 yield name, "it is no longer a count or a list that is only added to"
+        for name in record.get("resets", ()):
+            count = self._keyed.additions.by_name.get(name)
+            if count and not self._is_as_keyed(count):
+                yield name, "the call assigns it, and it has been added to"
         if "objects" in record:
             nodes = list(map(self._anchors.node_at, record["objects"]))
             known = all(node in self._survey.subjects for node in nodes)
             if not known or not self._is_shared_so(nodes, record["sharing"]):
                 yield "", "an object that it changes or returns is shared in another way"
+
+    def _is_as_keyed(self, count: Variable) -> bool:
+        _, found = self._keyed.overlooked.get(count.ident, (None, None))
+        return not found or digest_now(totals.plain(count.seen())) == digest_now(found.first)
 
     def _is_shared_so(self, nodes: list[Node], digest: str) -> bool:
         """Release 0.2 did not count the ways through a memo."""

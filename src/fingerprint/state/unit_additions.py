@@ -1,13 +1,14 @@
 """What each unit of a step adds to the counts and lists that its key overlooks.
 
-A record is a tuple of pairs: a variable's name, and a number or a `_pickled` list or dict. A pair
-with an empty name says that an old entry served the unit, and added nothing.
+A record is a tuple of pairs: a variable's name, and an int, a float or another amount `_pickled`.
+None is for a change that is no addition, which only a link can repeat. A pair with an empty name
+says that an old entry served the unit, and added nothing.
 """
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from ..pickling import values
@@ -19,6 +20,7 @@ from .keyed import KeyedState, stepping
 from .secrets import pickled
 
 _CONTAINERS = {"list": list, "dict": dict}
+_AS_THEY_ARE = (int, float, type(None))
 
 
 class UnitAdditions:
@@ -56,19 +58,23 @@ class UnitAdditions:
         contribution, stack = token
         stack.close()
         record = [
-            (name, self._pickled(name, amount) if type(amount) in (list, dict) else amount)
-            for name, amount in self._additions.made(contribution, self._keyed.overlooked)
+            (name, amount if type(amount) in _AS_THEY_ARE else self._pickled(name, amount))
+            for name, amount in self._additions.made(contribution)
         ]
         if contribution.is_short:
             record.append(("", 0))
         return tuple(record) or None
 
-    def fits(self, records: Sequence[Any]) -> bool:
-        return all(self._fits(*pair) for record in records if record for pair in record)
+    def fits(self, records: Sequence[Any], covered: Container[str] = ()) -> bool:
+        """`covered` are what the units' link writes. Raises `Refusal` if only a link would do."""
+        pairs = (pair for record in records if record for pair in record)
+        return all(self._fits(name, amount) for name, amount in pairs if name not in covered)
 
-    def repeat(self, record: Any) -> None:
+    def repeat(self, record: Any, covered: Container[str] = ()) -> None:
         with self._in_the_step():
             for name, amount in record:
+                if name in covered:
+                    continue
                 if not name:
                     self.served_without()
                 elif type(amount) is tuple:
@@ -108,8 +114,10 @@ class UnitAdditions:
         return type(amount).__name__, data, tuple(references.values())
 
     def _fits(self, name: str, amount: Any) -> bool:
+        if amount is None and name in self._additions.by_name:
+            raise self._additions.inexact(name)
         if type(amount) is not tuple:
             return not name or self._additions.fits(name, type(amount))
         cls, _, references = amount
         has_texts = all(map(self._keyed.secrets.has, references))
-        return has_texts and self._additions.fits(name, _CONTAINERS[cls])
+        return has_texts and self._additions.fits(name, _CONTAINERS.get(cls, float))
