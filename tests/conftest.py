@@ -9,6 +9,7 @@ from importlib.metadata import version
 import pytest
 from hypothesis import settings
 from packaging.requirements import Requirement
+from windows import reason_to_leave_out
 
 from support import FROZEN, Tally
 
@@ -53,6 +54,7 @@ def pytest_configure(config):
     for marker in (
         'python("3.11"): is left out on other versions of Python',
         'needs("datasets>=5"): is left out where another release of that library is installed',
+        "windows: is left out on other systems",
         "s3: talks to an S3 server. A test has this mark if it uses the fixture `endpoint`",
     ):
         config.addinivalue_line("markers", marker)
@@ -68,7 +70,12 @@ def pytest_collection_modifyitems(config, items):
 
 
 def applies(item):
-    """A test for other versions is left out and not skipped, since a skip fails CI."""
+    """A test for other versions or systems is left out and not skipped, since a skip fails CI."""
+    if sys.platform == "win32":
+        if reason_to_leave_out(item.nodeid):
+            return False
+    elif item.get_closest_marker("windows"):
+        return False
     python = "{}.{}".format(*sys.version_info)
     if any(python not in mark.args for mark in item.iter_markers("python")):
         return False

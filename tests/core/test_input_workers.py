@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import multiprocessing
+import os
 import queue
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -48,12 +49,12 @@ def test_a_thread_and_the_threads_that_it_starts(here, tally):
     assert_follows(load, tally)
 
 
-FORK = multiprocessing.get_context("fork")
+CONTEXT = multiprocessing.get_context("spawn" if os.name == "nt" else "fork")
 POOLS = {
     "threads": lambda: ThreadPoolExecutor(1),
     "thread pool": lambda: ThreadPool(1),
-    "processes": lambda: ProcessPoolExecutor(1, FORK),
-    "process pool": lambda: FORK.Pool(1),
+    "processes": lambda: ProcessPoolExecutor(1, CONTEXT),
+    "process pool": lambda: CONTEXT.Pool(1),
 }
 
 

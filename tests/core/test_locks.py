@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import fcntl
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import fingerprint as fp
-from fingerprint.store import turns
+from fingerprint.store import locks, turns
 from fingerprint.store.stores import open_store
 from support import python, start
 
@@ -74,7 +73,7 @@ def test_a_file_system_without_locks_still_stores(here, monkeypatch, tally, code
     def refuse(*args):
         raise OSError(code, "no locks")
 
-    monkeypatch.setattr(fcntl, "lockf", refuse)
+    monkeypatch.setattr(locks, "_set", refuse)
 
     @fp.cached
     def job():
@@ -90,7 +89,7 @@ def test_a_sweep_spares_work_that_no_lock_protects(here, store, monkeypatch):
     def refuse(*args):
         raise OSError(errno.ENOLCK, "no locks")
 
-    monkeypatch.setattr(fcntl, "lockf", refuse)
+    monkeypatch.setattr(locks, "_set", refuse)
     started, swept = threading.Event(), threading.Event()
 
     @fp.cached(ignore=["started", "swept"])

@@ -195,6 +195,8 @@ def _connected(reporter: Reporter, database: Any) -> None:
     name = os.fsdecode(database)
     if name.startswith("file:") and "mode=memory" not in name:
         name = urllib.parse.unquote(urllib.parse.urlsplit(name).path)
+        if os.name == "nt" and name[2:3] == ":":  # as in /C:/rows.db
+            name = name.removeprefix("/")
     if name and not name.startswith((":memory:", "file:")):
         reporter.read(name, DATABASE)
         if not os.path.exists(name):

@@ -20,7 +20,8 @@ if sys.platform == "win32":
     import msvcrt
 
     def _set(descriptor: int, byte: int, locked: bool) -> None:
-        os.lseek(descriptor, byte, os.SEEK_SET)
+        # A file system may refuse to seek past its largest file, so only 40 bits are used.
+        os.lseek(descriptor, byte >> 22, os.SEEK_SET)
         msvcrt.locking(descriptor, msvcrt.LK_NBLCK if locked else msvcrt.LK_UNLCK, 1)
 
     def _remove_if_idle(descriptor: int, path: str) -> None:
@@ -95,7 +96,9 @@ class KeyLock:
     def __init__(self, path: str, key: str, prepare: Callable[[], None]) -> None:
         """`path` is that of the shared file, without links. `prepare` makes its folder."""
         self._prepare = prepare
-        self.name = f"{path}:{key}"
+        # Windows' `realpath` leaves its prefix on a path whose folder is made at that moment.
+        plain = path.replace("\\\\?\\UNC", "\\").removeprefix("\\\\?\\")
+        self.name = f"{plain}:{key}"
         self._path, self._byte = path, xxh3_64_intdigest(key.encode()) >> 2
         self._file: _File | None = None
 
