@@ -107,7 +107,7 @@ class Overlooked(Kept):
         value = variable.seen()
         if self.kind is Kind.WRITE_ONLY:
             return bool(tallies_for(value))  # `total += array` makes no count
-        if not self._holds(value, True):
+        if self.disproved or not self._holds(value, True):  # disproved by a call within this one
             return False
         if self.kind is Kind.LAZY:
             is_half_done = self.filling and self.patience > 0
