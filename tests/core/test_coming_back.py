@@ -212,3 +212,27 @@ def test_threads_pickle_rows_at_once():
     rows = [({"n": n, "ids": np.arange(n % 7)}, ["text"] * (n % 5)) for n in range(2000)]
     with ThreadPoolExecutor(8) as pool:
         assert repr(list(pool.map(round_trip, rows))) == repr(rows)
+
+
+def _converter(mark):
+    return lambda self, text: mark + text + self.end
+
+
+class Converter:
+    end = "!"
+    bold = _converter("*")
+
+    @classmethod
+    def plain(cls, text):
+        return text
+
+
+def test_a_method_comes_back_whatever_its_function_is_called():
+    @fp.cached
+    def methods():
+        converter = Converter()
+        return converter.bold, converter.plain, _converter("_").__get__(converter)
+
+    methods()
+    assert not methods.why()
+    assert [method("a") for method in methods()] == ["*a!", "a", "_a!"]

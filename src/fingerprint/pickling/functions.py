@@ -11,7 +11,7 @@ import marshal
 import pickle
 import sys
 from importlib.util import MAGIC_NUMBER
-from types import CellType, FunctionType, ModuleType
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ..origins.libraries import namespace_of
@@ -34,6 +34,20 @@ def reduce(function: FunctionType) -> Any:
     facts = {name: getattr(function, name) for name in (*_FACTS, "__annotations__", "__dict__")}
     code = MAGIC_NUMBER + marshal.dumps(function.__code__)
     return rebuilt, (code, Globals(str(module)), function.__closure__), facts, None, None, filled
+
+
+def reduce_method(method: MethodType) -> Any:
+    """Pickle goes by its function's name, under which a factory's product is not found."""
+    function, owner = method.__func__, method.__self__
+    if type(function) is not FunctionType:
+        return NotImplemented
+    cls = owner if isinstance(owner, type) else type(owner)
+    members = {name: m for base in reversed(cls.__mro__) for name, m in vars(base).items()}
+    for name in (function.__name__, *members):
+        member = members.get(name)
+        if function is (member.__func__ if type(member) is classmethod else member):
+            return getattr, (owner, name)
+    return bound, (function, owner)
 
 
 def reduce_cell(cell: CellType) -> Any:
@@ -66,6 +80,10 @@ def rebuilt(code: bytes, namespace: dict[str, Any], closure: Any) -> FunctionTyp
     if not code.startswith(MAGIC_NUMBER):
         raise pickle.UnpicklingError("it holds a function that another Python compiled")
     return FunctionType(marshal.loads(code[len(MAGIC_NUMBER) :]), namespace, closure=closure)
+
+
+def bound(function: FunctionType, owner: Any) -> MethodType:
+    return MethodType(function, owner)
 
 
 def empty_cell() -> CellType:

@@ -89,6 +89,9 @@ class Pickler(pickle.Pickler):
             return functions.reduce(obj)
         if cls in _VALUES or issubclass(cls, (type, enum.Enum, pathlib.PurePath)):
             return NotImplemented
+        if cls is types.MethodType:
+            self.unproved.setdefault(cls, obj)
+            return functions.reduce_method(obj)
         if cls is types.CellType:
             return functions.reduce_cell(obj)
         if issubclass(cls, types.ModuleType):
