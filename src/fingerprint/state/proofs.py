@@ -10,8 +10,8 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from ..bytecode.fills import Fill
-from ..bytecode.places import Place
-from ..bytecode.shapes import shapes_of
+from ..bytecode.places import Place, loaded, method_call, only_user
+from ..bytecode.shapes import Shapes, shapes_of
 from ..bytecode.tallies import Tally
 from ..hashing import kinds
 from ..rules.code.attributes import project_function
@@ -20,7 +20,7 @@ from ..tables import ById
 from . import chance
 from .basis import Basis, of_attributes, of_fills
 from .kept import Stretch
-from .neighbours import count_on, own_functions
+from .neighbours import count_on, own_functions, read_memo
 from .survey import Access, Ident, Survey
 from .variables import Variable
 
@@ -121,7 +121,11 @@ class Prover:
             return None
         if any(chance.is_fresh(chance.names_in_fill(*fill, self._survey)) for fill in fills):
             return None  # such as a table of pseudonyms
-        return self._filled(variable, Kind.MEMO, fills)
+        proof = self._filled(variable, Kind.MEMO, fills)
+        is_product = not any(_reads_back(shapes, place) for _, shapes, place in uses)
+        if proof and (is_product or read_memo(variable, self._survey)):
+            return proof._replace(is_needed=True)
+        return proof
 
     def _lazy(self, variable: Variable) -> Proof | None:
         is_property = variable.name in cached_properties(type(variable.holder))
@@ -223,6 +227,17 @@ class Prover:
             return False
         arguments = (value for name, value in survey.arguments() if name not in ("", "self", "cls"))
         return any(value is variable.holder for value in arguments)
+
+
+def _reads_back(shapes: Shapes, place: Place) -> bool:
+    """Whether code takes a value from a memo, and does not only test and fill it."""
+    for _, operation in shapes.all_operations():
+        call = method_call(operation)
+        if operation.name == "item" and place in map(loaded, operation.inputs[:1]):
+            return True
+        if call and loaded(call[0]) == place and not only_user(operation, "drop"):
+            return True
+    return False
 
 
 def _can_tell(use: Access, fills: list[tuple[FunctionType, Fill]]) -> bool:
