@@ -24,11 +24,11 @@ class Stream:
     served = 0  # the items that came from the store
     returned: Any = None
 
-    def open(self) -> None:
+    def open(self, generator: Any) -> None:
         """Before the first item."""
 
-    async def open_async(self) -> None:
-        self.open()
+    async def open_async(self, generator: Any) -> None:
+        self.open(generator)
 
     def stored_item(self, sent: Any, thrown: BaseException | None) -> Any:
         """The next item, LIVE or END, now that the consumer has sent or thrown this."""
@@ -66,7 +66,7 @@ def _driver(function: Any, stream_for: Callable[[Any, Any], Stream]) -> Any:
         generator = function(*args, **kwargs)  # none of its code runs yet
         sent, thrown, has_started = None, None, False
         with contextlib.closing(generator), contextlib.closing(stream_for(args, kwargs)) as stream:
-            stream.open()
+            stream.open(generator)
             while (item := stream.stored_item(sent, thrown)) is not Source.END:
                 if item is Source.LIVE:
                     for _ in range(0 if has_started else stream.served):
@@ -97,7 +97,7 @@ def _async_driver(function: Any, stream_for: Callable[[Any, Any], Stream]) -> An
         sent, thrown, has_started = None, None, False
         async with contextlib.aclosing(generator):
             with contextlib.closing(stream_for(args, kwargs)) as stream:
-                await stream.open_async()
+                await stream.open_async(generator)
                 while (item := stream.stored_item(sent, thrown)) is not Source.END:
                     if item is Source.LIVE:
                         for _ in range(0 if has_started else stream.served):

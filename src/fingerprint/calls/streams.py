@@ -24,6 +24,7 @@ from .attempt import Attempt
 from .generators import Source, Stream
 from .lookup import Found
 from .recording import Recording, Stored
+from .steering import Steering
 from .trace import Computed
 from .verifying import Check
 
@@ -98,10 +99,12 @@ class CachedStream(Stream):
         self._recording: Recording | None = None
         self._process = os.getpid()
 
-    def open(self) -> None:
+    def open(self, generator: Any) -> None:
+        self._steering = Steering(generator)
         self._begin(self._attempt.find(), concurrent=False)
 
-    async def open_async(self) -> None:
+    async def open_async(self, generator: Any) -> None:
+        self._steering = Steering(generator)
         self._begin(await self._attempt.aside(self._attempt.find), concurrent=True)
 
     def _begin(self, found: tuple[Items, Stored] | None, concurrent: bool) -> None:
@@ -137,6 +140,8 @@ class CachedStream(Stream):
                     raise Refusal(_STEERED)
                 else:
                     self._recording.check_state()
+                    if self._steering.is_steered():
+                        raise Refusal("its consumer changes an item that it still uses", _COPY)
         return Source.LIVE
 
     def running(self) -> contextlib.AbstractContextManager[Any]:
@@ -149,6 +154,7 @@ class CachedStream(Stream):
                     self.close()
                     return
                 self._recording.add(item)
+                self._steering.lend(item)
                 if verifier := self._attempt.verifier:
                     verifier.compare([item])
 
@@ -193,3 +199,4 @@ class CachedStream(Stream):
 
 
 _STEERED = "its consumer sends or throws something into it"
+_COPY = "Unless that is meant to steer it, change a copy"

@@ -71,13 +71,13 @@ def holds_an_iterator(value: Any) -> bool:
         classes = set(map(type, level)) - SCALARS
         if any(map(moves_when_used, classes)):
             return True
-        parts = {id(p): p for obj in level if type(obj) in classes for p in _parts(obj)}
+        parts = {id(p): p for obj in level if type(obj) in classes for p in parts_of(obj)}
         level = [part for ident, part in parts.items() if ident not in seen]
         seen.update(parts)
     return False
 
 
-def _parts(obj: Any) -> Iterable[Any]:
+def parts_of(obj: Any) -> Iterable[Any]:
     """A library's object is not entered: a trained model often keeps a generator that is idle."""
     cls = type(obj)
     if issubclass(cls, dict):

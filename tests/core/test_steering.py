@@ -1,0 +1,80 @@
+"""A run that its consumer has steered through an item is not the generator's result."""
+
+from reruns import compare
+
+from support import cases
+
+TREE = """
+def walk():
+    todo = [""]
+    while todo:
+        path = todo.pop()
+        names = ["a", "skip"] if len(path) < 2 else []
+        yield path, names, ["file"]
+        todo += [path + name for name in names]
+"""
+LOOP = """
+for path, names, files in fp.cached(source)():
+    show(path)
+    files.clear()
+    <<names[:] = [name for name in names if name != "skip"] ~ pass>>
+"""
+STEERED = {
+    "directly": "source = walk",
+    "through yield from": "def source(): yield from walk()",
+    "through a loop": "def source():\n    for item in walk(): yield item",
+    "os.walk": """
+for folder in ("r/a", "r/skip/x"): os.makedirs(folder, exist_ok=True)
+def source():
+    for path, names, files in os.walk("r"):
+        names.sort()
+        yield path, names, files
+""",
+}
+
+
+@cases(STEERED)
+def test_a_pruned_run_is_not_stored(program):
+    pruned, whole, again = compare(TREE + program + LOOP, (0, 1, 1))
+    assert "changes an item that it still uses" in pruned.warnings[0]
+    assert (whole.warnings, again.misses) == ([], 0)
+
+
+def test_nor_is_that_of_an_async_generator():
+    program = """
+import asyncio
+@fp.cached
+async def numbers():
+    todo = [1, 2, 3]
+    while todo: yield todo.pop(), list(todo), todo if len(todo) == 2 else None
+async def main():
+    async for n, _, todo in numbers():
+        show(n)
+        <<todo and todo.clear() ~ pass>>
+asyncio.run(main())
+"""
+    assert compare(program, (0, 1))[0].warnings
+
+
+LET_GO = {
+    "a list": "yield from load()",
+    "a loop": "rows = load()\n    for row in rows: yield row",
+    "a numbered loop": "for n, row in enumerate(load()):\n        row['at'] = n\n        yield row",
+    "a dict": "for _, row in dict(enumerate(load())).items(): yield row",
+    "a shared part": "meta = {}\n    for n in range(3): yield {'n': n, 'meta': meta}",
+}
+
+
+@cases(LET_GO)
+def test_an_item_that_it_has_let_go_of_may_be_changed(program):
+    program = f"""
+def load(): return [{{"n": n}} for n in range(3)]
+@fp.cached
+def rows():
+    {program}
+for row in rows():
+    show(row)
+    row["n"] = None
+"""
+    first, again = compare(program, (0, 0))
+    assert (first.warnings, again.misses) == ([], 0)
