@@ -63,7 +63,7 @@ class Witness:
             self._libraries[id(namespace)] = self._read(library_of_namespace, namespace)
         return self._libraries[id(namespace)]
 
-    def _function(self, function: FunctionType) -> bool:
+    def _function(self, function: Any) -> bool:
         namespace = function.__globals__
         if self._library(namespace) or type(namespace) is not dict:
             return False
