@@ -100,3 +100,80 @@ def test_a_step_resumes_although_its_count_turns_out_to_be_state(program):
     first, grown = (run_program(program, side).result for side in (0, 1))
     assert grown[0][:3] == first[0]
     assert grown[1] == run_program(program, 1, cached=False).result[1]
+
+
+ASKING = """
+import functools
+memo, tokens = {}, 0
+def pay(text):
+    global tokens
+    tokens += len(text)
+    return text.upper()
+class Client:
+    def ask(self, text): return pay(text)
+"""
+FILLS = {
+    "in the fill": """
+def ask(text):
+    global tokens
+    if text not in memo:
+        tokens += len(text)
+        memo[text] = text.upper()
+    return memo[text]
+""",
+    "in a helper": """
+def ask(text):
+    if text not in memo: memo[text] = pay(text)
+    return memo[text]
+""",
+    "in a method": """
+def ask(text):
+    if text not in memo: memo[text] = Client().ask(text)
+    return memo[text]
+""",
+}
+USES = {
+    "calls": "for text in <<['a', 'bb', 'a'] ~ ['a', 'bb', 'a', 'ccc']>>: fp.cached(ask)(text)",
+    "a step": "fp.map(ask, <<['a', 'bb', 'a'] ~ ['a', 'bb', 'a', 'ccc', 'bb']>>)",
+}
+
+
+@pytest.mark.parametrize("use", USES)
+@cases(FILLS)
+def test_a_memo_whose_fill_adds_is_ordinary_state(program, use):
+    runs = assert_as_uncached(f"{ASKING}{program}{USES[use]}\nshow(ask('bb'), tokens)")
+    assert [run.warnings for run in runs] == [[], []]
+
+
+@pytest.mark.parametrize("use", USES)
+def test_an_lru_cache_whose_function_adds_is_refused(use):
+    program = f"{ASKING}paid = functools.cache(pay)\ndef ask(text): return paid(text)\n{USES[use]}"
+    first, _ = assert_as_uncached(program + "\nshow(ask('bb'), tokens)")
+    assert "pay adds to tokens only when its lru_cache misses" in first.warnings[0]
+
+
+def test_a_kept_object_may_add_once_it_is_made():
+    program = f"""{ASKING}
+@functools.cache
+def client(): return Client()
+@fp.cached
+def ask(text):
+    if text not in memo: memo[text] = text.upper()
+    return client().ask(memo[text])
+show([ask(text) for text in <<["a", "bb"] ~ ["a"]>>], tokens)
+"""
+    first, second = assert_as_uncached(program)
+    assert (first.warnings, second.misses) == ([], 0)
+
+
+def test_a_list_takes_caught_exceptions():
+    program = """
+        failed = []
+        @fp.cached
+        def parse(text):
+            try: return int(text)
+            except ValueError as error: failed.append((text, error))
+        show(parse("a"), failed)
+    """
+    first, second = assert_as_uncached(program)
+    assert (first.warnings, second.misses) == ([], 0)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterator
 
+from ..hashing.node import Node
 from ..report import Refusal
 from ..tables import once
-from . import contributions, tracing
+from . import adding_fills, contributions, tracing
 from .assigning import Assigning
 from .contributions import AdditionProbe, Amount, Contribution
 from .hints import refusal_about
@@ -24,6 +25,14 @@ class Additions:
     @once
     def _adders(self) -> list[Adder]:
         return [adder for variable in self._tallies for adder in adders_of(variable, self._survey)]
+
+    @once
+    def _ticks(self) -> Ticks:
+        return Ticks(self._survey, self._assigning)
+
+    @once
+    def _beyond_ticks(self) -> list[Adder]:
+        return [adder for adder in self._adders if not self._ticks.is_tick(adder)]
 
     @once
     def by_name(self) -> dict[str, Variable]:
@@ -45,8 +54,20 @@ class Additions:
     @once
     def repeated(self) -> dict[str, Variable]:
         """Those to which a hit adds. There are none if the call only keeps a log."""
-        idents = Ticks(self._survey, self._assigning).repeated(self._adders)
+        idents = self._ticks.repeated(self._adders)
         return {name: v for name, v in self.by_name.items() if v.ident in idents} if idents else {}
+
+    def are_made_by_filling(self, memo: Variable) -> bool:
+        adders = self._beyond_ticks
+        return bool(adders) and adding_fills.added_by_memo(memo, adders, self._survey)
+
+    def against_cache(self, name: str, node: Node) -> Refusal | None:
+        """Only running its function fills an `lru_cache`, so that cannot be ordinary state."""
+        found = adding_fills.added_below([node], self._beyond_ticks, self._survey)
+        if not found:
+            return None
+        cause = f"{name} adds to {found[0].name} only when its lru_cache misses"
+        return refusal_about(cause, map(self._survey.spelled, found), self._survey)
 
     def probes(self) -> list[AdditionProbe]:
         tracing.follow_threads()

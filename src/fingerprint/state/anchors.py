@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Iterable, Mapping
 from itertools import compress
-from types import FunctionType, ModuleType
+from types import FunctionType, ModuleType, TracebackType
 from typing import Any
 
 from xxhash import xxh3_64_hexdigest
@@ -40,6 +40,7 @@ _NO_IDENTITY = frozenset(
     }
 )
 _CODE = (type, FunctionType, ModuleType)
+_CLOSED = (*_CODE, TracebackType)  # no traceback is stored, nor what its frames hold
 
 
 class Anchors:
@@ -141,7 +142,7 @@ def found_in(value: Any, *wanted: Mapping[int, Any]) -> set[int]:
         new = {id(obj): obj for obj in objects if id(obj) not in seen}
         seen.update(new)
         found.update(*(filter(each.__contains__, new) for each in wanted))
-        inner = [o for i, o in new.items() if i not in found and not issubclass(type(o), _CODE)]
+        inner = [o for i, o in new.items() if i not in found and not issubclass(type(o), _CLOSED)]
         for ident, obj in new.items():  # a lambda or a local function is stored by value
             if type(obj) is FunctionType and ident not in found and "<" in obj.__qualname__:
                 inner += [obj.__closure__, obj.__defaults__, obj.__kwdefaults__]

@@ -141,6 +141,9 @@ class Outcome:
                 if proofs is not None and (found.size() > size or ident in changed):
                     if ident not in proofs or not same_basis(found.basis, proofs[ident].basis):
                         changed[ident] = False
+                if found.kind is Kind.MEMO and found.size() > size:
+                    if keyed.additions.are_made_by_filling(variable):
+                        changed[ident] = False
             # What is loaded together is written together, or a hit would leave half a load.
             fills = {fill for ident in changed for fill in keyed.overlooked[ident][1].fills}
             for ident, (_, found) in keyed.overlooked.items():
@@ -164,6 +167,8 @@ class Outcome:
             self.writes.rewrite(variable, in_place=found.kind is Kind.MEMO)
 
     def _take_in_cache(self, cache: Any, held: lru.Held, node: Node, after: Graph) -> None:
+        if refusal := self._keyed.additions.against_cache(lru.name_of(cache), node):
+            self._lasting_refusal = refusal
         has_run = cache.cache_info().misses != self._cache_misses[held]
         if has_run and all(other.digest != node.digest for other in after.subjects):
             held.has_state = True  # its values depend on when they were asked for

@@ -65,6 +65,9 @@ class Ticks:
         logs = {root for root in logs if others.isdisjoint(self._reached_by(root))}
         return {adder.variable.ident for adder, root in roots if root not in logs}
 
+    def is_tick(self, adder: Adder) -> bool:
+        return self._root_of(adder) is not None
+
     def _root_of(self, adder: Adder) -> FunctionType | None:
         """The cached function whose calls a statement counts, or None if it is no tick."""
         variable, statement = adder.variable, adder.statement
