@@ -12,7 +12,7 @@ from xxhash import xxh3_64_hexdigest
 
 from ..report import printable
 from . import kinds
-from .errors import MissingFileError, UnhashableError
+from .errors import MissingFileError, UnhashableError, UnreadablePart
 from .node import Node, is_setting_name, join
 from .scalars import TEXT, encode
 
@@ -47,7 +47,9 @@ def blame(error: Exception, obj: Any, root: str, trail: Trail) -> UnhashableErro
     found.path = _one_line(functools.reduce(join, labels, root))
     found.type = _one_line(f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins."))
     if not issubclass(cls, os.PathLike):
-        advice = _pin_advice(found.path, cls, trail) + _ignore_advice(trail) + _rule_advice(trail)
+        advice = _ignore_advice(trail) + _rule_advice(trail)
+        if not isinstance(error, UnreadablePart):
+            advice = _pin_advice(found.path, cls, trail) + advice
         found.fix = "\n".join(map(_one_line, advice))
     return found
 
@@ -82,7 +84,8 @@ def _pin_advice(path: str, cls: type, trail: Trail) -> list[str]:
     line = f'    pin({expression or "obj"}, File("{file}"))'
     if expression is None:
         line += f"  # where obj is that {cls.__name__}"
-    return ["Key it by the file that it came from:", "    from fingerprint import File, pin", line]
+    heading = "If it is the whole of a file, and no part or selection, key it by that file:"
+    return [heading, "    from fingerprint import File, pin", line]
 
 
 def _to_holder(trail: Trail) -> Trail:
@@ -117,6 +120,8 @@ def _ignore_advice(trail: Trail) -> list[str]:
 
 def _rule_advice(trail: Trail) -> list[str]:
     """For an attribute of the project's class. The rule keeps all others, later ones too."""
+    if not trail:
+        return []
     node, position = trail[-1]
     cls, label = node.cls, node.label(position)
     if cls is None or node.kind not in _WITH_ATTRIBUTES or not all(test(cls) for test in editable):

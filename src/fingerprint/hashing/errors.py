@@ -26,5 +26,9 @@ class UnhashableError(TypeError):
         return self.__class__, (self.reason, self.path, self.type, self.fix)
 
 
+class UnreadablePart(UnhashableError):
+    """For a selection from a file. One file has many, so it cannot stand for any of them."""
+
+
 class MissingFileError(UnhashableError, FileNotFoundError):
     """A `File` that matches nothing."""

@@ -7,6 +7,7 @@ import collections
 import dataclasses
 import gc
 import os
+import pathlib
 import sys
 import types
 import typing
@@ -157,6 +158,27 @@ def struct(value: Any, scope: Scope) -> Node:
 @rule("_csv.Dialect")
 def csv_dialect(value: Any, scope: Scope) -> Node:
     return described(value, {name: getattr(value, name) for name in dir(value) if name[0] != "_"})
+
+
+@rule("sqlite3.Row")
+def sqlite_row(value: Any, scope: Scope) -> Node:
+    return described(value, state_of(value) | {"keys": value.keys(), "values": tuple(value)})
+
+
+@rule(os.DirEntry)
+def folder_entry(value: os.DirEntry[Any], scope: Scope) -> Node:
+    """As its path. What it says of the file is read natively, where no watch sees it."""
+    kind = value.is_dir(), value.is_file(), value.is_symlink()
+    parts = {".path": value.path, "": pathlib.Path(os.fsdecode(value)), "kind": kind}
+    return labelled("folder entry", parts, hides={"stat": _status})
+
+
+def _status(entry: os.DirEntry[Any]) -> Any:
+    try:
+        status = os.stat(entry)  # its own method would keep the answer
+    except FileNotFoundError:
+        return None
+    return status.st_mode, status.st_size, status.st_mtime_ns
 
 
 @rule("zoneinfo.ZoneInfo")

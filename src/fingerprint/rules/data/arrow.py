@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import pyarrow as pa
 
 from ...hashing import kinds
-from ...hashing.errors import UnhashableError
+from ...hashing.errors import UnreadablePart
 from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
@@ -72,7 +72,7 @@ def data_type(value: Any, scope: Scope) -> Node:
 
 @rule("pyarrow.Dataset", "pyarrow.RecordBatchReader", "pyarrow.NativeFile")
 def lazy(value: Any, scope: Scope) -> NoReturn:
-    raise UnhashableError("its rows are not in memory; read them into a table, or use a File")
+    raise UnreadablePart("its rows are not in memory; read them into a table, or use a File")
 
 
 def type_value(kind: Any) -> Any:

@@ -8,11 +8,11 @@ from __future__ import annotations
 import gc
 from typing import Any
 
-from ...hashing.errors import UnhashableError
+from ...hashing.errors import UnhashableError, UnreadablePart
 from ...hashing.node import Node
 from ...hashing.registry import rule
 from ...hashing.walk import Scope
-from ..instances import described
+from ..instances import described, instance
 from ..reading import state_of
 from ..structures import INT, POINTER, Fields
 
@@ -69,3 +69,12 @@ def xpath(value: Any, scope: Scope) -> Node:
     node.add("extensions", extensions)
     node.add("smart_strings", fields.number("smart_strings"))
     return node
+
+
+@rule("lxml._Element")
+def element(value: Any, scope: Scope) -> Any:
+    try:
+        return instance(value, scope)  # those of `objectify` can be pickled
+    except TypeError:
+        reason = "it leads to the rest of its document; pass etree.tostring() of it"
+        raise UnreadablePart(reason) from None

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import polars as pl
 
-from ...hashing.errors import UnhashableError
+from ...hashing.errors import UnhashableError, UnreadablePart
 from ...hashing.node import Node, labelled
 from ...hashing.registry import rule
 from ...hashing.stream import WINDOW
@@ -31,7 +31,7 @@ def series(value: Any, scope: Scope) -> Any:
 
 @rule(pl.LazyFrame)
 def lazy_frame(value: Any, scope: Scope) -> NoReturn:
-    raise UnhashableError("a plan does not show the rows that it will read; call collect() first")
+    raise UnreadablePart("a plan does not show the rows that it will read; call collect() first")
 
 
 def _column(column: Any) -> Node:
