@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .rows.mapping import imap as imap
     from .rows.mapping import map as map
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Without `map` and `imap`: a star import must neither hide the builtin nor need the extra.
 __all__ = [

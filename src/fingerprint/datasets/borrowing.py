@@ -45,7 +45,8 @@ def borrow(dataset: Any, store: Store, results: Callable[[], Results], work: str
 
 def borrow_start(dataset: Any, earlier: Any, length: int, work: str) -> bool:
     """The same for a dataset that is known to begin with so many rows of a stored one."""
-    found, done = {}, 0
+    found: dict[int, Any] = {}
+    done = 0
     for block in mapped.blocks(earlier.data):
         start = sum(step[1][0] for step in block.replays if step[0] == "slice")
         size = min(len(block), length - done)

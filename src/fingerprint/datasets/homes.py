@@ -51,7 +51,7 @@ def _pinned(block: Any) -> Any:
     if not isinstance(block, MemoryMappedTable):
         return block
     _lent.add(Path(block.path).resolve())
-    check = "slice", (_Unchanged(block.path, _version(block.path)),), {}
+    check: Any = "slice", (_Unchanged(block.path, _version(block.path)),), {}
     return MemoryMappedTable(block.table, block.path, [*block.replays, check])
 
 

@@ -44,14 +44,14 @@ class Cuts:
             for start, stop in itertools.pairwise(self.bounds)
         ]
         counts = (len(shard[:: self.batch_size]) for shard in self.shards)
-        self._batches_before = list(itertools.accumulate(counts, initial=0))
+        self._batches_before: list[int] = list(itertools.accumulate(counts, initial=0))
 
     def rank_of(self, place: int) -> int:
         return bisect.bisect_right(self.bounds, place) - 1
 
     def batch_of(self, place: int) -> int:
         rank = self.rank_of(place)
-        return self._batches_before[rank] + (place - self.bounds[rank]) // self.batch_size
+        return self._batches_before[rank] + int(place - self.bounds[rank]) // self.batch_size
 
     def unit_of(self, place: int) -> int:
         return place if self.are_rows else self.batch_of(place)

@@ -62,7 +62,7 @@ class Index:
         self.absorbed = {v for summary in self.summaries.values() for v in summary["absorbs"]}
         self.views = sorted({view for found in self.live().values() for view in found["views"]})
         # A memoryview gives single numbers several times as fast as an array does.
-        self._readable = [
+        self._readable: list[Any] = [
             (table.highs, list(table.summaries), *(column.data for column in table[1:4]))
             for table in self._tables
         ]

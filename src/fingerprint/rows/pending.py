@@ -72,10 +72,8 @@ class Pending:
         finished = None
         if self._units and not self.is_closed:
             order = sorted(range(len(self._units)), key=self._units.__getitem__)
-            units, names, outputs = (
-                list(map(column.__getitem__, order))
-                for column in (self._units, self._names, self._outputs)
-            )
+            columns: Any = self._units, self._names, self._outputs
+            units, names, outputs = (list(map(each.__getitem__, order)) for each in columns)
             part = Part(len(units), time.time(), self.seconds, list(shared))
             part.inputs = _by_place(self._inputs, units)
             part.effects = _by_place(self._effects, units)

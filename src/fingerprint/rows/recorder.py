@@ -97,7 +97,7 @@ class Recorder:
 
     def run(self, work: Work) -> Any:
         if not self.job.options.rowwise:
-            output = self.plan and self._reuse.output(self.plan, work.units[0])
+            output = self._reuse.output(self.plan, work.units[0]) if self.plan else None
             return self._compute(work)[0] if output is None else work.decode([output])
         rounds, answer = self._rounds(work), None
         while True:
@@ -126,7 +126,7 @@ class Recorder:
                 if missing and plan and self._reuse.must_wait(plan, unit):
                     outputs.update(zip(missing, (yield work.some(missing))[1], strict=False))
                     missing = []
-                if (output := plan and self._reuse.output(plan, unit)) is None:
+                if (output := self._reuse.output(plan, unit) if plan else None) is None:
                     missing.append(place)
                 else:
                     outputs[place] = output

@@ -80,8 +80,8 @@ def packed(job: Job, call: Call) -> bytes:
 
 
 def _unpacked(job_bytes: SupportsBytes) -> Job:
-    job: Job
-    job, counts = pickle.loads(bytes(job_bytes))
+    unpacked: tuple[Job, Any] = pickle.loads(bytes(job_bytes))
+    job, counts = unpacked
     overlooked.table.inherit(counts)
     return job
 

@@ -75,7 +75,7 @@ class Ticks:
             return None
         root = self._called_once_by(adder.function, set())
         if type(variable.seen()) is list:
-            names = parameters(adder.function.__code__) if adder.function is root else ()
+            names = parameters(root.__code__) if root and adder.function is root else ()
             fits = _is_as_given(statement.amount, adder.shapes.program, names)
             fits = fits and not (
                 variable.where == "attr" and id(variable.holder) in self._arguments
