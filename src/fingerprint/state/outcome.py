@@ -15,7 +15,7 @@ from ..hashing.node import Node
 from ..origins.libraries import library_of_namespace
 from ..report import Refusal
 from ..tables import once
-from . import fill_ends, lru, tracing
+from . import fill_ends, lru, totals, tracing
 from .basis import same_basis
 from .contributions import Contribution
 from .draws import Draws
@@ -75,7 +75,11 @@ class Outcome:
     def _start(self, kept: list[Kept]) -> None:
         with table.lock:
             overlooked = self._overlooked.items()
-            self._unfilled = {ident for ident, (v, found) in overlooked if found.is_as_first(v)}
+            self._unfilled = {
+                ident
+                for ident, (v, found) in overlooked
+                if found.is_as_first(v) or totals.follows(v.seen(), found.first)
+            }
             for each in kept:
                 each.running += 1
                 each.started += 1

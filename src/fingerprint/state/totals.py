@@ -43,6 +43,11 @@ def plain(value: Any) -> Any:
     return value.plain if type(value) in _classes else value
 
 
+def follows(value: Any, number: Any) -> bool:
+    """Whether it is `followed(number)`, with nothing added."""
+    return type(value) in _classes and value.plain is number
+
+
 def take_gain(old: Any, new: Any) -> Any:
     """What was added to a total since this was last asked, or None. Raises `Inexact`."""
     if type(old) in _classes and type(new) in _classes and new.origin is old.origin:
@@ -55,8 +60,10 @@ def take_gain(old: Any, new: Any) -> Any:
         return None
     if not old:
         return new
-    if isinstance(new, numbers.Integral):
-        return type(new)(int(new) - int(old)) if new >= old else int(new) - int(old)
+    cls = type(new)
+    if issubclass(type(new), numbers.Integral):
+        gain = int(new) - int(old)
+        return cls(gain) if gain >= 0 and cls.__module__ == "numpy" else gain
     if math.isfinite(old) and abs(float(old)) <= _MOST_TIMES_LARGER * abs(float(new) - float(old)):
         return new - old
     if isinstance(old, int) and not math.isfinite(new):
@@ -65,7 +72,8 @@ def take_gain(old: Any, new: Any) -> Any:
 
 
 def _following(value: Any, origin: object) -> Any:
-    total = _class_for(type(value))(value)
+    base: type = type(value)
+    total = _class_for(base)(value)
     total.plain, total.gain, total.origin = value, None, origin
     return total
 
