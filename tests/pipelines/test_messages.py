@@ -14,6 +14,8 @@ WARNERS = {
     "_warn_once",
     "refusal_about",
     "tell",
+    "Remark",
+    "stop_reusing",
     "_stop",
     "Refusal",
     "unsure",
