@@ -1,4 +1,4 @@
-"""Every warning in the source is explained in docs/messages.md, in its own words."""
+"""Every warning and notice in the source is explained in docs/messages.md, in its own words."""
 
 import ast
 import re
@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from support import ROOT
 
-# The functions and exceptions whose arguments end up in a CacheWarning.
+# The functions and exceptions whose arguments end up in a CacheWarning, or on stderr.
 WARNERS = {
     "warn",
     "warn_once",
@@ -113,7 +113,7 @@ def phrases(text):
             yield " ".join(phrase.split())
 
 
-def test_every_warning_is_explained():
+def test_every_warning_and_notice_is_explained():
     source = Source(ROOT / "src/fingerprint")
     wanted = {phrase for text in source.fixed_texts() for phrase in phrases(text)}
     # The search finds a message given directly, or through a list, a function or a field.
@@ -122,6 +122,8 @@ def test_every_warning_is_explained():
         "without seeding it",
         "keeps costing more than the function",
         "it has another key on a worker",
+        "which will be computed again next time",
+        "its state changed before they could be checked",
     }
     page = " ".join((ROOT / "docs/messages.md").read_text("utf-8").split())
     unexplained = sorted(phrase for phrase in wanted if phrase not in page)
