@@ -54,3 +54,16 @@ REPORTED = {
 def test_a_memo_that_is_only_reported_on_serves_in_any_order(program):
     first, reordered = compare(MEMO + program + RUN, (0, 1))
     assert (first.warnings, reordered.misses) == ([], 0)
+
+
+def test_a_table_of_an_object_s_own_methods_is_filled():
+    program = """
+class Converter:
+    def __init__(self): self.ways = {}
+    def upper(self, text): return text.upper()
+    def way(self, name): return self.ways.setdefault(name, getattr(self, name))
+converter = Converter()
+show(fp.map(lambda text: converter.way("upper")(text), <<"ab" ~ "abc">>), list(converter.ways))
+"""
+    first, again, _ = compare(program)
+    assert (first.warnings, again.misses) == ([], 0)

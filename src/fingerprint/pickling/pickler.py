@@ -23,6 +23,7 @@ from ..explain.diff import diff
 from ..explain.snapshot import from_graph
 from ..hashing.errors import UnhashableError
 from ..hashing.graph import Graph, build
+from ..hashing.node import Node
 from ..report import Refusal
 from . import functions, references
 
@@ -189,10 +190,10 @@ def _problem(value: Any, reference: Reference | None, name: str) -> str | None:
         copy = _loaded_again(value, reference)
     except Exception as error:
         return f"{name} could not be loaded again ({error!r})"
-    before = _graph(value, name)
+    before = _graph(value, reference, name)
     if before is None:  # it has no key that could move
         return None
-    after = _graph(copy, name)
+    after = _graph(copy, reference, name)
     if after and after.key == before.key:
         return None
     if after:
@@ -200,8 +201,13 @@ def _problem(value: Any, reference: Reference | None, name: str) -> str | None:
     return f"{name} would not come back from the store as it is"
 
 
-def _graph(value: Any, name: str) -> Graph | None:
+def _graph(value: Any, reference: Reference | None, name: str) -> Graph | None:
+    def stop_at_references(node: Node, subject: Any) -> None:
+        """Such an object may lead back to the value, and never leads to its copy."""
+        if reference and reference(subject) is not None:
+            node.values, node.labels, node.names, node.hides = [], [], None, None
+
     try:
-        return build(value, ordered=True, name=name)
+        return build(value, ordered=True, name=name, editor=reference and stop_at_references)
     except UnhashableError:
         return None
