@@ -227,12 +227,12 @@ def test_with_stateless_a_used_function_keeps_its_items(server):
 
 def test_state_that_cannot_be_repeated_has_every_item_computed(server):
     def make():
-        total = np.zeros(1)
+        total = np.zeros(10_000)
 
         def add(n):
             server("")
             np.add(total, n, out=total)
-            return total.item()
+            return total.item(0)
 
         return add
 

@@ -12,13 +12,13 @@ from support import cases
 REFUSED = {
     "two arrays": """
         import numpy as np
-        a, b = np.zeros(1), np.zeros(1)
+        a, b = np.zeros(10_000), np.zeros(10_000)
         fp.cached(lambda: (a.fill(1), b.fill(1)), OPTIONS)()
     """,
     "attributes of self": """
         import numpy as np
         class Model:
-            def __init__(self): self.a, self.b = np.zeros(1), iter([1])
+            def __init__(self): self.a, self.b = np.zeros(10_000), iter([1])
             @fp.cached(OPTIONS)
             def run(self):
                 self.a.fill(1), next(self.b)
@@ -28,39 +28,39 @@ REFUSED = {
     "attributes of a bound method's object": """
         import numpy as np
         class Model:
-            def __init__(self): self.a, self.b = np.zeros(1), np.zeros(1)
+            def __init__(self): self.a, self.b = np.zeros(10_000), np.zeros(10_000)
             def run(self): self.a.fill(1), self.b.fill(1)
         fp.cached(Model().run, OPTIONS)()
     """,
     "an object that is called": """
         import numpy as np
         class Filler:
-            def __init__(self): self.a = np.zeros(1)
+            def __init__(self): self.a = np.zeros(10_000)
             def __call__(self): self.a.fill(1)
         fp.cached(Filler(), OPTIONS)()
     """,
     "a captured bound method": """
         import numpy as np
         class Model:
-            def __init__(self): self.a = np.zeros(1)
+            def __init__(self): self.a = np.zeros(10_000)
             def run(self): self.a.fill(1)
         run = Model().run
         fp.cached(lambda: run(), OPTIONS)()
     """,
     "an object in an object": """
         import numpy as np, types
-        job = types.SimpleNamespace(part=types.SimpleNamespace(a=np.zeros(1), b=np.zeros(1)))
+        job = types.SimpleNamespace(part=types.SimpleNamespace(a=np.zeros(10_000), b=np.zeros(10_000)))
         fp.cached(lambda: (job.part.a.fill(1), job.part.b.fill(1)), OPTIONS)()
     """,
     "an object in a list": """
         import numpy as np, types
-        jobs = [types.SimpleNamespace(a=np.zeros(1))]
+        jobs = [types.SimpleNamespace(a=np.zeros(10_000))]
         fp.cached(lambda: jobs[0].a.fill(1), OPTIONS)()
     """,
     "a class's attribute": """
         import numpy as np
         class Model:
-            a = np.zeros(1)
+            a = np.zeros(10_000)
             def run(self): self.a.fill(1)
         fp.cached(lambda: Model().run(), OPTIONS)()
     """,
@@ -79,7 +79,7 @@ REFUSED = {
     """,
     "keyword arguments": """
         import numpy as np
-        fp.cached(lambda **options: options["out"].fill(1), OPTIONS)(out=np.zeros(1))
+        fp.cached(lambda **options: options["out"].fill(1), OPTIONS)(out=np.zeros(10_000))
     """,
     "beside a name that is ignored already": """
         a, b = iter([1]), iter([1])
@@ -124,7 +124,7 @@ WITHOUT_A_NAME = {
     "an argument of a partial": """
         import functools, numpy as np
         def fill(array): array.fill(1)
-        fp.cached(functools.partial(fill, array=np.zeros(1)))()
+        fp.cached(functools.partial(fill, array=np.zeros(10_000)))()
     """,
     "a helper's default": """
         def take(numbers=iter([1, 2])): return next(numbers)

@@ -469,7 +469,7 @@ REFUSED = {
     "weights trained in place": (
         """
         import numpy as np
-        weights = np.zeros(2)
+        weights = np.zeros(10_000)
         train = fp.cached(lambda n: weights.__iadd__(n).sum())
         show(train(1), train(1), weights)
         """,
@@ -494,7 +494,7 @@ REFUSED = {
     "an array that was changed and replaced": (
         """
         import numpy as np
-        total = kept = np.zeros(1)
+        total = kept = np.zeros(10_000)
         @fp.cached
         def step():
             global total

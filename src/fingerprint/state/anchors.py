@@ -15,7 +15,7 @@ from ..hashing.node import Node
 from ..hashing.scalars import SCALARS, encode
 from ..rules.reading import instance_dict
 from ..tables import once
-from . import containers
+from . import containers, natives
 from .survey import Survey
 
 Path = list[int]  # positions, from the root
@@ -106,6 +106,8 @@ class Anchors:
                     if parent not in seen:
                         seen.add(parent)
                         todo.append(parent)
+        if any(natives.is_overlapped(obj, survey.subjects.values()) for obj in objects.values()):
+            ways.append(("memory", -1))
         return xxh3_64_hexdigest(encode((len(objects), sorted(ways), sorted(inner))))
 
     def candidates(self, nested: Mapping[Node, list[Any]]) -> dict[int, tuple[Node, int]]:

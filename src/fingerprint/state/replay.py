@@ -14,7 +14,7 @@ from ..hashing.node import Node
 from ..report import Refusal
 from ..rules.generators import handle_of
 from ..rules.reading import ABSENT, instance_dict
-from . import containers, draws, memory_files, totals
+from . import containers, draws, memory_files, natives, totals
 from .anchors import Anchors, Path, found_in
 from .digests import digest_now
 from .hints import refusal_about
@@ -295,6 +295,8 @@ class Replay:
                 self._restore(target, *value)
             elif action == "seek":
                 memory_files.apply(target, value)
+            elif action in ("skip", "overwrite"):
+                natives.apply(target, action, value)
             elif action == "seed":
                 draws.restore(value)
             elif action == "advance" and (handle := handle_of(type(target))):

@@ -14,7 +14,7 @@ from ..hashing.scalars import SCALARS, encode
 from ..rules.files import CONTENT
 from ..rules.generators import handle_of
 from ..rules.reading import ABSENT, state_of
-from . import containers, memory_files
+from . import containers, memory_files, natives
 from .draw_hooks import untapped
 from .survey import Ident, Survey, nodes_below
 from .variables import HOLDERS, WHOLE_OBJECTS, Variable, is_the_projects, omitted, variables
@@ -32,7 +32,7 @@ class Assignment(NamedTuple):
 
 
 class Edit(NamedTuple):
-    """A write to a container, a generator or a file in memory."""
+    """A write to a container, a generator, a counter, a small array or a file in memory."""
 
     node: Node
     target: Any
@@ -59,6 +59,7 @@ class Writes:
         self._contents: list[tuple[Node, Any, Any]] = []
         self._states: list[tuple[Node, Any, dict[str, Any]]] = []
         self._files: list[tuple[Node, Any, Any]] = []
+        self._natives: dict[Node, Any] = {}
         self._rewritten: list[tuple[Variable, bool]] = []
         self._nested: dict[Node, list[Any]] = {}
         self._overlooked = {id(variable.seen()) for variable in overlooked.values()}
@@ -70,6 +71,8 @@ class Writes:
             if issubclass(type(subject), memory_files.CLASSES) and node.kind not in _NOT_READ:
                 with contextlib.suppress(ValueError):  # it is closed
                     self._files.append((node, subject, memory_files.state(subject)))
+            if node.kind != kinds.VIEW and (native := natives.state(subject)):
+                self._natives[node] = native
             if node.bulk is not None:
                 self._nested[node] = containers.nested(node)
         self.assignments: dict[Ident, Assignment] = {}
@@ -213,6 +216,8 @@ class Writes:
         same_object = subject is self._after.get(new)
         if same_object and old.kind != kinds.VIEW and (handle := handle_of(type(subject))):
             self.edits[id(subject)] = Edit(old, subject, "advance", handle.get(subject))
+        elif same_object and (write := self._native_write(old, where)):
+            self.edits[id(subject)] = Edit(old, subject, *write)
         elif same_object and old.bulk is not None:
             self._bulk(old, subject)
         elif same_object and id(subject) in self.edits and old.kind != kinds.VIEW:
@@ -223,6 +228,12 @@ class Writes:
             self._parts(old, new, where)
         else:
             self.uncovered.append(where)
+
+    def _native_write(self, node: Node, where: Uncovered) -> tuple[str, Any] | None:
+        """Not for an argument, which a hit may return as a copy."""
+        if node not in self._natives or where.slot > 0:
+            return None
+        return natives.write(self._natives[node], self._subjects[node], self._subjects.values())
 
     def _bulk(self, old: Node, subject: Any) -> None:
         """Which of the containers in bulk data changed is not known, so all are written."""
