@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import joblib
-from timing import best, fresh, row, table
+from timing import best, fresh, printed, row, table
 
 import fingerprint as fp
 
@@ -70,7 +70,6 @@ def calls(options):
             row(name, *miss(growing, first, rounds=1), "")
 
 
-OPEN = "for _ in range(10_000): open('small/0').close()"
 READ = """
 import fingerprint as fp, os
 @fp.cached
@@ -98,5 +97,29 @@ def inputs(options):
         row("Its hit, against `stat` on each", least(READ, "size(small)"), stat)
         row("A miss that opens a 2 GB file", fresh(READ, "size(large)", folder), "")
         row("Its hit", least(READ, "size(large)"), "")
-        after_a_miss = f"{READ}size.refresh(lambda: [])"
-        row("10,000 `open`s after a miss", least(after_a_miss, OPEN), least("", OPEN))
+
+
+HOOKED = {
+    "`id(x)`": "id(record)",
+    "`deepcopy` of a small dict": "copy.deepcopy(record)",
+    "`os.stat`": "os.stat('file')",
+    "`open` and `close`": "open('file').close()",
+}
+HOOKS = """
+import copy, os, timeit
+import fingerprint as fp
+open("file", "w").close()
+record = dict(words=["a", "b"], sizes=[1, 2])
+def measure():
+    print(min(timeit.repeat(lambda: {work}, number=2000, repeat=9)) / 2000 * 1e6)
+measure()
+fp.cached(measure).refresh()
+measure()
+"""
+
+
+def hooks(options):
+    table("Microseconds", "Before any miss", "During a miss", "After a miss")
+    for name, work in HOOKED.items():
+        with tempfile.TemporaryDirectory() as folder:
+            row(name, *printed(HOOKS.format(work=work), folder))

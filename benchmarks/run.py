@@ -1,6 +1,6 @@
 """Measures fingerprint beside datasets, joblib and dask, and prints the tables in the manual.
 
-python benchmarks/run.py [hashing] [scaling] [startup] [calls] [inputs] [steps] [--chart FILE]
+python benchmarks/run.py [SECTION ...] [--charts FOLDER]
 """
 
 import argparse
@@ -17,9 +17,11 @@ import joblib
 
 # isort: split
 import datasets
-from caching import calls, inputs
+from caching import calls, hooks, inputs
+from changes import changes
 from dask.base import tokenize
 from datasets.fingerprint import Hasher
+from lists import lists
 from steps import steps
 from timing import ROUNDS, fresh, milliseconds, row, table
 from workloads import COMPARED, SCALED
@@ -55,10 +57,10 @@ def hashing(options):
         ours, theirs = times["ours"], [times[peer] for peer in PEERS]
         floor = f"{ours / times['floor']:.1f}×" if times["floor"] < math.inf else ""
         row(name, ours, *theirs, f"{min(theirs) / ours:.1f}×", floor)
-    if options.chart:
-        from chart import draw
+    if options.charts:
+        from chart import draw_hashing
 
-        draw(results, ["ours", *PEERS], options.chart)
+        draw_hashing(results, ["ours", *PEERS], f"{options.charts}/hashing.svg")
 
 
 def scaling(options):
@@ -97,13 +99,16 @@ SECTIONS = {
     "startup": startup,
     "calls": calls,
     "inputs": inputs,
+    "hooks": hooks,
     "steps": steps,
+    "changes": changes,
+    "lists": lists,
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Measure fingerprint beside its peers.")
     parser.add_argument("sections", nargs="*", help=f"any of: {', '.join(SECTIONS)}")
-    parser.add_argument("--chart", help="where to draw the hashing times, as .svg or .png")
+    parser.add_argument("--charts", help="the folder in which to draw the charts")
     options = parser.parse_args()
     if unknown := set(options.sections) - SECTIONS.keys():
         parser.error(f"no such section: {', '.join(unknown)}")

@@ -21,7 +21,6 @@ tokenizer = AutoTokenizer.from_pretrained("openai-community/gpt2")
 """
 TOKENIZE = "steps.map(rows, lambda batch: tokenizer(batch['text']), batched=True)"
 LOWER = "steps.map(rows, lambda row: {'text': row['text'].lower()})"
-SLOW = "steps.map(rows, lambda row: {'label': time.sleep(0.001) or len(row['text'])})"
 MEASURE = (
     "steps.map(rows, lambda batch: {'n': list(map(len, batch['text']))}, batched=True, "
     "remove_columns='text')"
@@ -48,7 +47,7 @@ def empty_caches(folder):
 def steps(options):
     table("Milliseconds for a step", "fingerprint", "datasets")
     with tempfile.TemporaryDirectory() as folder:
-        for name, count in {"small": 100_000, "few": 5000, "grown": 5050}.items():
+        for name, count in {"small": 100_000, "grown": 101_000}.items():
             corpus(0, count, 20).save_to_disk(f"{folder}/{name}")
         parts = [corpus(start, start + 100_000, 250) for start in range(0, 10**6, 100_000)]
         concatenate_datasets(parts).save_to_disk(f"{folder}/large")
@@ -65,12 +64,9 @@ def steps(options):
 
         cold_then_warm("Tokenizing 100,000 rows", "small", TOKENIZE, TOKENIZER)
         cold_then_warm("Lowering 100,000 rows one by one", "small", LOWER)
+        row("The same, with 1% appended", *(run(library, "grown", LOWER) for library in LIBRARIES))
         cold_then_warm("Measuring 2 GB", "large", MEASURE)
         cold_then_warm("Measuring 2 GB, shuffled", "large", MEASURE, "rows = rows.shuffle(seed=0)")
-        for library in LIBRARIES:
-            run(library, "few", SLOW)
-        grown = (run(library, "grown", SLOW) for library in LIBRARIES)
-        row("5,000 rows of 1 ms each, after 1% is appended", *grown)
         sizes = []
         for library in LIBRARIES:
             empty_caches(folder)

@@ -37,9 +37,14 @@ def row(name, *cells):
 
 
 def fresh(setup, work, folder=None):
-    """The milliseconds that some code takes in a new process, with a store in `folder`."""
-    code = f"import time\n{setup}\nt = time.perf_counter()\n{work}\nprint(time.perf_counter() - t)"
+    """The milliseconds that some code takes in a new process."""
+    code = f"{setup}\nt = time.perf_counter()\n{work}\nprint(time.perf_counter() - t)"
+    return printed(code, folder)[0] * 1000
+
+
+def printed(code, folder=None):
+    """The numbers that some code prints in a new process, with a store in `folder`."""
     places = {"FINGERPRINT_STORE": f"{folder}/store", "HF_DATASETS_CACHE": f"{folder}/hf"}
     environment = os.environ | (places if folder else {})
-    printed = subprocess.check_output([sys.executable, "-c", code], cwd=folder, env=environment)
-    return float(printed) * 1000
+    command = [sys.executable, "-c", f"import time\n{code}"]
+    return list(map(float, subprocess.check_output(command, cwd=folder, env=environment).split()))
