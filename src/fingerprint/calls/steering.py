@@ -22,7 +22,8 @@ from ..state.digests import checksum
 from ..state.first_use import parts_of
 
 _CODE = (type, FunctionType, ModuleType, CodeType, FrameType)
-_ITERATORS = (type(iter([])), type(iter(())), type(iter({}.values())), type(iter({}.items())))
+_LOOPED: tuple[Iterable[Any], ...] = ([], (), {}.values(), {}.items())
+_ITERATORS = tuple(type(iter(container)) for container in _LOOPED)
 _FREE_SECONDS = 0.02
 _SHARE_OF_TIME = 0.1
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import pickle
+import re
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -81,6 +82,12 @@ def handle_of(cls: type) -> Handle | None:
 
 def moves_when_used(cls: type) -> bool:
     return class_attribute(cls, "__next__") is not ABSENT or handle_of(cls) is not None
+
+
+def next_and_step(counter: Any) -> tuple[int, int] | None:
+    """Of an `itertools.count` of integers. Since 3.14, only its text tells them."""
+    shown = re.fullmatch(r"count\((-?\d+)(?:, (-?[1-9]\d*))?\)", repr(counter))
+    return (int(shown[1]), int(shown[2] or 1)) if shown else None
 
 
 def global_generators() -> dict[str, Any]:

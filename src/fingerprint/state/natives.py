@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import collections
 import itertools
-import re
 import sys
 from collections.abc import Iterable
 from typing import Any
 
+from ..rules.generators import next_and_step
+
 _LARGEST_ARRAY = 1 << 16  # bytes. Each entry that changes it holds all of it
-_COUNTER = re.compile(r"count\((-?\d+)(?:, (-?[1-9]\d*))?\)")
 
 
 def state(obj: Any) -> Any:
     """What is needed of an object as it was before, or None if it is of another kind."""
     if type(obj) is itertools.count:
-        shown = _COUNTER.fullmatch(repr(obj))  # all that it tells without moving
-        return shown and (int(shown[1]), int(shown[2] or 1))
+        return next_and_step(obj)
     if _is_small_array(obj):
         return obj.shape, obj.dtype, obj.flags.writeable
     return None

@@ -6,6 +6,7 @@ import array
 import collections
 import dataclasses
 import gc
+import itertools
 import os
 import pathlib
 import sys
@@ -19,6 +20,7 @@ from ...hashing.registry import rule
 from ...hashing.stream import digest_of
 from ...hashing.walk import Scope
 from ...origins.libraries import global_name, is_native, library_of_class, library_of_module
+from ..generators import next_and_step
 from ..instances import described, instance, with_attributes
 from ..reading import state_of
 
@@ -158,6 +160,15 @@ def struct(value: Any, scope: Scope) -> Node:
 @rule("_csv.Dialect")
 def csv_dialect(value: Any, scope: Scope) -> Node:
     return described(value, {name: getattr(value, name) for name in dir(value) if name[0] != "_"})
+
+
+@rule(itertools.count)
+def count(value: Any, scope: Scope) -> Any:
+    """Until 3.14 it can be pickled, and has the key of that."""
+    if sys.version_info >= (3, 14) and type(value) is itertools.count:
+        if numbers := next_and_step(value):
+            return Node("count", data=numbers)
+    return instance(value, scope)
 
 
 @rule("sqlite3.Row")
