@@ -178,3 +178,13 @@ def test_a_new_class_label_counts_only_for_rows_that_read_it(service):
         rows = Dataset.from_dict(FIRST, features)
         found += [service.bill("map", rows, f) for f in (labeller(service), reads_it)]
     assert found == [2, 2, 0, 2]
+
+
+@pytest.mark.parametrize("edit", ["pass", "ids.reverse()", "ids[0] = ids[0] + 0.0", "ids.pop()"])
+def test_a_list_that_is_edited_in_place_comes_back_edited(edit):
+    namespace = {}
+    exec(f"def size(row):\n ids = row['ids']\n {edit}\n return {{'size': len(ids)}}", namespace)
+    rows = Dataset.from_dict({"ids": [[1, 2], [3, 4], [5, 6]]})
+    for chosen in (rows, rows.select([2, 0])):
+        ours, theirs = fp.datasets.map(chosen, namespace["size"]), chosen.map(namespace["size"])
+        assert (ours.to_list(), ours.features) == (theirs.to_list(), theirs.features)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import operator
 from collections.abc import Callable, Iterator, MutableMapping
 from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
@@ -32,10 +33,11 @@ class View(NamedTuple):
 
 
 class Reading:
-    __slots__ = ("added", "everything", "is_edited", "names", "values")
+    __slots__ = ("added", "everything", "is_edited", "lists", "names", "values")
 
     def __init__(self) -> None:
         self.values: dict[str, Any] = {}  # as they were first read
+        self.lists: dict[str, list[Any]] = {}  # copies of those that are lists
         self.added: tuple[str, ...] = ()
         self.names = self.everything = self.is_edited = False
 
@@ -43,7 +45,16 @@ class Reading:
         """Whether the row cannot have been changed, so that there is no need to look."""
         if self.is_edited or self.everything:
             return False
-        return SCALARS.issuperset(map(type, self.values.values()))
+        for name, value in self.values.items():
+            if type(value) not in SCALARS and not _is_as_copied(value, self.lists.get(name)):
+                return False
+        return True
+
+
+def _is_as_copied(value: Any, copy: list[Any] | None) -> bool:
+    if copy is None or len(value) != len(copy):
+        return False
+    return SCALARS.issuperset(map(type, copy)) and all(map(operator.is_, value, copy))
 
 
 def _of_everything(name: str) -> Callable[..., Any]:
@@ -68,7 +79,11 @@ class Watched(MutableMapping[str, Any]):
         except KeyError:
             self._reading.names = True
             raise
-        self._reading.values.setdefault(name, value)
+        reading = self._reading
+        if name not in reading.values:
+            reading.values[name] = value
+            if type(value) is list:
+                reading.lists[name] = value.copy()
         return value
 
     def __setitem__(self, name: str, value: Any) -> None:

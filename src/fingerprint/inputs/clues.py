@@ -40,6 +40,8 @@ class Clues:
             if node.name != "standard library":
                 self.libraries.add(node.name)
             return []
+        if kind == kinds.PATTERN:
+            return []
         if kind == kinds.TENSOR:
             self.libraries.add("torch")
         elif kind == kinds.DECIMAL or node.name.partition(".")[0] == "decimal":
