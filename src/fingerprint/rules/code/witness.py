@@ -81,7 +81,7 @@ class Witness:
         held += (self._read(contents, cell) for cell in function.__closure__ or ())
         for name in summary.globals:
             own = self._variable(namespace, name)
-            hidden = self._variable(function.__builtins__, name)  # type: ignore[attr-defined]
+            hidden = self._variable(function.__builtins__, name)
             held.append(hidden if own is ABSENT else own)
             self._variable(vars(builtins), name)
         return all(self._is_simple(value, bool(summary.mentions)) for value in held)
