@@ -134,7 +134,11 @@ def _save(table: Table, folder: str) -> str:
 def _load(path: str) -> Table:
     """Raises OSError or ValueError."""
     with open(path, "rb") as file:
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        data: bytes | mmap.mmap
+        if os.name == "nt":  # where a mapped file could not be removed
+            data = file.read()
+        else:
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     if xxh3_128(memoryview(data)[:-16]).digest() != data[-16:]:
         raise ValueError("it is unfinished or damaged")
     length, count = np.frombuffer(data, "<u8", 2).tolist()
