@@ -21,6 +21,7 @@ os.environ |= {
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "PYTHONDONTWRITEBYTECODE": "1",  # tests edit a file twice within one second
+    "PYTHONIOENCODING": "utf-8",  # as which tests read a program's output
     "TOKENIZERS_PARALLELISM": "false",
 }
 

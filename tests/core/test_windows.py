@@ -1,11 +1,15 @@
 """What Windows does in a way of its own. Most of these hold on every system, and run there too."""
 
+import gc
 import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from reruns import call, compare, rerun_tests
 
 import fingerprint as fp
+from fingerprint.inputs import context, events, spools
 from fingerprint.rules import files, index
 from fingerprint.store.layout import Address
 from fingerprint.store.locks import KeyLock
@@ -98,7 +102,6 @@ def test_noticed_on_windows(program):
 
 def test_an_unchanged_input_is_read_once(here, monkeypatch):
     (here / "data").write_bytes(bytes(1 << 20))
-    os.utime("data", (1e9, 1e9))
     assert index.settled(index.status_of("data"))
     work = fp.cached(lambda: os.path.getsize("data") + len(open("data", "rb").read()))  # noqa: SIM115
     first = work()
@@ -124,3 +127,23 @@ print([open_store(None).local.lock(Address("fn-job", n * 32)).try_acquire() for 
 )
 def test_a_lock_has_one_name_by_either_form_of_its_path(paths):
     assert len({KeyLock(path, "key", print).name for path in paths}) == 1
+
+
+def test_workers_that_report_at_once_lose_nothing():
+    spool, names = spools.Spool(), [str(n) for n in range(600)]
+    relay = spools.Relay(spool.path, frozenset())
+    context.live.discard(relay)
+    report = lambda name: relay.take(events.Event(events.READ, events.FILE, name), frozenset())
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(report, names))
+    reported = [event.name for event, _ in spool.drain()]
+    spool.close()
+    assert sorted(reported) == sorted(names)
+
+
+@pytest.mark.parametrize("use", [lambda: fp.cached(abs)(-1), lambda: fp.map(abs, [-1, -2])])
+def test_a_store_can_be_removed_by_the_process_that_used_it(store, use):
+    assert use() == use()
+    gc.collect()  # which unmaps the rows that were read
+    shutil.rmtree(store)
+    assert not store.exists()

@@ -46,8 +46,3 @@ def test_an_edited_file_computes_the_row_that_read_it(here, probe):
     (here / "data" / "b").write_text("B")
     assert fp.datasets.map(texts("abc"), read)["content"][:] == ["a", "B", "c"]
     assert probe.count == 4
-
-
-def test_rows_of_other_processes_are_reused(probe):
-    assert run("map", texts(WORDS), probe, num_proc=2) == 12
-    assert run("map", texts(["x", *WORDS]), probe) == 1

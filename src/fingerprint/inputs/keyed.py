@@ -19,7 +19,7 @@ class KeyedFiles:
 
     def __init__(self, clues: Clues, paths: Iterable[str], cwd: str) -> None:
         self._cwd = cwd
-        self.paths = {self._place(text): text for text in paths}
+        self.paths = {self._place(text): places.slashed(text) for text in paths}
         self.written = False  # whether the entry belongs under the key without its paths' contents
         self._outputs: set[str] = set()
         self._contents = {self._place(text): value for text, value in clues.contents.items()}

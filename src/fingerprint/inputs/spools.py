@@ -5,18 +5,44 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 
 from .context import Listener, live
 from .events import MADE, PATH_KINDS, REMOTE_KINDS, WRITES, Event, Site
 
+if sys.platform == "win32":
+    import msvcrt
+
+    _PAST_THE_END = 1 << 40  # nobody can read or write a byte that is locked
+
+    @contextlib.contextmanager
+    def _appending(descriptor: int) -> Iterator[None]:
+        """Here an append is a seek and then a write, so one worker could overwrite another."""
+        os.lseek(descriptor, _PAST_THE_END, os.SEEK_SET)
+        while True:
+            try:
+                msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+                break
+            except PermissionError:
+                time.sleep(0.001)
+        try:
+            yield
+        finally:
+            os.lseek(descriptor, _PAST_THE_END, os.SEEK_SET)
+            msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)
+
+else:
+    _appending = contextlib.nullcontext
+
 
 class Spool:
     """A temporary file to which workers append a line for each event, as it happens.
 
-    So nothing is lost when a pool kills its workers, and no process waits for another.
+    So nothing is lost when a pool kills its workers.
     """
 
     def __init__(self) -> None:
@@ -69,5 +95,6 @@ class Relay(Listener):
         except FileNotFoundError:  # the call has ended, and its worker lives on
             live.discard(self)
             return
-        with open(descriptor, "wb", buffering=0) as file:
-            file.write(json.dumps([event, sorted(sites)]).encode() + b"\n")
+        line = json.dumps([event, sorted(sites)]).encode() + b"\n"
+        with open(descriptor, "wb", buffering=0) as file, _appending(descriptor):
+            file.write(line)

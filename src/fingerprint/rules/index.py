@@ -70,12 +70,12 @@ def _is_local(device: int) -> bool:
 
 
 def settled(status: os.stat_result, wait: bool = True) -> bool:
-    """Whether any later write will change the file's signature.
+    """Whether any later write will change the signature of a file, by its `status_of`.
 
     A write in the same tick of the file system's clock would not, so a short tick is waited out.
     """
-    if os.name == "nt" and status.st_ctime == getattr(status, "st_birthtime", status.st_ctime):
-        return False  # it is the time of creation
+    if os.name == "nt" and (sys.version_info < (3, 12) or status.st_ctime <= 0):
+        return False  # it is the time of creation, or the file system keeps none
     left = until_next_tick(status.st_ctime_ns)
     if wait and 0 < left <= _SHORT_TICK:
         time.sleep(left)

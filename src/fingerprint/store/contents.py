@@ -218,7 +218,10 @@ class _Attached:
     def add(self, path: str) -> str:
         """Take a file over, or borrow one of another entry. Returns its name for the pickle."""
         self.count += 1
-        in_store = os.path.relpath(path, self._local.folder).replace(os.sep, "/")
+        try:
+            in_store = os.path.relpath(path, self._local.folder).replace(os.sep, "/")
+        except ValueError:  # it is on another drive
+            in_store = ""
         if lender := owner_of_rows(in_store):
             return self._borrow(lender, in_store)
         with open(path, "rb") as rows:

@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO
 
-from ..rules.index import file_signature, settled
+from ..rules.index import file_signature, settled, status_of
 from . import folders, hints, tallies
 from .entry import DamagedError, Header, check_rows, files_in_use, lenders, rows_of, sign
 from .holds import Holds
@@ -230,7 +230,7 @@ class LocalStore:
         for name, expected in rows_of(address, header).items():
             path, own = self.path(name), name.startswith(address.data)
             try:
-                status = os.stat(path)
+                status = status_of(path)
             except FileNotFoundError:
                 if not own:
                     raise

@@ -154,3 +154,5 @@ class KeyLock:
             file.users -= 1
             if not file.users and _table.files.get(self._path) is not file:
                 file.close()
+            if sys.platform == "win32":  # where an open file keeps its folder from being removed
+                _table.close_idle()

@@ -8,6 +8,8 @@ from typing import Any
 
 from datasets.table import ConcatenationTable, MemoryMappedTable
 
+from ..index import status_of
+
 METADATA = "replace_schema_metadata"
 # Any other step that the library replays, such as set_column, may have brought in memory.
 _VIEWS = frozenset({"slice", "drop", "select", "rename_columns", METADATA})
@@ -31,7 +33,7 @@ def blocks(data: Any) -> list[Any]:
 
 def files(data: Any) -> list[os.stat_result]:
     try:
-        return [os.stat(block.path) for block in blocks(data)]
+        return [status_of(block.path) for block in blocks(data)]
     except OSError:
         return []
 
