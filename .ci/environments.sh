@@ -12,7 +12,7 @@ prepare() {
     tools) lines ruff uv | cached "$1" new_venv ;;
     libraries)
         # torch by its version, or pip takes a build for CUDA.
-        { requirements test test-libraries ray; echo torch==2.13.0; } | cached "$1" on_top_of test
+        { requirements test test-libraries map ray; echo torch==2.13.0; } | cached "$1" on_top_of test
         ;;
     python-*) requirements test-core | cached "$1" from_conda "python=${1#python-}" pip ;;
     datasets-*)
