@@ -328,3 +328,11 @@ def test_a_scratch_file_that_costs_items_is_named_and_the_hint_works(here, tally
     before = tally.count
     assert fp.map(convert, "cba", ignore=["./scratch.txt"]) == ["cc", "bb", "aa"]
     assert tally.count == before
+
+
+def test_items_that_were_found_but_did_not_fit_are_no_hit(caplog):
+    caplog.set_level("INFO", "fingerprint")
+    for seed in (0, 1, 1):
+        random.seed(seed)
+        fp.map(lambda n: n + random.random(), [1, 2])
+    assert [message.split()[0] for message in caplog.messages] == ["miss", "miss", "hit"]

@@ -186,8 +186,9 @@ class Call:
         return is_quiet and not outcome.draws.maybe_seeded_again(state.survey)
 
     def _refuse_what_stays_undone(self, outcome: Outcome) -> None:
-        if outcome.moved:
-            raise Refusal(f"it draws from the global generator of {outcome.moved[0]}")
+        # The library's own cache gives such a step one result, whatever the seed.
+        if drawn := outcome.draws.drawn():
+            raise Refusal(f"it draws from the global generator of {drawn[0]}")
         if not self.state.is_stateless and outcome.writes.uncovered:
             changes = outcome.writes.uncovered
             cause = f"it changes {changes[0].path} in place"

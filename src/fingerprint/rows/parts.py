@@ -94,6 +94,7 @@ class Report:
 
     records: list[Record] = dataclasses.field(default_factory=list)
     refusal: Refusal | None = None  # what stands against storing a result of these units
+    computed: int = 0  # rows
     refused: int = 0  # how many rows `keep=` has refused
     interrupted: bool = False  # some unit went on after a cancellation or Ctrl-C
     has_state: bool = False
@@ -104,6 +105,7 @@ class Report:
         self.records += other.records
         self.draws += other.draws
         self.refusal = self.refusal or other.refusal
+        self.computed += other.computed
         self.refused += other.refused
         for name in ("interrupted", "has_state", "has_lost_outputs"):
             setattr(self, name, getattr(self, name) or getattr(other, name))

@@ -182,6 +182,7 @@ class Recorder:
         effects = self._trackers.end(tokens)
         pending, plan = self.pending, self.plan
         pending.running -= 1
+        self.report.computed += work.rows
         result = work.settle(result)
         inputs.mention(work.read())
         records = self._reads.since(mark)

@@ -39,6 +39,11 @@ class Tally:
         self.saved = 0.0  # seconds
         self.oldest = time.time()  # when the first of them was computed
 
+    def correct(self, computed: int) -> None:
+        """Rows that were found may not have fitted, for their draws or their state."""
+        if self.reused > (most := max(self.total - computed, 0)):
+            self.saved, self.reused = self.saved * most / self.reused, most
+
     @property
     def remark(self) -> str:
         return f"(reused {self.reused:,} of {self.total:,} rows)" if self.reused else ""
@@ -135,6 +140,7 @@ class Step:
             case Report():
                 self.reports += 1
                 self.report.add(message)
+                self.tally.correct(self.report.computed)
 
     def _store(self, finished: Finished) -> None:
         with inputs.unwatched():

@@ -64,8 +64,10 @@ class Draws:
 
     def unaccounted(self) -> list[str]:
         """Those of `moved` for which `fields` does not make every hit equal to a run."""
-        if self._is_step:
-            return []
+        return [] if self._is_step else self.drawn()
+
+    def drawn(self) -> list[str]:
+        """Those of `moved` whose values depend on where the generator stood."""
         moved = self.moved()
         items = draw_records.record_of(self._account) if moved else ()
         repeated = {item[0] for item in items if item[1] == SEEDED}
