@@ -33,6 +33,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture(autouse=True)
 def store(tmp_path_factory, monkeypatch):
     """Each test has a store of its own, and none of the user's settings."""
+    monkeypatch.setattr(os, "environ", os.environ)  # datasets leaves a copy there after num_proc
     for name in [name for name in os.environ if name.startswith("FINGERPRINT_")]:
         monkeypatch.delenv(name)
     folder = tmp_path_factory.mktemp("store")
