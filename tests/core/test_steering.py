@@ -1,5 +1,7 @@
 """A run that its consumer has steered through an item is not the generator's result."""
 
+import sys
+
 from reruns import compare
 
 from support import cases
@@ -57,12 +59,13 @@ asyncio.run(main())
 
 
 LET_GO = {
-    "a list": "yield from load()",
-    "a loop": "rows = load()\n    for row in rows: yield row",
     "a numbered loop": "for n, row in enumerate(load()):\n        row['at'] = n\n        yield row",
     "a dict": "for _, row in dict(enumerate(load())).items(): yield row",
     "a shared part": "meta = {}\n    for n in range(3): yield {'n': n, 'meta': meta}",
 }
+if sys.version_info < (3, 15):  # which loops over a list with no iterator to tell its place
+    LET_GO["a list"] = "yield from load()"
+    LET_GO["a loop"] = "rows = load()\n    for row in rows: yield row"
 
 
 @cases(LET_GO)

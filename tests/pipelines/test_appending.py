@@ -72,6 +72,7 @@ def test_types_that_only_later_rows_settle_are_the_librarys():
         assert_alike(fp.datasets.map(rows, late, **PIECES), rows.map(late, **PIECES))
 
 
+@pytest.mark.needs("datasets>=3.6")  # 2.21 fails at a None that is not the first result
 @pytest.mark.parametrize("options", [BY_ROW, BATCHED])
 def test_the_rest_may_begin_with_a_row_that_gives_nothing(options):
     def drop(given):

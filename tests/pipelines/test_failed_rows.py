@@ -24,6 +24,7 @@ pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 REFUSALS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 
+@pytest.mark.needs("datasets>=3.6")  # for async functions
 def test_the_fallback_of_a_cancelled_row_is_not_stored(service):
     async def label(row):
         text = row["text"]

@@ -6,7 +6,6 @@ import functools
 import re
 
 import datasets
-import pyarrow as pa
 
 _OLDEST = (2, 21)
 _PRIVATE = {
@@ -25,6 +24,7 @@ if tuple(int(number) for number in re.findall(r"\d+", datasets.__version__)[:2])
 @functools.cache
 def missing_name() -> str:
     """Names a private part of the library that steps rest on, and that this release lacks."""
+    import pyarrow as pa
     from datasets.formatting import formatting
 
     table = pa.table({"text": [""]})
