@@ -8,6 +8,7 @@ import random
 import sys
 import threading
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -72,7 +73,15 @@ def test_state_that_threads_move_late_gives_no_wrong_rows():
         fp.datasets.map(texts(WORDS), rank, executor=pool)
 
 
-@pytest.mark.filterwarnings("ignore:running .* it draws from a global random generator")
+@pytest.fixture
+def may_leave_the_executor():
+    """Whether it does depends on the order of its threads. A mark would lose to the module's."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "running .* it draws from a global random generator")
+        yield
+
+
+@pytest.mark.usefixtures("may_leave_the_executor")
 def test_threads_that_draw_late_leave_the_generator_as_the_library_does():
     def draw(step, **options):
         np.random.seed(0)
@@ -200,7 +209,7 @@ def accounting(draws_at):
     return measure, lambda: (total, long, counts)
 
 
-@pytest.mark.filterwarnings("ignore:running .* it draws from a global random generator")
+@pytest.mark.usefixtures("may_leave_the_executor")
 @pytest.mark.parametrize("draws_at", [None, "w50"])
 @pytest.mark.parametrize("step", [fp.datasets.map, fp.map, fp.imap])
 def test_additions_come_home_once(pool, step, draws_at):

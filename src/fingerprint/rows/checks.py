@@ -30,7 +30,7 @@ class Checks:
         self.slow = 0.0  # a unit that takes this long is followed by one at once
         self.is_brisk = False  # other code may change the state too
         self.refusal: Refusal | None = None
-        self._spent = 0.0
+        self._spent = self._last_taken = 0.0
         self._started = time.monotonic()
 
     def can_afford(self, seconds: float = 0.5, share: float = 0.1) -> bool:
@@ -94,8 +94,12 @@ class Checks:
             self._pending.drop()
 
     def _pace(self, start: float, units: int) -> None:
-        """Costs go by the thread's own time, which a busy machine does not stretch."""
-        cost = time.thread_time() - start
+        """Costs go by the thread's own time, which a busy machine does not stretch.
+
+        One slow check may be the garbage collector's doing, so it takes two to slow the pace.
+        """
+        taken = time.thread_time() - start
+        cost, self._last_taken = min(taken, self._last_taken), taken
         self._spent, self.slow = self._spent + cost, max(10 * cost, _CHEAP)
         is_often = self.is_brisk or self._chain.level is Level.IN_ORDER
         is_early = units < _EARLY_UNITS and self._spent < _CHEAP * _EARLY_UNITS
