@@ -203,11 +203,11 @@ def test_a_file_that_is_declared_inside_a_call_counts(s3, bucket):
 
 def test_credentials_stay_out_and_the_server_is_the_one_that_was_read(s3, bucket, endpoint):
     s3.pipe(url := f"{bucket}/a.csv", b"n\n1\n")
-    options = {"key": "my-key", "secret": "hunter2", "endpoint_url": endpoint}
+    options = {"key": "testing", "secret": "testing", "endpoint_url": endpoint}
     with inputs.Watch(CALL) as watch, Run((watch,)):
         pd.read_csv(url, storage_options=options)
     text = json.dumps(watch.record())
-    assert endpoint in text and "hunter2" not in text and "my-key" not in text
+    assert endpoint in text and "testing" not in text
     assert inputs.listing(watch.record()) == [f"read {url}"]
     assert inputs.changes(watch.record()) == []
 
