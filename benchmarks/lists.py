@@ -10,7 +10,7 @@ import fingerprint as fp
 
 TEXTS = [f"the word {n}" for n in range(20_000)]
 STREAM = """
-import datasets, fingerprint.datasets, resource
+import datasets, fingerprint.datasets, re
 def generate(count):
     for n in range(count):
         yield {{"text": f"row {{n}}"}}
@@ -21,7 +21,8 @@ def read(count, **options):
     for _ in fingerprint.datasets.map(rows, size, batched=True, rowwise=True, **options):
         pass
 read(2000, version="warming up")
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+# Unlike getrusage's, this peak is not inherited from the parent.
+peak = lambda: int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1])
 before, start = peak(), time.perf_counter()
 read({count})
 print(time.perf_counter() - start, peak() - before)
