@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from datasets.formatting.formatting import LazyBatch, LazyDict, LazyRow
@@ -150,9 +150,7 @@ class RowsWork:
             result = result.copy()
         if not self._caller.rowwise:
             return [result]
-        if isinstance(result, Mapping):
-            result = dict(result)
-        return [rowwise.one_row(result, place) for place in range(self.rows)]
+        return rowwise.each_row(result, self.rows)
 
     def some(self, places: list[int]) -> RowsWork:
         given = [rowwise.rows_of(part, places) for part in self._given]

@@ -125,3 +125,9 @@ def _inferred(column: Any, pieces: list[Any]) -> Any:
     """Pandas joins pieces of several types as objects. One batch would have had one type."""
     is_mixed = column.dtype == "object" and any(piece.dtype != "object" for piece in pieces)
     return pd.Series(column.tolist(), column.index, name=column.name) if is_mixed else column
+
+
+def each_row(result: Any, rows: int) -> list[Any]:
+    if isinstance(result, Mapping):
+        result = dict(result)
+    return [one_row(result, place) for place in range(rows)]

@@ -227,9 +227,7 @@ class StreamWork:
             result = self._of_filter(result).answer
         if not job.options.rowwise:
             return [result]
-        if isinstance(result, Mapping):
-            result = dict(result)
-        return [rowwise.one_row(result, place) for place in range(self.rows)]
+        return rowwise.each_row(result, self.rows)
 
     def some(self, places: list[int]) -> StreamWork:
         arguments = [rowwise.rows_of(part, places) for part in (*self._given, self._indices)]

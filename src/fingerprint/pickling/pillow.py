@@ -14,6 +14,7 @@ from typing import Any
 from PIL import Image, ImageFile
 
 from ..report import Refusal
+from ..rules.reading import whole_content
 from ..tables import ById
 
 # Pillow lets go of the bytes that it has decoded. Whoever still has them may note them here.
@@ -45,21 +46,12 @@ def _content(image: Any) -> bytes | None:
         return content
     for name in ("fp", "_fp"):
         with contextlib.suppress(AttributeError, OSError, ValueError):  # gone, or closed
-            return _read(vars(image).get(name))
+            return whole_content(vars(image).get(name))
     if image.tile:  # nothing could show that the file is still the same
         return None
     with contextlib.suppress(OSError, TypeError, ValueError), open(image.filename, "rb") as file:
         return file.read()
     return None
-
-
-def _read(file: Any) -> bytes:
-    position = file.tell()
-    try:
-        file.seek(0)
-        return bytes(file.read())
-    finally:
-        file.seek(position)
 
 
 def _twin(place: tuple[bytes, int, bool]) -> Any:

@@ -83,3 +83,13 @@ def own_tokenizer_state(state: dict[str, Any]) -> dict[str, Any]:
     if type(tokens) in (list, tuple):
         state["unique_no_split_tokens"] = Node(kinds.SET, tokens or (), unordered=True)
     return state
+
+
+def whole_content(file: Any) -> bytes:
+    """Of an open file, which is left at its position."""
+    position = file.tell()
+    try:
+        file.seek(0)
+        return bytes(file.read())
+    finally:
+        file.seek(position)

@@ -15,7 +15,7 @@ from ...hashing.stream import WINDOW, Stream, digest_of
 from ...hashing.walk import Scope
 from ...origins.libraries import library_of_class
 from ..instances import with_attributes
-from ..reading import state_of
+from ..reading import state_of, whole_content
 
 _SOURCE = {
     "format": lambda image: image.format,
@@ -57,14 +57,7 @@ def image(value: Any, scope: Scope) -> Any:
 def _file_content(value: Any) -> bytes | None:
     state = state_of(value)
     file = state.get("fp") or state.get("_fp")
-    if file is None:
-        return None
-    position = file.tell()
-    try:
-        file.seek(0)
-        return bytes(file.read())
-    finally:
-        file.seek(position)
+    return None if file is None else whole_content(file)
 
 
 def _twin(value: Any, content: bytes) -> Any:
