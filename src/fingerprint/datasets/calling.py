@@ -40,14 +40,15 @@ class Caller:
             facts: Any = removed
         else:
             facts = (reading.names, removed, *reading.values, *touched)
-        if facts not in self._views:
-            view = self._unwatched._replace(removed=removed)
-            if type(facts) is tuple and len(set(self._views.values())) < _MOST_VIEWS:
-                view = View(tuple(sorted(self._columns & facts[2:])), facts[0], removed)
-            elif len(self._views) > _MOST_VIEWS**3:
-                return view.text
+        return self._views.get(facts) or self._new_view(facts, removed)
+
+    def _new_view(self, facts: Any, removed: bool) -> str:
+        view = self._unwatched._replace(removed=removed)
+        if type(facts) is tuple and len(set(self._views.values())) < _MOST_VIEWS:
+            view = View(tuple(sorted(self._columns & facts[2:])), facts[0], removed)
+        if len(self._views) <= _MOST_VIEWS**3:
             self._views[facts] = view.text
-        return self._views[facts]
+        return view.text
 
 
 class RowsWork:
@@ -55,7 +56,7 @@ class RowsWork:
 
     __slots__ = (
         *("_caller", "_given", "_indices", "_rank", "_reading"),
-        *("names", "neighbours", "units"),
+        *("names", "neighbours", "rows", "units"),
     )
 
     def __init__(
@@ -69,12 +70,9 @@ class RowsWork:
     ) -> None:
         self._caller, self._given, self._indices, self._rank = caller, given, indices, rank
         self.units, self.neighbours = units, neighbours
+        self.rows = len(indices) if caller.batched else 1
         self._reading: Reading | None = None
         self.names: Sequence[Any] = ()
-
-    @property
-    def rows(self) -> int:
-        return len(self._indices) if self._caller.batched else 1
 
     def call(self) -> Any:
         caller, arguments = self._caller, self._given

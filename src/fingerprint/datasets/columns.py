@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import operator
 from collections.abc import Callable, Iterator, MutableMapping
@@ -33,11 +34,11 @@ class View(NamedTuple):
 
 
 class Reading:
-    __slots__ = ("added", "everything", "is_edited", "lists", "names", "values")
+    __slots__ = ("added", "everything", "is_edited", "mutable", "names", "values")
 
     def __init__(self) -> None:
         self.values: dict[str, Any] = {}  # as they were first read
-        self.lists: dict[str, list[Any]] = {}  # copies of those that are lists
+        self.mutable: tuple[tuple[Any, list[Any] | None], ...] = ()  # with a copy, of a list
         self.added: tuple[str, ...] = ()
         self.names = self.everything = self.is_edited = False
 
@@ -45,10 +46,7 @@ class Reading:
         """Whether the row cannot have been changed, so that there is no need to look."""
         if self.is_edited or self.everything:
             return False
-        for name, value in self.values.items():
-            if type(value) not in SCALARS and not _is_as_copied(value, self.lists.get(name)):
-                return False
-        return True
+        return not self.mutable or all(itertools.starmap(_is_as_copied, self.mutable))
 
 
 def _is_as_copied(value: Any, copy: list[Any] | None) -> bool:
@@ -82,8 +80,8 @@ class Watched(MutableMapping[str, Any]):
         reading = self._reading
         if name not in reading.values:
             reading.values[name] = value
-            if type(value) is list:
-                reading.lists[name] = value.copy()
+            if type(value) not in SCALARS:
+                reading.mutable += ((value, value.copy() if type(value) is list else None),)
         return value
 
     def __setitem__(self, name: str, value: Any) -> None:

@@ -15,20 +15,21 @@ import pyarrow as pa
 from datasets import Dataset, Value, arrow_dataset
 from datasets.formatting.formatting import LazyRow
 
-from ..inputs.taps import wrap
+from ..inputs.taps import replace
 from ..rules.data.arrow_selections import take
 
 _WINDOW = 256
 # Their Python values need no decoding and cannot change, so each read may be given the same one.
 _PLAIN_TYPES = ("string", "large_string", "bool", "int32", "int64", "float32", "float64")
+_ATTRIBUTES = {"pa_table", "formatter", "data", "keys_to_format"}  # of a `LazyRow`
 
 
 def quickly_iterated(dataset: Any) -> Any:
     """A twin of the dataset, for the library alone. A subclass may iterate in its own way."""
     if type(dataset) is not Dataset:
         return dataset
-    wrap(LazyRow, "format")(_read_ahead)
-    wrap(arrow_dataset, "format_table")(_copy_the_last)  # type: ignore[arg-type, unused-ignore]
+    replace(LazyRow, "format", _reading_ahead)
+    replace(arrow_dataset, "format_table", _copying_the_first)
     twin = copy.copy(dataset)
     twin.__class__ = _Sliced
     return twin
@@ -39,7 +40,8 @@ class _Window(dict[str, list[Any] | None]):
 
     def __init__(self, table: Any, plain: set[str]) -> None:
         self._table, self._plain = table, plain
-        self.model: dict[str, Any] = {}  # the attributes of an unread `LazyRow` of them
+        self.blank = dict.fromkeys(table.column_names)  # the data of an unread `LazyRow`
+        self.formatter: Any = None  # that is known to give such rows
 
     def __missing__(self, name: str) -> list[Any] | None:
         self[name] = None
@@ -50,31 +52,34 @@ class _Window(dict[str, list[Any] | None]):
 
 
 # The table of the row that was last handed out, its window, and its place there.
-_latest: tuple[Any, _Window, int] | None = None
+_NO_ROW: tuple[Any, Any, int] = None, None, 0
+_latest = _NO_ROW
 
 
-def _read_ahead(method: Callable[[Any, str], Any], row: Any, key: str) -> Any:
-    if latest := _latest:  # read once, since another thread may be mapping too
-        table, window, place = latest
+def _reading_ahead(original: Callable[[Any, str], Any]) -> Any:
+    def format(row: Any, key: str) -> Any:
+        table, window, place = _latest  # read once, since another thread may be mapping too
         if row.pa_table is table and (values := window[key]):
             return values[place]
-    return method(row, key)
+        return original(row, key)
+
+    return format
 
 
-def _copy_the_last(function: Callable[..., Any], table: Any, *args: Any, **options: Any) -> Any:
-    latest = _latest
-    if not latest or table is not latest[0]:
-        return function(table, *args, **options)
-    model = latest[1].model
-    if model.get("formatter") is not options.get("formatter") or not model:
-        row = function(table, *args, **options)
-        if type(row) is not LazyRow:
+def _copying_the_first(original: Callable[..., Any]) -> Any:
+    def format_table(table: Any, key: Any, formatter: Any, *args: Any, **options: Any) -> Any:
+        latest, window, _ = _latest
+        if table is latest and formatter is window.formatter:
+            row = object.__new__(LazyRow)
+            row.pa_table, row.formatter = table, formatter
+            row.data, row.keys_to_format = window.blank.copy(), set(window.blank)
             return row
-        model.update(vars(row))
-    row = LazyRow.__new__(LazyRow)
-    row.__dict__.update(model)
-    row.pa_table, row.data, row.keys_to_format = table, dict(row.data), set(row.keys_to_format)
-    return row
+        row = original(table, key, formatter, *args, **options)
+        if table is latest and type(row) is LazyRow and vars(row).keys() == _ATTRIBUTES:
+            window.formatter = formatter
+        return row
+
+    return format_table
 
 
 class _Sliced(Dataset):
@@ -93,7 +98,7 @@ class _Sliced(Dataset):
                     _latest = row, window, place
                     yield row
         finally:
-            _latest = None
+            _latest = _NO_ROW
 
     def _windows(self) -> Iterator[Any]:
         table = self.data.table

@@ -214,24 +214,28 @@ def _stand_in(value: StandIn, scope: Scope) -> Any:
 _wrapped: dict[Any, Any] = {}
 
 
+def replace(owner: Any, name: str, make: Callable[[Any], Any]) -> None:
+    """Replace a function or a method, once, by `make(original)`. It is keyed as the original."""
+    original = vars(owner).get(name)
+    if original is not None and original not in _wrapped:
+        wrapper = functools.wraps(original)(make(original))
+        _wrapped[wrapper] = original
+        setattr(owner, name, wrapper)
+
+
 def wrap(cls: Any, name: str) -> Callable[[Callable[..., Any]], None]:
     """Replace a method by `around(method, self, ...)`, where it is not enough to look on."""
+    return lambda around: replace(cls, name, functools.partial(_while_watching, around))
 
-    def replace(around: Callable[..., Any]) -> None:
-        method = vars(cls).get(name)
-        if method is not None and method not in _wrapped:
 
-            def call(*args: Any, **kwargs: Any) -> Any:
-                return around(method, *args, **kwargs) if live else method(*args, **kwargs)
+def _while_watching(around: Callable[..., Any], method: Any) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return around(method, *args, **kwargs) if live else method(*args, **kwargs)
 
-            async def wait(*args: Any, **kwargs: Any) -> Any:
-                return await call(*args, **kwargs)
+    async def wait(*args: Any, **kwargs: Any) -> Any:
+        return await call(*args, **kwargs)
 
-            wrapper = functools.wraps(method)(wait if inspect.iscoroutinefunction(method) else call)
-            _wrapped[wrapper] = method
-            setattr(cls, name, wrapper)
-
-    return replace
+    return wait if inspect.iscoroutinefunction(method) else call
 
 
 @wrapper_rule("fingerprint")

@@ -124,7 +124,7 @@ def follow(library: str) -> Twister | None:
 def settle() -> None:
     """Book what no hook has seen."""
     for twister in _followed:
-        if twister.may_have_moved():
+        if twister.copies != twister.views:
             with lock:
                 _settle(twister)
 

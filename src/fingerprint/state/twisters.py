@@ -24,6 +24,7 @@ Advance = tuple[int, bytes]
 MODULES = {"random": "random", "numpy": "numpy.random", "torch": "torch"}
 _WORDS = 624
 _MOST_TURNS = 64
+_GLANCE = 64  # bytes. A draw moves the head, and a turn or a seed changes nearly every word
 
 
 class Twister:
@@ -34,6 +35,10 @@ class Twister:
     def __init__(self, generator: Any) -> None:
         self.generator = generator
         self.last = b""
+        # Parts of its memory, and how `remember` left them: equal only if it has not moved.
+        # They are compared twice for every row, which is quickest with bytearrays.
+        self.views: list[Any] = [None]
+        self.copies: list[Any] = []
 
     def read(self) -> bytes:
         raise NotImplementedError
@@ -50,10 +55,6 @@ class Twister:
 
     def remember(self, state: bytes) -> None:
         """For the state that was read last."""
-        raise NotImplementedError
-
-    def may_have_moved(self) -> bool:
-        """False only if it is surely as remembered. This runs twice for every row."""
         raise NotImplementedError
 
     @once
@@ -99,6 +100,7 @@ class _Python(Twister):
         self._memory = _memory(id(generator) + object.__basicsize__, 4 + self.words)
         *words, index = generator.getstate()[1]
         self.is_known = self._memory == struct.pack(f"i{_WORDS}I", index, *words)
+        self.views = [self._memory[:_GLANCE], vars(generator)]
 
     def read(self) -> bytes:
         if not self.is_known:
@@ -115,14 +117,10 @@ class _Python(Twister):
         self.generator.getrandbits(8 * self.words)
 
     def remember(self, state: bytes) -> None:
-        # A bytearray compares with a view by memcmp, and bytes do not.
-        self._copy = bytearray(state[self._GAUSS.size :])
         has_gauss, gauss = self._GAUSS.unpack_from(state)
-        self._gauss = gauss if has_gauss else None
+        start = bytearray(state[self._GAUSS.size :][:_GLANCE])
+        self.copies[:] = start, {"gauss_next": gauss if has_gauss else None}
         self.last = state
-
-    def may_have_moved(self) -> bool:
-        return self._copy != self._memory or self._gauss != self.generator.gauss_next
 
 
 class _Numpy(Twister):
@@ -139,6 +137,11 @@ class _Numpy(Twister):
             state = bits.state["state"]
             if self._memory == state["key"].astype("u4").tobytes() + struct.pack("i", state["pos"]):
                 self._bits = bits
+                # The last one is the pointer to its bit generator.
+                self._pointer = bytearray(struct.pack("P", id(bits)))
+                own = _memory(id(generator), type(generator).__basicsize__)
+                place = own[bytes(own).find(self._pointer) :][: len(self._pointer)]
+                self.views = [self._gauss, self._memory[-_GLANCE:], place]
 
     def _offset_of_gauss(self) -> int:
         """Where a `RandomState` keeps the second of two normal values."""
@@ -167,15 +170,10 @@ class _Numpy(Twister):
         self.generator._bit_generator.random_raw(_WORDS)
 
     def remember(self, state: bytes) -> None:
-        self._gauss_copy, self._copy = map(bytearray, self._parts(state))
+        if self._bits is not None:
+            gauss, memory = map(bytearray, self._parts(state))
+            self.copies[:] = gauss, memory[-_GLANCE:], self._pointer
         self.last = state
-
-    def may_have_moved(self) -> bool:
-        return (
-            self.generator._bit_generator is not self._bits
-            or self._copy != self._memory
-            or self._gauss_copy != self._gauss
-        )
 
 
 class _Torch(Twister):
@@ -187,7 +185,8 @@ class _Torch(Twister):
         super().__init__(generator)
         self._torch = sys.modules["torch"]
         self.is_known = generator.get_state().numel() == self._SIZE
-        self._memory = self._find_in_memory() if self.is_known else None
+        if self.is_known and (memory := self._find_in_memory()):
+            self.views = [memory[:_GLANCE], memory[-_GLANCE:]]
 
     def _find_in_memory(self) -> memoryview | None:
         """Only to see that it stands still: its seed, place, words and normal values."""
@@ -207,7 +206,7 @@ class _Torch(Twister):
 
     def read(self) -> bytes:
         # Copied first, so that another thread's draw in between is not lost.
-        self._as_read = self._memory and bytearray(self._memory)
+        self._as_read = [bytearray(view) for view in self.views if view]
         state: bytes = position(self.library, self.generator)
         return state[-self._TAIL :] + state[: -self._TAIL]
 
@@ -223,10 +222,7 @@ class _Torch(Twister):
         self.generator.manual_seed(seed)
 
     def remember(self, state: bytes) -> None:
-        self._copy, self.last = self._as_read, state
-
-    def may_have_moved(self) -> bool:
-        return self._memory is None or self._copy != self._memory
+        self.copies[:], self.last = self._as_read, state
 
     def seed_loader(self) -> None:
         """Draw as a `DataLoader` does for its workers."""
