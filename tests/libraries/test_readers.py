@@ -65,11 +65,12 @@ if not os.path.exists(str(N)):
 HDF5 = """
 with h5py.File(at('part'), 'w') as made:
     made['n'] = [N]
-with h5py.File(at('h5'), 'w') as made:
-    made['link'] = h5py.ExternalLink(at('part'), 'n')
-    layout = h5py.VirtualLayout((1,), 'i8')
-    layout[:] = h5py.VirtualSource(at('part'), 'n', (1,))
-    made.create_virtual_dataset('virtual', layout)
+if not os.path.exists(at('h5')):  # it holds the time at which it was made
+    with h5py.File(at('h5'), 'w') as made:
+        made['link'] = h5py.ExternalLink(at('part'), 'n')
+        layout = h5py.VirtualLayout((1,), 'i8')
+        layout[:] = h5py.VirtualSource(at('part'), 'n', (1,))
+        made.create_virtual_dataset('virtual', layout)
 def first(name):
     with h5py.File(at('h5')) as found:
         return int(found[name][0])
