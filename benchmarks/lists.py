@@ -10,7 +10,7 @@ import fingerprint as fp
 
 TEXTS = [f"the word {n}" for n in range(20_000)]
 STREAM = """
-import datasets, fingerprint.datasets, re
+import datasets, fingerprint.datasets, re, threading
 def generate(count):
     for n in range(count):
         yield {{"text": f"row {{n}}"}}
@@ -21,11 +21,15 @@ def read(count, **options):
     for _ in fingerprint.datasets.map(rows, size, batched=True, rowwise=True, **options):
         pass
 read(2000, version="warming up")
-# Unlike getrusage's, this peak is not inherited from the parent.
-peak = lambda: int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1])
-before, start = peak(), time.perf_counter()
+# Without the pages of mapped files, which the system can take back at any time.
+used = lambda: int(re.search("RssAnon:(.*)kB", open("/proc/self/status").read())[1])
+def sample():
+    while not time.sleep(0.005):
+        samples.append(used())
+samples, start = [used()], time.perf_counter()
+threading.Thread(target=sample, daemon=True).start()
 read({count})
-print(time.perf_counter() - start, peak() - before)
+print(time.perf_counter() - start, max(samples) - samples[0])
 """
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import fingerprint as fp
-from fingerprint.rows import publisher, segments
+from fingerprint.rows import index, publisher, segments
 from support import cli, python, spy, start
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
@@ -61,6 +61,22 @@ def test_a_harmed_index_costs_no_item(harm, negate, tally, store):
             file.write_bytes(data[:-9] if harm == "truncate" else data[:-200] + bytes(200))
     assert fp.map(negate, range(60)) == [-n for n in range(60)]
     assert tally.count == 60
+
+
+@pytest.mark.parametrize("is_writable", [True, False])
+def test_an_index_that_is_merged_in_pieces_finds_every_item(
+    is_writable, negate, tally, store, monkeypatch
+):
+    def refuse(merge, folder):
+        raise PermissionError(folder)
+
+    monkeypatch.setattr(index, "_AT_ONCE", 7)
+    monkeypatch.setattr(index, "_FEWEST_UNITS", 1)
+    if not is_writable:
+        monkeypatch.setattr(index._Merge, "saved", refuse)
+    shards(negate, 20, size=9)  # some segments are merged away meanwhile
+    assert fp.map(negate, range(181)) == [-n for n in range(181)]
+    assert (tally.count, any(store.rglob("*.index"))) == (181, is_writable)
 
 
 def test_a_reader_goes_on_when_its_segments_are_merged(negate, tally):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import hashlib
 import json
 import mmap
 import os
@@ -18,10 +19,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from xxhash import xxh3_128
 
-Summary = dict[str, Any]  # a segment's `views`, `absorbs`, `size` and `seconds`
+Summary = dict[str, Any]  # a segment's `units`, `views`, `absorbs`, `size` and `seconds`
 # Below both of these, reading the segments themselves is as quick as keeping a file.
 _FEWEST_SEGMENTS, _FEWEST_UNITS = 5, 10_000
-_MOST_UNITS = 1 << 25  # in one table, which is sorted in memory
+_AT_ONCE = 1 << 16  # units that are sorted in memory
 
 
 class Table(NamedTuple):
@@ -50,10 +51,10 @@ class Index:
                 _discard(table)
         loose, units = [], 0
         for variant, summary, digests in read([v for v in variants if v not in self.summaries]):
-            self.summaries[variant] = summary
-            places = np.arange(len(digests), dtype="<u4")
-            loose.append(Table({variant: summary}, digests["high"], places * 0, places))
-            if (units := units + len(digests)) > _MOST_UNITS // 2:
+            self.summaries[variant] = summary = summary | {"units": len(digests)}
+            places = np.argsort(digests["high"]).astype("<u4")
+            loose.append(Table({variant: summary}, digests["high"][places], places * 0, places))
+            if (units := units + len(digests)) > _AT_ONCE:
                 self._add(loose)
                 loose, units = [], 0
         if loose:
@@ -70,17 +71,19 @@ class Index:
     def _add(self, tables: list[Table]) -> None:
         units = sum(len(table.highs) for table in tables)
         if len(tables) < _FEWEST_SEGMENTS and units < _FEWEST_UNITS:
-            self._tables.append(_merged(tables, self.summaries))
+            self._tables.append(_Merge(tables, self.summaries).in_memory())
             return
-        while self._tables and len(self._tables[-1].highs) <= min(2 * units, _MOST_UNITS - units):
+        while self._tables and len(self._tables[-1].highs) <= 2 * units:
             tables.append(self._tables.pop())
             units += len(tables[-1].highs)
-        merged = _merged(tables, self.summaries)
-        with contextlib.suppress(OSError):  # a store that cannot be written is still read
-            merged = _load(_save(merged, self._folder))
+        merge = _Merge(tables, self.summaries)
+        try:
+            self._tables.append(merge.saved(self._folder))
+        except OSError:  # a store that cannot be written is still read
+            self._tables.append(merge.in_memory())
+        else:
             for table in tables:
                 _discard(table)
-        self._tables.append(merged)
 
     def live(self) -> dict[str, Summary]:
         return {v: summary for v, summary in self.summaries.items() if v not in self.absorbed}
@@ -97,38 +100,57 @@ class Index:
                     at += 1
 
 
-def _merged(tables: list[Table], alive: Collection[str]) -> Table:
-    summaries: dict[str, Summary] = {}
-    columns = []
-    for table in tables:
-        renumbered = []
-        for variant, summary in table.summaries.items():
-            is_new = variant in alive and variant not in summaries
-            renumbered.append(len(summaries) if is_new else -1)
-            if is_new:
-                summaries[variant] = summary
-        numbers = np.array(renumbered, "<i4")[table.numbers]
-        kept = numbers >= 0
-        columns.append((table.highs[kept], numbers[kept].astype("<u4"), table.places[kept]))
-    highs, numbers, places = map(np.concatenate, zip(*columns, strict=True))
-    order = np.argsort(highs)
-    return Table(summaries, highs[order], numbers[order], places[order])
+class _Merge:
+    """Several tables as one, without the segments that have gone."""
 
+    def __init__(self, tables: list[Table], alive: Collection[str]) -> None:
+        self._tables, self._renumbered = tables, []
+        self.summaries: dict[str, Summary] = {}
+        for table in tables:
+            numbers = []
+            for variant, summary in table.summaries.items():
+                is_new = variant in alive and variant not in self.summaries
+                numbers.append(len(self.summaries) if is_new else -1)
+                if is_new:
+                    self.summaries[variant] = summary
+            self._renumbered.append(np.array(numbers, "<i4"))
 
-def _save(table: Table, folder: str) -> str:
-    text = json.dumps(table.summaries).encode()
-    text += b" " * (-len(text) % 8)
-    sizes = np.array([len(text), len(table.highs)], "<u8")
-    pieces = [sizes.data, text, *(column.data for column in table[1:4])]
-    checksum = xxh3_128()
-    os.makedirs(folder, exist_ok=True)
-    path = os.path.join(folder, f"{secrets.token_hex(16)}.index")
-    with open(path, "xb") as file:
-        for piece in pieces:
-            checksum.update(piece)
-            file.write(piece)
-        file.write(checksum.digest())
-    return path
+    def _pieces(self) -> Iterator[list[Any]]:
+        """The three columns, a range of digests at a time, so that a merge takes little memory."""
+        count = 1 + sum(len(table.highs) for table in self._tables) // _AT_ONCE
+        edges = np.array([(n << 64) // count for n in range(count)], "<u8")
+        bounds = [[*table.highs.searchsorted(edges), None] for table in self._tables]
+        for n in range(count):
+            parts = []
+            for table, renumbered, own in zip(self._tables, self._renumbered, bounds, strict=True):
+                highs, numbers, places = (column[own[n] : own[n + 1]] for column in table[1:4])
+                kept = (numbers := renumbered[numbers]) >= 0
+                parts.append((highs[kept], numbers[kept].astype("<u4"), places[kept]))
+            columns = list(map(np.concatenate, zip(*parts, strict=True)))
+            order = np.argsort(columns[0])
+            yield [column[order] for column in columns]
+
+    def in_memory(self) -> Table:
+        highs, numbers, places = map(np.concatenate, zip(*self._pieces(), strict=True))
+        return Table(self.summaries, highs, numbers, places)
+
+    def saved(self, folder: str) -> Table:
+        """Raises OSError."""
+        text = json.dumps(self.summaries).encode()
+        text += b" " * (-len(text) % 8)
+        count = sum(summary["units"] for summary in self.summaries.values())
+        ends = [16 + len(text) + width * count for width in (0, 8, 12)]  # of each column so far
+        os.makedirs(folder, exist_ok=True)
+        path = os.path.join(folder, f"{secrets.token_hex(16)}.index")
+        with open(path, "x+b") as file:
+            file.write(np.array([len(text), count], "<u8").tobytes() + text)
+            for piece in self._pieces():
+                for n, column in enumerate(piece):
+                    file.seek(ends[n])
+                    ends[n] += file.write(column.data)
+            file.seek(0)
+            file.write(hashlib.file_digest(file, xxh3_128).digest())  # type: ignore[arg-type]
+        return _load(path)
 
 
 def _load(path: str) -> Table:

@@ -13,7 +13,7 @@ from .segments import Content, Segment
 from .signals import signals
 
 SECONDS = 5.0  # of work, which is what a killed process loses
-_LARGEST = 32 << 20
+_LARGEST, _MOST_UNITS = 32 << 20, 1 << 15  # in a draft, which is kept in memory
 
 
 class _Draft:
@@ -52,7 +52,7 @@ class Publisher:
             draft.views |= views
             draft.rows += rows
             draft.size += sum(map(len, finished.outputs)) + len(finished.part.writes)
-            if draft.size > _LARGEST or not SECONDS:
+            if draft.size > _LARGEST or len(draft.units) > _MOST_UNITS or not SECONDS:
                 self.publish()
             elif self._timer is None:
                 self._timer = threading.Timer(SECONDS, self.publish)
