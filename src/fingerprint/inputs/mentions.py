@@ -25,7 +25,7 @@ LONGEST_NAME = 1024
 _FEW = 16
 _PLAIN = frozenset({int, float, bool, type(None), bytes})
 _IGNORES_CASE = sys.platform in ("darwin", "win32")
-_TRUSTED_FOR = 0.0002  # seconds, so that looking at the folder again takes a hundredth of the time
+_TRUSTED_FOR = 0.0005  # seconds, so that looking at the folder again takes a hundredth of the time
 
 
 class _Anything:

@@ -1,4 +1,9 @@
-"""A unit's additions and draws, followed and repeated together."""
+"""A unit's additions and draws, followed and repeated together.
+
+`begin` and `end` are called in the unit's own thread or task, right around its function, also if
+that raises. Other units may run meanwhile. What other code does between units, such as a stream's
+consumer, belongs to none. A tracker's record is stored data: small, and of use in another process.
+"""
 
 from __future__ import annotations
 

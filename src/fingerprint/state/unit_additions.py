@@ -24,7 +24,7 @@ _AS_THEY_ARE = (int, float, type(None))
 
 
 class UnitAdditions:
-    """A `Tracker`. `concurrent` says that units overlap, as tasks or in threads."""
+    """`concurrent` says that units overlap, as tasks or in threads."""
 
     def __init__(self, keyed: KeyedState, concurrent: bool) -> None:
         self._keyed, self._concurrent = keyed, concurrent

@@ -15,7 +15,7 @@ from .ledger import Account, Use, accounts, running_unit, settle
 
 
 class UnitDraws:
-    """A `Tracker`. `concurrent` says that units overlap, as tasks or in threads.
+    """`concurrent` says that units overlap, as tasks or in threads.
 
     Which of those draws first is up to the scheduler, so their unseeded draws never fit.
     """
