@@ -98,6 +98,16 @@ REUSED = {
         model.fit(2)
         result = model.predict(4)
         """,
+    "a generic model": """
+        import pydantic, typing
+        T = typing.TypeVar("T")
+        class Reply(pydantic.BaseModel, typing.Generic[T]):
+            parsed: T
+        def parse(kind, value): return Reply[kind](parsed=value)
+        @fp.cached
+        def make(): return parse(list[int], ["1"])
+        result = make().parsed, type(make()) is Reply[list[int]]
+        """,
     "a sentinel in a field": """
         import dataclasses
         @fp.cached

@@ -73,6 +73,14 @@ def _library_of_array(cls: type) -> str | None:
     return package if package in _ARRAY_PACKAGES else None
 
 
+def _reduce_class(cls: type) -> Any:
+    """No module has a name for pydantic's `Reply[Label]`, as OpenAI's parsed replies are."""
+    generic = vars(cls).get("__pydantic_generic_metadata__")
+    if generic and generic["origin"]:
+        return operator.getitem, (generic["origin"], generic["args"])
+    return NotImplemented
+
+
 class Pickler(pickle.Pickler):
     """Plain data never reaches `reducer_override`, and so costs nothing extra."""
 
@@ -82,13 +90,15 @@ class Pickler(pickle.Pickler):
         self.by_value: list[types.FunctionType] = []
 
     def reducer_override(self, obj: Any) -> Any:
-        cls = type(obj)
+        cls: Any = type(obj)
         if cls is types.FunctionType:
             if functions.has_a_name(obj):
                 return NotImplemented
             self.by_value.append(obj)
             return functions.reduce(obj)
-        if cls in _VALUES or issubclass(cls, (type, enum.Enum, pathlib.PurePath)):
+        if issubclass(cls, type):
+            return _reduce_class(obj)
+        if cls in _VALUES or issubclass(cls, (enum.Enum, pathlib.PurePath)):
             return NotImplemented
         if cls is types.MethodType:
             self.unproved.setdefault(cls, obj)
