@@ -94,6 +94,7 @@ NOTICED = {
     "PyAV": job("av, cv2", VIDEO, "len(list(av.open(at('avi')).decode()))"),
     "lxml": job("lxml.etree", XML, "lxml.etree.parse(at('xml')).getroot().text"),
     "lxml.html": job("lxml.html", XML, "str(lxml.html.parse(at('xml')).getroot().text_content())"),
+    "a font": job("PIL.ImageFont", "Path(at('ttf')).write_bytes(PIL.ImageFont.load_default(9).font_bytes[: 9 if N == 2 else None])\ndef family(name):\n    try:\n        return PIL.ImageFont.truetype(name).getname()\n    except OSError:\n        return None", "family(at('ttf'))"),
     "pypdfium2": job("pypdfium2", PDF, "pypdfium2.PdfDocument(at('pdf')).get_page_size(0)"),
     "rasterio": job("rasterio", TIFF % "N", "rasterio.open(at('tif')).read().max()"),
     "pyogrio": job("pyogrio.raw", SHAPES, "pyogrio.raw.read(at('shp'))[3][0].tolist()"),

@@ -89,6 +89,7 @@ READERS: list[tuple[str, str, Look]] = [
     ("lxml.etree", "parse", reads),
     ("lxml.objectify", "parse", reads),
     ("netCDF4:Dataset", "__init__", opens),
+    ("PIL.ImageFont:FreeTypeFont", "__init__", reads),
     ("pyogrio.core", "list_layers read_bounds read_info", _VECTOR),
     ("pyogrio.raw", "read open_arrow", _VECTOR),
     ("pyogrio.raw", "write", names),
