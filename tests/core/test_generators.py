@@ -13,6 +13,7 @@ import pytest
 from reruns import compare
 
 import fingerprint as fp
+from fingerprint.calls import streams
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 
@@ -393,3 +394,13 @@ def test_another_machine_reads_the_items_from_the_shared_store(tmp_path, monkeyp
         monkeypatch.setenv("FINGERPRINT_STORE", str(tmp_path / machine))
         assert sum(numbers(20_000)) == sum(range(20_000))
     assert tally.count == 1
+
+
+def test_dear_items_that_zip_leaves_unstored_are_named_and_the_hint_works(monkeypatch, capsys):
+    monkeypatch.setattr(streams, "_WORTH_TELLING", 0)
+    cached = fp.cached(blocks)
+    assert len(list(zip("ab", cached(2), strict=False))) == 2
+    assert "Wrap the call in list()" in capsys.readouterr().err and cached.why(2)
+    for items in (list(cached(2)), cached(2)):
+        assert len(list(zip("ab", items, strict=False))) == 2
+    assert not capsys.readouterr().err and not cached.why(2)

@@ -330,6 +330,29 @@ def test_a_scratch_file_that_costs_items_is_named_and_the_hint_works(here, tally
     assert tally.count == before
 
 
+@both
+def test_a_source_that_items_only_name_is_named_and_the_hint_works(mapped, here, tally, capsys):
+    def run(texts, **options):
+        Path("corpus.txt").write_text(texts)
+        rows = [{"text": text, "source": "corpus.txt"} for text in texts]
+        return mapped(lambda row: tally() or row["text"].upper(), rows, **options)
+
+    run("ab")
+    assert not capsys.readouterr().err
+    assert (run("abc"), tally.count) == (["A", "B", "C"], 5)
+    (hint,) = re.findall(r"add ignore=\['(.*)'\]", capsys.readouterr().err)
+    assert (run("abcd", ignore=[hint]), tally.count) == (["A", "B", "C", "D"], 6)
+    assert not capsys.readouterr().err
+
+
+def test_items_whose_own_files_have_changed_get_no_notice(here, capsys):
+    for text in ("old", "newer"):
+        for name in "ab":
+            Path(name).write_text(text)
+        assert fp.map(lambda name: Path(name).read_text(), "ab") == [text, text]
+    assert not capsys.readouterr().err
+
+
 def test_items_that_were_found_but_did_not_fit_are_no_hit(caplog):
     caplog.set_level("INFO", "fingerprint")
     for seed in (0, 1, 1):

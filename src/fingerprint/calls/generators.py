@@ -47,6 +47,9 @@ class Stream:
     async def finish_async(self) -> None:
         self.finish(None)
 
+    def leave(self) -> None:
+        """The consumer has stopped before the end."""
+
     def close(self) -> None:
         """Last of all, whatever has happened."""
 
@@ -83,6 +86,7 @@ def _driver(function: Any, stream_for: Callable[[Any, Any], Stream]) -> Any:
                 try:
                     sent, thrown = (yield item), None
                 except GeneratorExit:
+                    stream.leave()
                     raise
                 except BaseException as error:
                     sent, thrown = None, error
@@ -114,6 +118,7 @@ def _async_driver(function: Any, stream_for: Callable[[Any, Any], Stream]) -> An
                     try:
                         sent, thrown = (yield item), None
                     except GeneratorExit:
+                        stream.leave()
                         raise
                     except BaseException as error:
                         sent, thrown = None, error

@@ -45,7 +45,7 @@ class Recording:
     def __init__(self, call: Call, writer: ItemWriter, concurrent: bool) -> None:
         """`concurrent` says that other tasks may run in the middle of an item."""
         self._call, self._items = call, _Items(call, writer)
-        self._seconds = 0.0
+        self.seconds = 0.0
         self._made: dict[str, Any] = {}  # each file that it wrote, as the consumer first had it
         with contextlib.ExitStack() as stack:
             outcome = stack.enter_context(call.running())
@@ -63,7 +63,7 @@ class Recording:
         finally:
             if self._state:
                 self._state.end(tokens)
-            self._seconds += time.perf_counter() - start
+            self.seconds += time.perf_counter() - start
 
     def check_state(self, closely: bool = False) -> None:
         if self._state:
@@ -85,7 +85,7 @@ class Recording:
         with self._call.running():  # a run without the consumer's draws, for the entry's record
             pass
         inline, files = self._items.writer.finish()
-        fields = {"seconds": self._seconds} | ({"used old": True} if self._run.used_old else {})
+        fields = {"seconds": self.seconds} | ({"used old": True} if self._run.used_old else {})
         stored = Stored(
             returned, inline, self._items.shared, self._state.drawn if self._state else {}
         )

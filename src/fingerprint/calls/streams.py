@@ -17,7 +17,7 @@ from typing import Any
 
 from .. import inputs
 from ..pickling import values
-from ..report import Refusal
+from ..report import Refusal, tell
 from ..state import draw_records
 from ..store import contents, items
 from .attempt import Attempt
@@ -186,6 +186,13 @@ class CachedStream(Stream):
             self.close()
             self._attempt.warn("store", f"cannot store the result of {name}: {error}")
 
+    def leave(self) -> None:
+        if self._recording and self._recording.seconds > _WORTH_TELLING:
+            tell(
+                f"not storing the items of {self._attempt.call.name}: its loop was left before "
+                "the end, as zip and islice do. Wrap the call in list() to store them"
+            )
+
     def close(self) -> None:
         stored, recording = self._stored, self._recording
         self._stored = self._recording = None
@@ -198,5 +205,6 @@ class CachedStream(Stream):
                 recording.close()
 
 
+_WORTH_TELLING = 1.0  # seconds of work, since a look at the first item is common
 _STEERED = "its consumer sends or throws something into it"
 _COPY = "Unless that is meant to steer it, change a copy"

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import inputs
-from ..inputs.events import FILE
 from .archive import Archive
 from .jobs import Window
 from .options import Options
@@ -102,7 +101,7 @@ class Search:
         self.plan = Plan(window.units)
         self.records: list[inputs.Record] = []  # that the planned units rest on
         self.replaces = False  # whether stored units are to be computed again, as out of date
-        self.overwritten = ""  # a file that several units wrote, which is why they do not serve
+        self._stale: list[tuple[int, inputs.Record]] = []  # units, and what no longer holds
         self.matched: dict[Segment, int] = {}  # how many of each one's units
         self._best: list[Part | None] = [None] * len(window.units)
         self._refused: dict[int, float] = {}
@@ -178,11 +177,12 @@ class Search:
         records = {id(r): r for _, found in candidates for r in records_of(found)}
         changed = inputs.changed_among(list(records.values()), waivers)
         stale = {ident for ident, is_stale in zip(records, changed, strict=True) if is_stale}
-        self.overwritten = _shared_output(records[ident] for ident in stale)
         used: dict[int, inputs.Record] = {}
         for number, (unit, found) in enumerate(candidates):
             own = {id(record): record for record in records_of(found)}
-            if stale.isdisjoint(own):
+            if outdated := next(filter(stale.__contains__, own), None):
+                self._stale += ((unit + n, own[outdated]) for n in range(min(found.size, 2)))
+            else:
                 used |= own
                 if number < len(whole):
                     self.plan.stretches.setdefault(unit, []).append(found)
@@ -218,6 +218,13 @@ class Search:
             return False
         return True
 
+    def lost(self) -> list[inputs.Record]:
+        """For each unit that only a changed input keeps from serving, the record of that."""
+        if not self._stale:
+            return []
+        covered, first = self.plan.covered(), self.plan.first
+        return [record for unit, record in dict(self._stale).items() if not covered[unit - first]]
+
     def parts(self) -> Iterator[tuple[Part, int]]:
         """Those that are planned to serve, each with the number of its units that do."""
         counts: dict[Any, int] = {}
@@ -227,16 +234,6 @@ class Search:
         yield from counts.items()
         for best, *_ in self.plan.stretches.values():
             yield part_of(best), best.size
-
-
-def _shared_output(records: Iterable[inputs.Record]) -> str:
-    """A file to which two of these records have written different things."""
-    first: dict[str, str] = {}
-    for record in records:
-        for path, content in record.get("left", {}).get(FILE, {}).items():
-            if first.setdefault(path, content) != content:
-                return str(path)
-    return ""
 
 
 def part_of(stretch: Stretch) -> Part:

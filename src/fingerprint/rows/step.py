@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
+import os
 import time
 from collections.abc import Callable
 from typing import Any
 
 from .. import inputs
 from ..calls import journal
+from ..explain.result import Change
 from ..hashing.errors import UnhashableError
 from ..report import log, tell
 from ..store import settings
@@ -28,6 +30,7 @@ from .segments import Content, Segment
 from .signals import signals
 
 _MERGE_EVERY = 64  # segments, in a step that may never end
+_MOST_CAUSES = 20
 _told: Recent[tuple[str, str], bool] = Recent(1024)
 
 
@@ -73,6 +76,7 @@ class Step:
         self._segments = 0  # that it has published
         self._replaces = self._is_billed = False
         self._superseded: list[str] = []
+        self._causes: list[str] = []  # the inputs that have cost the first few units
         self._stack = contextlib.ExitStack()
 
     def __enter__(self) -> Step:
@@ -84,8 +88,7 @@ class Step:
         job, tally = self.job, self.tally
         with inputs.unwatched():
             search = Search(self.archive, window, job.options, self.call.waivers)
-            if search.overwritten:
-                self.say(Remark(_overwritten(job, search.overwritten), is_warning=False))
+            self._name_shared_causes(search.lost())
             if search.replaces and not self._replaces:
                 self._replaces = True
                 self._note_replacement()
@@ -114,6 +117,17 @@ class Step:
         if self._recorder:
             self._recorder.plan = self.plan
         return self.plan
+
+    def _name_shared_causes(self, lost: list[inputs.Record]) -> None:
+        """A unit whose own file has changed is no surprise. One input that costs several is."""
+        for record in lost[: _MOST_CAUSES - len(self._causes)]:
+            for change in inputs.changes(record, self.call.waivers, first=True):
+                self._note_cause(change)
+
+    def _note_cause(self, change: Change) -> None:
+        self._causes.append(change.path)
+        if self._causes.count(change.path) == 2:
+            self.say(Remark(_computing_again(self.job, change), is_warning=False))
 
     def recorder(self, is_fresh: bool = True) -> Recorder:
         """For this process. Unless `is_fresh`, the state may have moved since the step began."""
@@ -259,10 +273,13 @@ class Step:
 Progress = Callable[[int], object]  # is told how many more rows are done
 
 
-def _overwritten(job: Job, path: str) -> str:
+def _computing_again(job: Job, change: Change) -> str:
+    text = f"{job.name} computes {job.noun}s again because of {change.path} ({change.message})"
+    if not os.path.isfile(change.path):
+        return text
     return (
-        f"{job.name} computes {job.noun}s again because {path} is no longer as they left it. "
-        f"If it is only a scratch file, add ignore=[{inputs.pattern_for(path)!r}]"
+        f"{text}. If that is only a log, a scratch file or a name that they carry, "
+        f"add ignore=[{inputs.pattern_for(change.path)!r}]"
     )
 
 
