@@ -6,6 +6,7 @@ import types
 
 from fingerprint.calls.call import Call, Slot
 from fingerprint.runs import Run
+from fingerprint.state.replay import Shared
 
 
 def load(program):
@@ -26,7 +27,7 @@ def link(module, rows):
         for row in rows:
             outputs.append(module.work(row))
             call.has_written()
-        record, writes = call.pack_writes()
+        record, writes = call.pack_writes(Shared())
     return call, outputs, (json.loads(json.dumps(record)), writes)
 
 
@@ -41,7 +42,7 @@ def assert_resumes(program, rows, state=lambda module: None):
         for stored, _, (record, writes) in links[:count]:
             call = call_of(module)
             assert (call.key, list(call.objections(record))) == (stored.key, [])
-            call.repeat_writes(record, writes)
+            call.repeat_writes(record, writes, item_at=None)
         assert link(module, rows[count:])[1] == expected[count:]
         assert state(module) == state(plain)
     return links[0][0].written()

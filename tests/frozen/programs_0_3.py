@@ -129,7 +129,28 @@ def passed_columns(numbers):
     return fingerprint.datasets.map(table(numbers, width=200_000), size).to_list()
 
 
-BY_ROW = [items, batches, references, additions, chain, outputs]
+odd = []
+groups = {}
+
+
+def group(item):
+    print(item["n"])
+    if item["n"] % 2:
+        odd.append({"item": item})
+    members = groups.setdefault(item["n"] % 3, [])
+    members.append(item)
+    return members
+
+
+def kept_items(numbers):
+    given = [{"n": n} for n in numbers]
+    results = fp.map(group, given)
+    for item in given:
+        item["is_later"] = True
+    return results, odd, groups
+
+
+BY_ROW = [items, batches, references, additions, chain, outputs, kept_items]
 WHOLE = [generator, draws]
 OF_DATASETS = [stream, passed_columns]
 

@@ -24,7 +24,7 @@ from ..state.outcome import Outcome
 from ..state.overlap import Interval
 from ..state.overlooked import FirstCounts
 from ..state.proofs import Kind
-from ..state.replay import Packed, Replay, StateRecord, StoredWrite
+from ..state.replay import Packed, Replay, Shared, StateRecord, StoredWrite
 from ..state.reuse import Earlier
 from ..state.survey import unwrapped
 from ..state.variables import Variable
@@ -172,7 +172,7 @@ class Call:
             return Packed(result, outcome.draws.fields(), None, lambda: None)
         # The state may be shared with other calls, and so lack this one's arguments.
         named = [*read, *(value for value in self.graph.root.values if type(value) is str)]
-        packed = self._replay.pack(result, outcome, is_link=False, read=named)
+        packed = self._replay.pack(result, outcome, named)
         packed.record.update(outcome.draws.fields())
         caveats.give(self.name, self._function, packed.record)
         return packed
@@ -215,21 +215,25 @@ class Call:
         names = names or [keyed.survey.known_as(variable) for variable in keyed.assigned]
         return list(dict.fromkeys(filter(None, names))) or ["its state"]
 
-    def pack_writes(self, read: Iterable[str] = ()) -> tuple[StateRecord, bytes]:
+    def pack_writes(self, shared: Shared, read: Iterable[str] = ()) -> tuple[StateRecord, bytes]:
         """After `has_written`: the writes, without additions or draws. Raises `Refusal`."""
         assert self._outcome
         if self._outcome.refusal:
             raise self._outcome.refusal
-        packed = self._replay.pack(None, self._outcome, is_link=True, read=read)
+        packed = self._replay.pack(None, self._outcome, read, shared)
         try:
             return packed.record, values.dumps(packed.value, packed.reference)
         except Exception as error:
             raise packed.culprit() or Refusal(f"its state cannot be pickled ({error})") from None
 
-    def repeat_writes(self, record: StateRecord, writes: bytes) -> None:
-        """For a record against which there are no `objections`."""
+    def repeat_writes(
+        self, record: StateRecord, writes: bytes, item_at: Callable[[list[Any]], Any]
+    ) -> dict[int, Any]:
+        """For a record against which there are no `objections`. Gives the results that it holds."""
+        value = values.loads(writes, lambda to: (item_at if type(to) is list else self.resolve)(to))
         if record.get("writes"):
-            self._apply(values.loads(writes, self.resolve)[1])
+            self._apply(value[1])
+        return self.result_of(value, record) or {}
 
     def key_with(self, label: str, value: Any) -> str:
         """The key with another value in one slot. The other slots are not read again."""

@@ -85,6 +85,9 @@ class RowsWork:
             arguments = (*arguments, self._rank)
         return caller.function(*arguments, **caller.keywords)
 
+    def references(self) -> dict[int, list[Any]]:
+        return {}
+
     def settle(self, result: Any) -> Any:
         if self._caller.filters:
             return outputs.mask_of(result, self.rows) if self._caller.batched else bool(result)

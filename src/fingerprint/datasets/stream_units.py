@@ -30,7 +30,7 @@ _WHOLE = ""  # stands for the name of a column, where the function is given a ta
 class StreamJob(ItemJob):
     """`given` are the library's own options."""
 
-    noun = "row"
+    noun, shares_objects = "row", False
 
     def __init__(self, step: str, function: Any, given: dict[str, Any], options: Options) -> None:
         self.given, self.filters, self.batched = given, step == "filter", bool(given["batched"])
@@ -110,6 +110,9 @@ class StreamWork:
         job = self._job
         indices = [self._indices] if job.given["with_indices"] else []
         return job.function(*self._given, *indices, **job.keywords)
+
+    def references(self) -> dict[int, list[Any]]:
+        return {}
 
     def settle(self, result: Any) -> Any:
         return result

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import functools
 from collections.abc import Callable, Collection, Iterable
 
 from .. import inputs
@@ -16,7 +17,7 @@ from ..hashing.errors import UnhashableError
 from ..report import Refusal
 from ..state.glance import Glance
 from ..tables import once
-from .jobs import Job
+from .jobs import Job, Work
 from .parts import Part, Remark
 
 _KEEPS_CHANCE = "it keeps a random value in a memo or a lazy load"
@@ -109,11 +110,13 @@ class Chain:
             raise ValueError(f"shard= needs {job.noun}s that can run in any order: {cause}. {fix}")
         self._say(Remark(f"{summary}: {cause}. {fix}", level is Level.NOT_AT_ALL, True))
 
-    def close_link(self, part: Part | None, changed: bool, variables: Iterable[str]) -> None:
+    def close_link(
+        self, part: Part | None, works: list[Work], changed: bool, variables: Iterable[str]
+    ) -> None:
         """Right after `has_changed`: make a link of the part, if that can be done, and go on."""
         try:
             with inputs.unwatched():
-                state, writes = self.call.pack_writes(variables)
+                state, writes = self.call.pack_writes(self._job.shared(works), variables)
         except Refusal as refusal:
             return self.stop_reusing(refusal.cause)
         self.keep_order()
@@ -139,13 +142,16 @@ class Chain:
             return False
         return not any(self.call.objections(link.state))
 
-    def repeat(self, link: Part) -> bool:
-        if not link.state.get("writes"):
+    def repeat(self, link: Part, unit: int) -> bool:
+        """For a link that begins at this unit."""
+        if not link.state.get("writes") and not link.state.get("results"):
             return True
         self.stop()
         try:
             with inputs.unwatched():
-                self.call.repeat_writes(link.state, link.writes)
+                item_at = functools.partial(self._job.item_at, unit)
+                results = self.call.repeat_writes(link.state, link.writes, item_at)
+            self._job.take_results(unit, results)
         except Overtaken:
             return False
         finally:

@@ -8,23 +8,23 @@ consumer, belongs to none. A tracker's record is stored data: small, and of use 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection, Container
+from functools import partial
 from typing import Any
 
 from ..calls.call import Call
 from ..report import Refusal
 from ..state.unit_additions import UnitAdditions
 from ..state.unit_draws import UnitDraws
+from .jobs import Job, Work
 from .parts import ADDED, DRAWN, Effects
 
 
 class Trackers:
-    def __init__(
-        self, call: Call, concurrent: bool, is_task: bool, warn: Callable[[str], None]
-    ) -> None:
+    def __init__(self, job: Job, call: Call, is_task: bool, warn: Callable[[str], None]) -> None:
         """An executor's task runs out of order, so only draws that fit anywhere are of use."""
-        self._is_task, self._warn = is_task, warn
-        concurrent = concurrent or is_task
+        self._job, self._is_task, self._warn = job, is_task, warn
+        concurrent = job.is_async or is_task
         self.additions = UnitAdditions(call.state, concurrent)
         self.draws = UnitDraws(call.state, concurrent)
         # By library, the record of a unit that depends on where its generator stood.
@@ -45,12 +45,12 @@ class Trackers:
         self._owed = None  # the function makes its batch's own
         return self.additions.names and self.additions.begin(), self.draws.begin()
 
-    def end(self, tokens: tuple[Any, Any]) -> Effects | None:
+    def end(self, tokens: tuple[Any, Any], work: Work) -> Effects | None:
         """None if they are not known."""
         found: Effects = {}
         is_known = True
         try:
-            if tokens[0] and (added := self.additions.end(tokens[0])):
+            if tokens[0] and (added := self.additions.end(tokens[0], work.references)):
                 found[ADDED] = added
         except Refusal as refusal:
             is_known = False
@@ -76,7 +76,7 @@ class Trackers:
         assert effects
         return ADDED not in effects and self.draws.is_incidental(effects[DRAWN])
 
-    def fit(self, effects: list[Effects], covered: Container[str] = ()) -> bool:
+    def fit(self, effects: Collection[Effects], covered: Container[str] = ()) -> bool:
         """`covered` are the counts and lists that the units' link writes."""
         added = [each[ADDED] for each in effects if ADDED in each]
         drawn = [each[DRAWN] for each in effects if DRAWN in each]
@@ -88,14 +88,15 @@ class Trackers:
             return False
         return not drawn or self.draws.fits(drawn)
 
-    def repeat(self, effects: list[Effects], covered: Container[str]) -> None:
+    def repeat(self, effects: dict[int, Effects], covered: Container[str]) -> None:
+        """They go by unit."""
         last = None
-        for each in effects:
+        for unit, each in effects.items():
             if each is last:  # the rows of one batch share it
                 continue
             last = each
             if ADDED in each:
-                self.additions.repeat(each[ADDED], covered)
+                self.additions.repeat(each[ADDED], covered, partial(self._job.item_at, unit))
             if DRAWN in each and self._owed is not None and self.are_incidental(each):
                 self._owed = [each[DRAWN]]
             elif DRAWN in each:

@@ -149,7 +149,7 @@ class _Merge:
                     file.seek(ends[n])
                     ends[n] += file.write(column.data)
             file.seek(0)
-            file.write(hashlib.file_digest(file, xxh3_128).digest())  # type: ignore[arg-type]
+            file.write(hashlib.file_digest(file, xxh3_128).digest())
         return _load(path)
 
 

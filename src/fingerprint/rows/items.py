@@ -22,6 +22,7 @@ from ..report import Refusal
 from ..rules.files import CONTENT
 from ..rules.reading import class_attribute, instance_dict
 from ..state.anchors import found_in
+from ..state.replay import Shared
 from ..tables import once
 from . import loops, tasks
 from .jobs import Job
@@ -40,7 +41,8 @@ class _TiedName(bytes):
 
 
 class ItemJob(Job):
-    noun = "item"
+    noun, shares_objects = "item", True
+    window: ItemWindow  # the latest
     of_key: KeyObjects
     # With a pool of threads: the results of the units that it has computed, on the very items.
     ready: dict[int, Any] | None = None
@@ -52,10 +54,11 @@ class ItemJob(Job):
         self.batch_size, self.concurrency = batch_size, concurrency
         self.is_async = loops.is_async(function)
         self.form = {"step": "items", "batched": bool(batch_size), "rowwise": options.rowwise}
+        self.linked: dict[int, Any] = {}  # by unit, the results that a link has brought
         self.has_edited = False  # some item, which may be part of a later one
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "of_key"}
+        return {k: v for k, v in vars(self).items() if k not in ("of_key", "window")}
 
     def begin(self, call: Call) -> None:
         self.of_key = KeyObjects(call)
@@ -80,6 +83,26 @@ class ItemJob(Job):
                 :_SIZE
             ]
 
+    def shared(self, works: list[ItemWork]) -> Shared:
+        items: dict[int, list[Any] | None] = {}
+        results: dict[int, Any] = {}
+        works = sorted(works, key=lambda work: work.units[0])
+        first = works[0].units[0] if works else 0
+        for work in works:
+            edited, start = work.edited(), (work.units[0] - first) * self.unit_size
+            for ident, (place, *way) in work.references().items():
+                items.setdefault(ident, None if edited[place] else [start + place, *way])
+            own = zip(work.units, work.gave, strict=True)
+            results |= {unit - first: each for unit, each in own if type(each) not in SCALARS}
+        return Shared(items, results)
+
+    def item_at(self, unit: int, reference: list[Any]) -> Any:
+        start = (unit - self.window.units.start) * self.unit_size
+        return follow(self.window.items, (start + reference[0], *reference[1:]))
+
+    def take_results(self, unit: int, results: dict[int, Any]) -> None:
+        self.linked |= {unit + place: result for place, result in results.items()}
+
     def run_task(self, payload: Any, recorder: Recorder) -> None:
         calls = pickle.loads(payload) if type(payload) is bytes else payload
         works = [ItemWork(self, *call) for call in calls]
@@ -101,14 +124,14 @@ class ItemWindow:
             error.fix = "Turn the items into values that have a key, such as strings or dicts."
             self.error = error
             items = items[: len(self._keys) - len(self._keys) % (job.batch_size or 1)]
-        self._items, size = items, job.unit_size
+        self.items, size = items, job.unit_size
         self.units = range(start // size, start // size + -(-len(items) // size))
         self.sizes = _sizes(len(items), size)
         self.sends_copies = True
 
     def unnumbered(self) -> list[bytes]:
         """Each unit's digest, before copies are told apart."""
-        keys, size = self._keys[: len(self._items)], self._job.unit_size
+        keys, size = self._keys[: len(self.items)], self._job.unit_size
         if self._job.options.rowwise or not self._job.batch_size:
             return keys
         batches = (b"".join(keys[at : at + size]) for at in range(0, len(keys), size))
@@ -150,14 +173,14 @@ class ItemWindow:
             n = units[0] - first
             return (
                 units,
-                [self._items[n]],
+                [self.items[n]],
                 [self._keys[n]],
                 [self._digests[n * _SIZE : (n + 1) * _SIZE]],
             )
         items, keys, names = [], [], []
         for unit in units:
             n = unit - first
-            items += self._items[n * size : (n + 1) * size]
+            items += self.items[n * size : (n + 1) * size]
             keys += self._keys[n * size : (n + 1) * size]
             count = int(self.sizes[n]).to_bytes(4, "little") if size > 1 else b""
             names.append(self._digests[n * _SIZE : (n + 1) * _SIZE] + count)
@@ -180,7 +203,7 @@ def _rows_in(name: bytes) -> int:
 
 
 class ItemWork:
-    __slots__ = ("_before", "_items", "_job", "_keys", "names", "units")
+    __slots__ = ("_after", "_before", "_items", "_job", "_keys", "gave", "names", "units")
     neighbours = 0
 
     def __init__(
@@ -223,6 +246,21 @@ class ItemWork:
             raise ValueError(f"{name} returned {len(results)} results for {len(self._items)} items")
         return results
 
+    def references(self) -> dict[int, list[Any]]:
+        """Stored units serve together only in a row, and each reference counts from the first."""
+        if not self._before or self.units[-1] - self.units[0] >= len(self.units):
+            return {}
+        return {ident: list(way) for ident, way in ways_into(self._items, self._before).items()}
+
+    def edited(self) -> list[bool]:
+        """For each item, whether this call has edited it. Raises `Refusal` if a later one has."""
+        if not self._before:
+            return []
+        with contextlib.suppress(UnhashableError):
+            if list(map(self._job.digest, self._items)) == self._after:
+                return list(map(operator.ne, self._keys, self._after))
+        raise Refusal("it edits an earlier item")
+
     def settle(self, result: Any) -> Any:
         return result
 
@@ -230,7 +268,8 @@ class ItemWork:
         return self._items
 
     def encode(self, result: Any) -> list[bytes]:
-        job, results = self._job, list(self.results(result))
+        job = self._job
+        self.gave = results = list(self.results(result))
         if job.ready is not None:
             job.ready.update(zip(self.units, results, strict=True))
         if self._before is None and not job.of_key.by_id:  # most calls
@@ -249,8 +288,9 @@ class ItemWork:
     def _edits(self, before: list[Any]) -> list[Any]:
         """For each item, the keys or attributes that were set and deleted, or None."""
         found: list[Any] = []
-        for item, old, key in zip(self._items, before, self._keys, strict=True):
-            if self._job.digest(item) == key:
+        self._after = list(map(self._job.digest, self._items))
+        for item, old, key, after in zip(self._items, before, self._keys, self._after, strict=True):
+            if after == key:
                 found.append(None)
                 continue
             self._job.has_edited = True
@@ -273,6 +313,8 @@ class ItemWork:
                 )
             else:
                 results.append(pickle.loads(output))
+            if job.linked:
+                results[-1] = job.linked.pop(self.units[n], results[-1])
         return results if job.options.rowwise else results[0]
 
     def results(self, result: Any) -> Iterable[Any]:

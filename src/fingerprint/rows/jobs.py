@@ -13,6 +13,7 @@ from xxhash import xxh3_128_hexdigest
 from ..calls.call import Call, Slot
 from ..calls.ignoring import Ignores, innermost
 from ..calls.keys import code_in_key, identify, options_in_key
+from ..state.replay import Shared
 from .options import Options
 
 
@@ -26,6 +27,7 @@ class Job:
     # What stored outputs mean. Rows pass with `reuse=` only between jobs of one form.
     form: dict[str, Any]
     noun = "row"  # for messages
+    shares_objects = False  # whether items and results are the caller's own, as a table's are not
     shares_inputs = False  # whether a unit depends on what was read for the units beside it
 
     def __init__(self, function: Any, options: Options) -> None:
@@ -55,6 +57,17 @@ class Job:
 
     def begin(self, call: Call) -> None:
         """A step, or a worker's copy of the job, starts out from this state."""
+
+    def shared(self, works: list[Any]) -> Shared:
+        """For the finished calls of a link, if it `shares_objects`. Raises `Refusal`."""
+        return Shared()
+
+    def item_at(self, unit: int, reference: list[Any]) -> Any:
+        """The object for a reference that counts from this unit."""
+        raise NotImplementedError
+
+    def take_results(self, unit: int, results: dict[int, Any]) -> None:
+        """Those of a link that begins at this unit, which stand in for their outputs."""
 
     def run_task(self, payload: Any, recorder: Any) -> None:
         """On an executor's worker: put what `Window.task` has packed through the recorder."""
@@ -104,6 +117,9 @@ class Work(Protocol):
     def rows(self) -> int: ...
 
     def call(self) -> Any: ...
+
+    def references(self) -> dict[int, list[Any]]:
+        """After the call: by id, one for each object of the caller's that it was given."""
 
     def settle(self, result: Any) -> Any:
         """The result in a form that can be read twice: to be stored, and to be returned."""

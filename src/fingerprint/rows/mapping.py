@@ -191,7 +191,7 @@ class _Mapping:
                 calls = max(calls, min(2 * calls, _MOST_AHEAD))
 
     def _window(self, items: list[Any], start: int, is_all: bool) -> ItemWindow:
-        window = ItemWindow(self.job, items, start)
+        window = self.job.window = ItemWindow(self.job, items, start)
         window.sends_copies = not isinstance(self.executor, ThreadPoolExecutor)
         digests = window.unnumbered()
         if is_all:

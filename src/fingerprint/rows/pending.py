@@ -28,6 +28,7 @@ class Pending:
         self.drop()
 
     def drop(self) -> None:
+        self.works: list[Any] = []  # the calls themselves, if the job `shares_objects`
         self._units: list[int] = []
         self._names: list[Any] = []
         self._outputs: list[bytes] = []

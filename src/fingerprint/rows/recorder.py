@@ -55,7 +55,7 @@ class Recorder:
         self.report = Report()
         self.chain = Chain(job, call, origin or call.key, send)
         self._reads = Reads(call, job)
-        self._trackers = Trackers(call, job.is_async, is_task, self._warn)
+        self._trackers = Trackers(job, call, is_task, self._warn)
         self.pending = Pending()
         self._last_end = 0.0
         self._has_warned = False
@@ -167,7 +167,7 @@ class Recorder:
         return time.monotonic(), self._reads.mark(work), signals.interrupts, self._trackers.begin()
 
     def _fail(self, work: Work, ticket: Ticket, error: BaseException) -> None:
-        self._trackers.end(ticket[-1])
+        self._trackers.end(ticket[-1], work)
         self.pending.running -= 1
         self.pending.is_torn = True
         if isinstance(error, Exception):
@@ -179,7 +179,7 @@ class Recorder:
     ) -> tuple[Any, list[bytes]]:
         """It runs for every row, so the usual case takes as few calls as it can."""
         start, mark, interrupts, tokens = ticket
-        effects = self._trackers.end(tokens)
+        effects = self._trackers.end(tokens, work)
         pending, plan = self.pending, self.plan
         pending.running -= 1
         self.report.computed += work.rows
@@ -190,6 +190,8 @@ class Recorder:
             outputs = [] if pending.is_closed else work.encode(result)
         except Exception as error:
             outputs = self._lose(error)
+        if self.job.shares_objects:
+            pending.works.append(work)
         if plan:
             plan.note_computed(work.units)
         if is_cancelled or interrupts != signals.interrupts:

@@ -51,7 +51,7 @@ class Reuse(NamedTuple):
             effects = plan.unstored[unit][1]
             if effects is None or not self.trackers.fit([effects]):
                 return False
-            self._repeat([effects], ())
+            self._repeat({unit: effects}, ())
             return True
         return any(self._follow(plan, unit, each) for each in plan.stretches.get(unit, ()))
 
@@ -71,13 +71,16 @@ class Reuse(NamedTuple):
         """Reuse these stored units, if they fit: do what they did, and have the plan give them."""
         segment, place, size, is_link = stretch
         part, offset = segment.locate(place)
-        effects = [part.effects[n] for n in range(offset, offset + size) if n in part.effects]
+        known = part.effects
+        effects = {unit + n: known[offset + n] for n in range(size) if offset + n in known}
         if not self._state_fits(part, offset, stretch):
             return False
         covered = part.state.get("covers", ()) if is_link else ()
-        if not (self.reads.still_hold(records_of(stretch)) and self.trackers.fit(effects, covered)):
+        if not self.reads.still_hold(records_of(stretch)):
             return False
-        if is_link and not self.chain.repeat(part):
+        if not self.trackers.fit(effects.values(), covered):
+            return False
+        if is_link and not self.chain.repeat(part, unit):
             return False
         self._repeat(effects, covered)
         for n in range(size):
@@ -95,7 +98,7 @@ class Reuse(NamedTuple):
             return False
         return (part.is_free or self.chain.is_vouched_for) and self._is_at_origin()
 
-    def _repeat(self, effects: list[Effects], covered: Container[str]) -> None:
+    def _repeat(self, effects: dict[int, Effects], covered: Container[str]) -> None:
         self.trackers.repeat(effects, covered)
         if self.trackers.unseeded:
             self.chain.note_draws(self.trackers.unseeded)

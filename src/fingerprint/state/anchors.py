@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import compress
 from types import FunctionType, ModuleType, TracebackType
 from typing import Any
@@ -134,19 +134,35 @@ def _has_identity(obj: Any) -> bool:
     return by_address or has_attributes or hasattr(cls, "__setitem__")
 
 
-def found_in(value: Any, *wanted: Mapping[int, Any]) -> set[int]:
-    """The ids of the wanted objects that a value holds. None of its code runs."""
-    found: set[int] = set()
+def found_in(value: Any, *wanted: Container[int]) -> set[int]:
+    """The ids of the wanted objects that a value holds."""
+    return {ident for _, found in _levels(value, wanted) for ident in found}
+
+
+def own_objects(value: Any, *others: Container[int]) -> set[int]:
+    """The ids of the objects in a value that a copy would not stand for, short of those others."""
+    return {
+        ident
+        for level, found in _levels(value, others)
+        for ident, obj in level.items()
+        if ident not in found and not issubclass(type(obj), _CLOSED) and _has_identity(obj)
+    }
+
+
+def _levels(
+    value: Any, wanted: Iterable[Container[int]]
+) -> Iterator[tuple[dict[int, Any], set[int]]]:
+    """Ever deeper objects, and the wanted among them, which are not entered. No code runs."""
     seen: set[int] = set()
     level = [value]
     while level:
         objects = list(compress(level, [cls not in SCALARS for cls in map(type, level)]))
         new = {id(obj): obj for obj in objects if id(obj) not in seen}
         seen.update(new)
-        found.update(*(filter(each.__contains__, new) for each in wanted))
+        found = set[int]().union(*(filter(each.__contains__, new) for each in wanted))
+        yield new, found
         inner = [o for i, o in new.items() if i not in found and not issubclass(type(o), _CLOSED)]
         for ident, obj in new.items():  # a lambda or a local function is stored by value
             if type(obj) is FunctionType and ident not in found and "<" in obj.__qualname__:
                 inner += [obj.__closure__, obj.__defaults__, obj.__kwdefaults__]
         level = gc.get_referents(*inner)
-    return found

@@ -5,7 +5,7 @@ docs/formats.md describes the record.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from ..report import Refusal
 from ..rules.generators import handle_of
 from ..rules.reading import ABSENT, instance_dict
 from . import containers, draws, memory_files, natives, totals
-from .anchors import Anchors, Path, found_in
+from .anchors import Anchors, Path, found_in, own_objects
 from .digests import digest_now
 from .hints import refusal_about
 from .keyed import KeyedState, stepping
@@ -27,6 +27,7 @@ from .variables import HOLDERS, Variable, attribute, variables
 from .writes import Assignment
 
 _MOST_TRIED = 1000  # writes, in the search for those that cannot be stored
+_CODE_KINDS = (kinds.CLASS, kinds.FUNCTION)
 StateRecord = dict[str, Any]
 StoredWrite = tuple[str, Any, Any]  # an action, its target and a value
 Fault = tuple[str, str]  # a cause, and the variable as `ignore=` takes it
@@ -37,6 +38,16 @@ class Packed(NamedTuple):
     record: StateRecord
     reference: Callable[[Any], Any] | None  # a pickler's persistent_id
     culprit: Callable[[], Refusal | None]  # if a write cannot be pickled
+
+
+class Shared(NamedTuple):
+    """The objects that a link's units share with their caller, and that the state may hold too."""
+
+    items: Mapping[int, list[Any] | None] = {}  # by id, a reference. None if it was edited
+    results: Mapping[int, Any] = {}  # by the unit's place in the link
+
+
+_NOTHING_SHARED = Shared()
 
 
 class _Write(NamedTuple):
@@ -52,9 +63,12 @@ class Replay:
         self._keyed, self._survey = keyed, keyed.survey
         self._anchors = Anchors(keyed.survey, keyed.ways_to([Kind.WRITE_ONLY]))
 
-    def pack(self, result: Any, outcome: Outcome, is_link: bool, read: Iterable[str]) -> Packed:
+    def pack(
+        self, result: Any, outcome: Outcome, read: Iterable[str], link: Shared | None = None
+    ) -> Packed:
         """A link leaves additions and global draws to its units. `read` is from the environment."""
-        record = self._assumptions(outcome)
+        record, is_link = self._assumptions(outcome), link is not None
+        items, results = link or _NOTHING_SHARED
         wanted = self._anchors.candidates(outcome.writes.nested())
         copied, stuck = self._copied_arguments(result, outcome, wanted)
         for edit in outcome.writes.edits.values():
@@ -66,9 +80,12 @@ class Replay:
         steps = [write.step for write in writes]
         if not is_link:
             steps += self._draws(outcome, record)
+        if results and (result := _held_by_the_state(results, steps, wanted, items)):
+            record["results"] = True
         value = (result, steps) if steps else result
-        references = self._references(found_in(value, wanted) if wanted else set(), wanted, steps)
-        holders = (found.node for found in outcome.writes.assignments.values())
+        found = found_in(value, wanted, items) if wanted or items else set()
+        references = self._references(found & wanted.keys(), wanted, steps)
+        holders = (each.node for each in outcome.writes.assignments.values())
         anchored = [node for node in holders if node and node.kind in HOLDERS]
         anchored += [wanted[ident][0] for ident in references]
         if anchored:
@@ -79,6 +96,9 @@ class Replay:
             record["writes"] = True
         if copied:
             record["copied"] = copied
+        references |= {ident: items[ident] for ident in found - wanted.keys()}
+        if None in references.values():
+            raise Refusal("it edits an item and keeps it")
         if additions:
             references |= self._keyed.secrets.references([write.step[2] for write in additions])
 
@@ -174,7 +194,7 @@ class Replay:
                 writes.leave_out(root.values[slot])
                 below = set(nodes_below([root.values[slot]]))
                 for ident, (node, _) in list(wanted.items()):
-                    if node in below and node.kind not in (kinds.CLASS, kinds.FUNCTION):
+                    if node in below and node.kind not in _CODE_KINDS:
                         del wanted[ident]
         how = "changed while it ran, in a way that a hit could not repeat"
         rest = (found for found in writes.uncovered if found.slot not in slots)
@@ -309,6 +329,18 @@ class Replay:
             c for c in self._keyed.caches if self._keyed.cache_names[c[1]] == name
         )
         held.restore(cache, *change)
+
+
+def _held_by_the_state(
+    results: Mapping[int, Any],
+    steps: list[StoredWrite],
+    of_key: dict[int, tuple[Node, int]],
+    items: Mapping[int, Any],
+) -> dict[int, Any]:
+    """Such a result is stored with the writes, so that later units change it as they would."""
+    held = own_objects(steps, of_key, items)
+    held.update(i for i, (node, _) in of_key.items() if node.kind not in _CODE_KINDS)
+    return {n: each for n, each in results.items() if found_in(each, held, items) & held}
 
 
 def _only_named(name: str) -> tuple[str, str]:

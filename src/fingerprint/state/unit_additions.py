@@ -8,12 +8,13 @@ says that an old entry served the unit, and added nothing.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
 from ..pickling import values
 from ..report import Refusal
 from . import caveats, contributions, tracing
+from .anchors import found_in
 from .contributions import Amount, Contribution
 from .hints import refusal_about
 from .keyed import KeyedState, stepping
@@ -21,6 +22,8 @@ from .secrets import pickled
 
 _CONTAINERS = {"list": list, "dict": dict}
 _AS_THEY_ARE = (int, float, type(None))
+# By id, a reference for each object of the caller's that the unit was given.
+Items = Callable[[], Mapping[int, list[Any]]]
 
 
 class UnitAdditions:
@@ -52,13 +55,15 @@ class UnitAdditions:
         stack = self._in_the_step()
         return stack.enter_context(self._additions.contribution(self._concurrent)), stack
 
-    def end(self, token: tuple[Contribution, contextlib.ExitStack] | None) -> Any:
+    def end(
+        self, token: tuple[Contribution, contextlib.ExitStack] | None, items: Items = dict
+    ) -> Any:
         if token is None:
             return None
         contribution, stack = token
         stack.close()
         record = [
-            (name, amount if type(amount) in _AS_THEY_ARE else self._pickled(name, amount))
+            (name, amount if type(amount) in _AS_THEY_ARE else self._pickled(name, amount, items))
             for name, amount in self._additions.made(contribution)
         ]
         if contribution.is_short:
@@ -70,7 +75,15 @@ class UnitAdditions:
         pairs = (pair for record in records if record for pair in record)
         return all(self._fits(name, amount) for name, amount in pairs if name not in covered)
 
-    def repeat(self, record: Any, covered: Container[str] = ()) -> None:
+    def repeat(
+        self,
+        record: Any,
+        covered: Container[str] = (),
+        item_at: Callable[[list[Any]], Any] | None = None,
+    ) -> None:
+        def resolve(to: Any) -> Any:
+            return item_at(to) if item_at and type(to) is list else self._keyed.secrets.resolve(to)
+
         with self._in_the_step():
             for name, amount in record:
                 if name in covered:
@@ -78,9 +91,7 @@ class UnitAdditions:
                 if not name:
                     self.served_without()
                 elif type(amount) is tuple:
-                    self._additions.repeat(
-                        name, values.loads(amount[1], self._keyed.secrets.resolve)
-                    )
+                    self._additions.repeat(name, values.loads(amount[1], resolve))
                 else:
                     self._additions.repeat(name, amount)
 
@@ -101,9 +112,13 @@ class UnitAdditions:
             stack.enter_context(tracing.following(missing + here))
         return stack
 
-    def _pickled(self, name: str, amount: Amount) -> tuple[str, bytes, tuple[str, ...]]:
+    def _pickled(
+        self, name: str, amount: Amount, items: Items
+    ) -> tuple[str, bytes, tuple[str, ...]]:
         """At once, since later units may change the items. Its class, its bytes and references."""
-        references = self._keyed.secrets.references(amount)
+        texts, own = self._keyed.secrets.references(amount), items()
+        references: dict[int, Any] = {i: own[i] for i in found_in(amount, own)} if own else {}
+        references |= texts
         reference = (lambda obj: references.get(id(obj))) if references else None
         try:
             data = pickled(amount, reference, self._environment, lambda: name)
@@ -111,7 +126,7 @@ class UnitAdditions:
             survey = self._keyed.survey
             spelled = survey.spelled(self._additions.by_name[name])
             raise refusal_about(refusal.cause, [spelled], survey) from None
-        return type(amount).__name__, data, tuple(references.values())
+        return type(amount).__name__, data, tuple(texts.values())
 
     def _fits(self, name: str, amount: Any) -> bool:
         if amount is None and name in self._additions.by_name:
