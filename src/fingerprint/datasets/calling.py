@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 from typing import Any
 
 from datasets.formatting.formatting import LazyBatch, LazyDict, LazyRow
@@ -118,7 +119,7 @@ class RowsWork:
             found = [NOTHING] * len(self.units)
         elif type(result) is dict and self._reading and self._reading.has_left_the_row():
             is_lazy = type(self._given[0]) is not dict
-            read = [name for name in self._reading.values if is_lazy and name not in result]
+            read = [*filterfalse(result.__contains__, self._reading.values)] if is_lazy else []
             found = self._split((result, read, {}, []))
         else:
             output, removed = caller.capturer.capture(self._given[0], result)

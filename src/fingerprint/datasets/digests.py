@@ -111,8 +111,9 @@ def _lines(array: Any) -> Any:
 
 
 def _of_lines(lines: Any) -> Any:
-    bounds = np.arange(len(lines) + 1) * lines.shape[1]
-    return _shortened(_of_slices(lines, bounds[:-1], bounds[1:]))
+    each = np.ascontiguousarray(lines).view(f"V{lines.shape[1]}").reshape(-1).tolist()
+    digests = np.frombuffer(b"".join(map(xxh3_128_digest, each)), np.uint8)
+    return _shortened(digests.reshape(len(lines), 16))
 
 
 def _of_slices(data: Any, starts: Any, stops: Any) -> Any:

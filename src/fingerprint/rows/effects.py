@@ -48,23 +48,17 @@ class Trackers:
     def end(self, tokens: tuple[Any, Any], work: Work) -> Effects | None:
         """None if they are not known."""
         found: Effects = {}
-        is_known = True
         try:
-            if tokens[0] and (added := self.additions.end(tokens[0], work.references)):
-                found[ADDED] = added
-        except Refusal as refusal:
-            is_known = False
-            self._warn(str(refusal))
-        try:
-            drawn = self.draws.end(tokens[1])
+            try:
+                if tokens[0] and (added := self.additions.end(tokens[0], work.references)):
+                    found[ADDED] = added
+            finally:
+                if drawn := self.draws.end(tokens[1]):
+                    found[DRAWN], is_unseeded = drawn, self._is_unseeded(drawn)
         except Refusal as refusal:
             self._warn(str(refusal))
             return None
-        if drawn:
-            found[DRAWN] = drawn
-            if self._is_unseeded(drawn) and self._is_task:
-                return None
-        return found if is_known else None
+        return None if drawn and is_unseeded and self._is_task else found
 
     def _is_unseeded(self, record: Any) -> bool:
         if self.draws.is_portable(record):

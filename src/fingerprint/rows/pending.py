@@ -72,9 +72,11 @@ class Pending:
     def take(self, shared: list[Record]) -> Finished | None:
         finished = None
         if self._units and not self.is_closed:
-            order = sorted(range(len(self._units)), key=self._units.__getitem__)
             columns: Any = self._units, self._names, self._outputs
-            units, names, outputs = (list(map(each.__getitem__, order)) for each in columns)
+            if self._units != sorted(self._units):  # calls have overlapped
+                order = sorted(range(len(self._units)), key=self._units.__getitem__)
+                columns = [list(map(each.__getitem__, order)) for each in columns]
+            units, names, outputs = (each[: len(self._units)] for each in columns)
             part = Part(len(units), time.time(), self.seconds, list(shared))
             part.inputs = _by_place(self._inputs, units)
             part.effects = _by_place(self._effects, units)

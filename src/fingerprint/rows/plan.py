@@ -46,12 +46,15 @@ class Plan:
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_numbers": {}}
 
-    def assign(self, unit: int, segment: Segment, place: int) -> None:
-        number = self._numbers.get(segment)
-        if number is None:
-            number = self._numbers[segment] = len(self.segments)
+    def _number_of(self, segment: Segment) -> int:
+        if segment not in self._numbers:
+            self._numbers[segment] = len(self.segments)
             self.segments.append(segment)
-        self.segment_of[unit - self.first], self.place_of[unit - self.first] = number, place
+        return self._numbers[segment]
+
+    def assign(self, unit: int, segment: Segment, place: int) -> None:
+        position = unit - self.first
+        self.segment_of[position], self.place_of[position] = self._number_of(segment), place
 
     def find(self, unit: int) -> tuple[Segment, int] | None:
         number = self.segment_of[unit - self.first]
@@ -65,13 +68,15 @@ class Plan:
 
     def note_computed(self, units: Sequence[int]) -> None:
         for unit in units:
-            self.segment_of[unit - self.first], self.progress[unit - self.first] = _MISSING, DONE
+            position = unit - self.first
+            self.segment_of[position], self.progress[position] = _MISSING, DONE
 
     def note(self, segment: Segment, units: Sequence[int]) -> None:
         """Take in what this run has just stored."""
-        for place, unit in enumerate(units):
-            if unit >= self.first:
-                self.assign(unit, segment, place)
+        positions = np.array(units) - self.first
+        places = np.flatnonzero(positions >= 0)
+        np.frombuffer(self.segment_of, np.int32)[positions[places]] = self._number_of(segment)
+        np.frombuffer(self.place_of, np.int32)[positions[places]] = places
         for part, first in zip(segment.parts, segment.firsts, strict=False):
             stretches = [Stretch(segment, first + at, n, False) for at, n in part.groups.items()]
             if part.start:

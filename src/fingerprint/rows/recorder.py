@@ -57,6 +57,7 @@ class Recorder:
         self._reads = Reads(call, job)
         self._trackers = Trackers(job, call, is_task, self._warn)
         self.pending = Pending()
+        self._is_rowwise, self._keep = job.options.rowwise, job.options.keep
         self._last_end = 0.0
         self._has_warned = False
         self._stack = contextlib.ExitStack()
@@ -96,7 +97,7 @@ class Recorder:
     # Running
 
     def run(self, work: Work) -> Any:
-        if not self.job.options.rowwise:
+        if not self._is_rowwise:
             output = self._reuse.output(self.plan, work.units[0]) if self.plan else None
             return self._compute(work)[0] if output is None else work.decode([output])
         rounds, answer = self._rounds(work), None
@@ -197,9 +198,10 @@ class Recorder:
         if is_cancelled or interrupts != signals.interrupts:
             self.report.interrupted, records = True, None
         now = time.monotonic()
-        pending.seconds += now - max(start, self._last_end)  # units may overlap
+        last = self._last_end
+        pending.seconds += now - (start if start > last else last)  # units may overlap
         self._last_end = now
-        if outputs and outputs[0] and records == () and effects == {} and not self.job.options.keep:
+        if outputs and outputs[0] and records == () and effects == {} and not self._keep:
             pending.add(work.units, work.names, outputs)
         elif outputs:
             self._hold(work, result, outputs, records, effects)
@@ -224,7 +226,7 @@ class Recorder:
         if self._trackers.unseeded:
             self.chain.note_draws(self._trackers.unseeded)
         wanted = [records is not None and effects is not None and all(outputs)] * len(units)
-        if wanted[0] and self.job.options.keep:
+        if wanted[0] and self._keep:
             wanted, error = self._judged(work, result)
         is_group = len(units) > 1 and bool(effects) and not self._trackers.are_incidental(effects)
         places = [n for n, is_wanted in enumerate(wanted) if is_wanted]
@@ -241,7 +243,7 @@ class Recorder:
 
     def _judged(self, work: Work, result: Any) -> tuple[list[bool], Exception | None]:
         """If `keep=` raises, the units are stored all the same: the mended one will judge them."""
-        keep = self.job.options.keep
+        keep = self._keep
         assert keep
         try:
             wanted = [bool(keep(each)) for each in work.results(result)]

@@ -96,7 +96,9 @@ class Account:
 
 
 twisters: dict[str, Twister] = {}
-_followed: tuple[Twister, ...] = ()
+# Those of all the twisters, so that one comparison shows that none has moved.
+_views: list[list[Any]] = []
+_copies: list[list[Any]] = []
 accounts: set[Account] = set()  # the open ones
 running_unit: contextvars.ContextVar[Account | None] = contextvars.ContextVar("unit", default=None)
 lock = threading.RLock()
@@ -112,21 +114,22 @@ if hasattr(os, "register_at_fork"):
 
 def follow(library: str) -> Twister | None:
     """None if the library is not loaded."""
-    global _followed
     if library not in twisters and (generator := global_generators().get(library)) is not None:
         twister = twister_of(library, generator)
         with lock:
-            twisters.setdefault(library, twister)
-            _followed = tuple(twisters.values())
+            if twisters.setdefault(library, twister) is twister:
+                _views.append(twister.views)
+                _copies.append(twister.copies)
     return twisters.get(library)
 
 
 def settle() -> None:
     """Book what no hook has seen."""
-    for twister in _followed:
-        if twister.copies != twister.views:
-            with lock:
-                _settle(twister)
+    if _copies != _views:
+        with lock:
+            for twister in twisters.values():
+                if twister.copies != twister.views:
+                    _settle(twister)
 
 
 def _settle(twister: Twister) -> bytes:

@@ -22,7 +22,7 @@ class UnitDraws:
 
     def __init__(self, keyed: KeyedState, concurrent: bool) -> None:
         self._keyed, self._concurrent = keyed, concurrent
-        self._blank: list[Account] = []  # to use again, which is quicker than to make one
+        self._alone = Account()  # is used again while it stays blank, which is quicker
 
     def __enter__(self) -> UnitDraws:
         self._taps = draw_hooks.Taps(self._keyed.survey.functions, self._concurrent)
@@ -38,7 +38,7 @@ class UnitDraws:
             account.parent = running_unit.get()
             running_unit.set(account)
         else:
-            account = self._blank.pop() if self._blank else Account()
+            account = self._alone
             account.thread = get_ident()
         accounts.add(account)
         return account
@@ -48,10 +48,10 @@ class UnitDraws:
         accounts.discard(token)
         if token.concurrent:
             return self._end_concurrent(token)
-        if token.usages:
-            return draw_records.record_of(token) or None
-        self._blank.append(token)
-        return None
+        if not token.usages:
+            return None
+        self._alone = Account()
+        return draw_records.record_of(token) or None
 
     def _end_concurrent(self, token: Account) -> Record | None:
         running_unit.set(token.parent)
