@@ -210,6 +210,7 @@ def test_what_is_drawn_between_units_is_nobody_s():
 
 
 def test_a_replaced_bit_generator_is_never_repeated():
+    record_of(abs)  # or this process would never get to know the usual one
     original = np.random.get_bit_generator()
     np.random.set_bit_generator(np.random.PCG64(0))
     try:

@@ -70,6 +70,7 @@ def tap(owner: Any, names: str, look: Look, frames_of: str = "") -> None:
 
     Members that this version of the library lacks are passed over. For `frames_of`, see `StandIn`.
     """
+    stand_ins: dict[int, StandIn] = {}  # by the id of a module's function
     for name in names.split():
         member = inspect.getattr_static(owner, name, None)
         function = member.__func__ if isinstance(member, staticmethod | classmethod) else member
@@ -82,8 +83,10 @@ def tap(owner: Any, names: str, look: Look, frames_of: str = "") -> None:
             with contextlib.suppress(TypeError, AttributeError):  # an immutable type
                 setattr(owner, name, stand_in)
             if isinstance(owner, types.ModuleType):
-                _rebind(member, stand_in)
+                stand_ins.setdefault(id(member), stand_in)
                 _keep_picklable(member, f"{owner.__name__}:{name}")
+    if stand_ins:
+        _rebind(stand_ins)
 
 
 _displaced: ById[str] = ById()  # where each function was, before its stand-in took the place
@@ -120,7 +123,7 @@ def arguments_of(frame: types.FrameType) -> Arguments:
     return Arguments(tuple(positional), named)
 
 
-def _rebind(original: Any, stand_in: StandIn) -> None:
+def _rebind(stand_ins: dict[int, StandIn]) -> None:
     """Reach the project modules that have already done `from library import function`."""
     for module in list(sys.modules.values()):
         if type(module) is types.ModuleType:
@@ -129,8 +132,8 @@ def _rebind(original: Any, stand_in: StandIn) -> None:
             if str(namespace.get("__name__")).partition(".")[0] == "fingerprint":
                 continue  # we keep the real ones, for speed
             if is_main or (type(file) is str and not places.is_installed(file)):
-                for name in [name for name, value in list(namespace.items()) if value is original]:
-                    namespace[name] = stand_in
+                held = list(namespace.items())
+                namespace |= {name: stand_ins[id(v)] for name, v in held if id(v) in stand_ins}
 
 
 _FORWARD = compile("__call__(*__args__, **__kwargs__)", __file__, "eval")

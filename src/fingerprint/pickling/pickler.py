@@ -19,6 +19,7 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
+from ..cache.results import Columns
 from ..explain.diff import diff
 from ..explain.snapshot import from_graph
 from ..hashing.errors import UnhashableError
@@ -37,6 +38,7 @@ _VALUES = frozenset(
         collections.OrderedDict,
         collections.defaultdict,
         collections.deque,
+        Columns,
         complex,
         datetime.date,
         datetime.datetime,
