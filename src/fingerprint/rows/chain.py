@@ -151,7 +151,8 @@ class Chain:
             with inputs.unwatched():
                 item_at = functools.partial(self._job.item_at, unit)
                 results = self.call.repeat_writes(link.state, link.writes, item_at)
-            self._job.take_results(unit, results)
+            if results:
+                self._job.take_results(unit, results)
         except Overtaken:
             return False
         finally:

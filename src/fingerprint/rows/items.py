@@ -20,11 +20,10 @@ from ..hashing.scalars import SCALARS, encode
 from ..pickling import values
 from ..report import Refusal
 from ..rules.files import CONTENT
-from ..rules.reading import class_attribute, instance_dict
-from ..state.anchors import found_in
 from ..state.replay import Shared
 from ..tables import once
 from . import loops, tasks
+from .item_outputs import EDITED, namespace, output_of, restored, shallow_copy
 from .jobs import Job
 from .options import Options
 from .parts import DIGEST
@@ -33,7 +32,6 @@ from .references import KeyObjects, follow, ways_into
 
 VIEW = "item"
 _SIZE = DIGEST.itemsize
-_EDITED = b"e"  # begins an output with references, or with edits to the items. No pickle does
 
 
 class _TiedName(bytes):
@@ -154,12 +152,12 @@ class ItemWindow:
         return b"".join(name[:_SIZE] for name in names), views, sum(map(_rows_in, names))
 
     def result(self, unit: int, output: bytes) -> Any:
-        if not output.startswith(_EDITED):
+        if not output.startswith(EDITED):
             return pickle.loads(output)
         # The items themselves must stay as they are, in case the unit is refused.
         _, items, *_ = self._call([unit])
-        twins = list(map(_shallow_copy, items))
-        return _restored(output, twins, self._job.of_key)
+        twins = list(map(shallow_copy, items))
+        return restored(output, twins, self._job.of_key)
 
     def works(self) -> Iterable[ItemWork]:
         step = self._job.batch_size if self._job.options.rowwise else 1
@@ -226,7 +224,7 @@ class ItemWork:
     def call(self) -> Any:
         job, items = self._job, self._items
         self._before = (
-            None if SCALARS.issuperset(map(type, items)) else list(map(_shallow_copy, items))
+            None if SCALARS.issuperset(map(type, items)) else list(map(shallow_copy, items))
         )
         if not job.batch_size:
             return job.function(items[0])
@@ -279,7 +277,7 @@ class ItemWork:
         outputs, self.names = [], list(self.names)
         for n, each in enumerate(results):
             own = slice(n * size, (n + 1) * size)
-            output, is_tied = _output(each, items[own], before[own], edits[own], job.of_key)
+            output, is_tied = output_of(each, items[own], before[own], edits[own], job.of_key)
             if is_tied:
                 self.names[n] = _TiedName(_tied(self.names[n], job.of_key.key))
             outputs.append(output)
@@ -296,7 +294,7 @@ class ItemWork:
             self._job.has_edited = True
             if old is item or self._job.digest(old) != key:
                 raise Refusal("it changes something inside an item", "have it return a new value")
-            then, now = _namespace(old), _namespace(item)
+            then, now = namespace(old), namespace(item)
             assigned = {k: v for k, v in now.items() if k not in then or then[k] is not v}
             found.append((assigned, [name for name in then if name not in now]))
         return found
@@ -306,11 +304,9 @@ class ItemWork:
         for n, output in enumerate(outputs):
             if job.ready and self.units[n] in job.ready:
                 results.append(job.ready.pop(self.units[n]))
-            elif output.startswith(_EDITED):
+            elif output.startswith(EDITED):
                 job.has_edited, size = True, job.unit_size
-                results.append(
-                    _restored(output, self._items[n * size : (n + 1) * size], job.of_key)
-                )
+                results.append(restored(output, self._items[n * size : (n + 1) * size], job.of_key))
             else:
                 results.append(pickle.loads(output))
             if job.linked:
@@ -328,52 +324,6 @@ class ItemWork:
         first = self.units[0] * self._job.unit_size
         last = self.units[-1] if self._job.options.rowwise else first + len(self._items) - 1
         return f"item {first}" if first == last else f"items {first} to {last}"
-
-
-def _namespace(item: Any) -> Any:
-    return item if type(item) is dict else instance_dict(item)
-
-
-def _shallow_copy(item: Any) -> Any:
-    """Of a dict or a plain instance. Any other item stands for itself."""
-    cls = type(item)
-    if cls is dict:
-        return item.copy()
-    is_plain = class_attribute(cls, "__new__") is object.__new__ and not hasattr(cls, "__del__")
-    if not is_plain or type(instance_dict(item)) is not dict or not hasattr(item, "__dict__"):
-        return item
-    twin = object.__new__(cls)
-    instance_dict(twin).update(instance_dict(item))  # type: ignore[attr-defined]
-    return twin
-
-
-def _output(
-    result: Any, items: list[Any], before: list[Any], edits: list[Any], of_key: KeyObjects
-) -> tuple[bytes, bool]:
-    """With whether it refers to objects of the key."""
-    value, has_edits = (result, edits), any(edits)
-    references: dict[int, Any] = {}
-    if has_edits or type(result) not in SCALARS:
-        ways = ways_into(items, before)
-        for ident in found_in(value, ways, of_key.by_id) if ways or of_key.by_id else ():
-            references[ident] = ways.get(ident) or of_key.reference(ident)
-    if not references and not has_edits:
-        return values.dumps(result), False
-    data = values.dumps(value, lambda obj: references.get(id(obj)))
-    return _EDITED + data, list in map(type, references.values())
-
-
-def _restored(output: bytes, items: list[Any], of_key: KeyObjects) -> Any:
-    def resolve(reference: Any) -> Any:
-        return of_key.resolve(reference) if type(reference) is list else follow(items, reference)
-
-    result, edits = values.loads(output[1:], resolve)
-    for item, edit in zip(items, edits, strict=False):
-        if edit:
-            _namespace(item).update(edit[0])
-            for name in edit[1]:
-                _namespace(item).pop(name, None)
-    return result
 
 
 def _tied(name: bytes, key: str) -> bytes:

@@ -68,6 +68,7 @@ class Job:
 
     def take_results(self, unit: int, results: dict[int, Any]) -> None:
         """Those of a link that begins at this unit, which stand in for their outputs."""
+        raise NotImplementedError
 
     def run_task(self, payload: Any, recorder: Any) -> None:
         """On an executor's worker: put what `Window.task` has packed through the recorder."""
