@@ -44,6 +44,14 @@ for _, tags in empty:
     tags.append("empty")
 result = rows
 """,
+    "edited, and then collected": """
+cleaned = []
+def clean(row):
+    row["size"] = len(row["text"])
+    cleaned.append(row)
+mapped(clean, rows)
+result = cleaned, [kept is row for kept, row in zip(cleaned, rows)]
+""",
     "grouped, and then edited": """
 groups = {}
 def group(row):

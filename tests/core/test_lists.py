@@ -359,3 +359,25 @@ def test_items_that_were_found_but_did_not_fit_are_no_hit(caplog):
         random.seed(seed)
         fp.map(lambda n: n + random.random(), [1, 2])
     assert [message.split()[0] for message in caplog.messages] == ["miss", "miss", "hit"]
+
+
+@both
+def test_each_epoch_of_seeded_draws_is_reused(mapped, tally):
+    def epochs(mapped, items):
+        random.seed(0)
+        augmented = [mapped(lambda n: tally() or n + random.random(), items) for _ in range(3)]
+        return augmented, random.random()
+
+    expected = epochs(lambda *arguments: list(map(*arguments)), [1, 2])
+    assert (epochs(mapped, [1, 2]), tally.count) == (expected, 12)
+    assert (epochs(mapped, [1, 2]), tally.count) == (expected, 12)
+
+
+def test_an_item_that_is_edited_before_its_second_turn_is_named(capsys):
+    def grow(row):
+        row["text"] += "!"
+        return row["text"]
+
+    for _ in range(2):
+        assert fp.map(grow, [{"text": "a"}] * 3) == ["a!", "a!!", "a!!!"]
+        assert capsys.readouterr().err.count("Give it copies") == 1

@@ -50,9 +50,8 @@ def _clue(job: Job) -> str:
 def offer(key: Address, noun: str, has_state: bool) -> str:
     """The end of a sentence."""
     if has_state:
-        return f"and no {noun}'s result depends on its state, " + (
-            f'add reuse="{key.key}", stateless=True'
-        )
+        condition = f"and no {noun}'s result depends on its state, and no later code"
+        return f'{condition}, add reuse="{key.key}", stateless=True'
     return f'add reuse="{key.key}"'
 
 

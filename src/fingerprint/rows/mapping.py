@@ -15,6 +15,7 @@ import numpy as np
 from tqdm.auto import tqdm  # type: ignore[import-untyped, unused-ignore]
 
 from .. import inputs
+from ..report import tell
 from ..store.stores import disabled
 from . import copies, earlier
 from .items import ItemJob, ItemWindow, ItemWork
@@ -138,7 +139,7 @@ class _Mapping:
             self.job.ready = {}
         self._total = len(items) if isinstance(items, Sized) else None
         self._items, self._start = iter(items), 0
-        self._copies = copies.Copies()
+        self._copies, self._has_told = copies.Copies(), False
         self._earlier: list[Any] = []  # the items of the shards before this one
         if options.shard:
             everything = list(self._items)
@@ -209,6 +210,12 @@ class _Mapping:
             result = work.decode([b""] * len(work.units))  # a thread's, which cannot be stored
             return asyncio.sleep(0, result) if self.job.is_async else result
         if self.job.has_edited and not work.is_current():
+            if not self._has_told:
+                self._has_told = True
+                tell(
+                    f"{self.job.name} computes some items on every run, since it has edited them "
+                    "before their turn, as when one object is in the list twice. Give it copies"
+                )
             return work.call()
         return recorder.run_async(work) if self.job.is_async else recorder.run(work)
 

@@ -13,7 +13,7 @@ from .. import inputs
 from .archive import Archive
 from .jobs import Window
 from .options import Options
-from .parts import Effects, Part
+from .parts import DRAWN, Effects, Part
 from .segments import Segment
 
 DONE = 1  # in `Plan.progress`: all of a unit's effects have happened in this run
@@ -120,6 +120,8 @@ class Search:
                     self._match(archive, digests[start : start + _AT_ONCE], self.plan.first + start)
         if self._with_inputs or self._stretches:
             self._check_inputs(waivers)
+        for stretches in self.plan.stretches.values():
+            stretches.sort(key=lambda found: (part_of(found).created, found.size), reverse=True)
         if self._refused or (options.keep and self.matched):
             self._drop_refused()
 
@@ -169,11 +171,16 @@ class Search:
         return self._groups[part].get(offset)
 
     def _offer(self, unit: int, segment: Segment, place: int, part: Part) -> None:
-        """The newest output serves."""
-        best = self._best[unit - self.plan.first]
+        """The newest output serves. One that drew may not fit, so the others that did are kept."""
+        plan, best = self.plan, self._best[unit - self.plan.first]
+        if best is not None:
+            older = plan.find(unit) if part.created > best.created else (segment, place)
+            assert older
+            if _has_drawn(*older):
+                plan.stretches.setdefault(unit, []).append(Stretch(*older, 1, False))
         if best is None or part.created > best.created:
-            self._best[unit - self.plan.first] = part
-            self.plan.assign(unit, segment, place)
+            self._best[unit - plan.first] = part
+            plan.assign(unit, segment, place)
 
     def _check_inputs(self, waivers: Iterable[str]) -> None:
         """All records are checked at once, so that one listing can answer for many objects."""
@@ -194,8 +201,6 @@ class Search:
                 else:
                     self._offer(unit, found.segment, found.place, part_of(found))
         self.records = list(used.values())
-        for stretches in self.plan.stretches.values():
-            stretches.sort(key=lambda found: (part_of(found).created, found.size), reverse=True)
 
     def _drop_refused(self) -> None:
         plan = self.plan
@@ -237,8 +242,14 @@ class Search:
         for part, run in itertools.groupby(itertools.compress(self._best, is_planned)):
             counts[part] = counts.get(part, 0) + len(list(run))
         yield from counts.items()
-        for best, *_ in self.plan.stretches.values():
-            yield part_of(best), best.size
+        for unit, (best, *_) in self.plan.stretches.items():
+            if not self.plan.find(unit):
+                yield part_of(best), best.size
+
+
+def _has_drawn(segment: Segment, place: int) -> bool:
+    part, offset = segment.locate(place)
+    return DRAWN in part.effects.get(offset, ())
 
 
 def part_of(stretch: Stretch) -> Part:

@@ -148,7 +148,15 @@ def _is_as_given(value: Operation, program: Program, names: Collection[str]) -> 
         return True
     if value.name == "item":
         value = value.inputs[0]
+    elif _is_edited_before(value, program):
+        return False
     return value.name == "local" and value.arg in names and not _stores(program, value.arg)
+
+
+def _is_edited_before(load: Operation, program: Program) -> bool:
+    edits = (op for op in program.operations if op.name in ("set item", "set attr"))
+    targets = (edit.inputs[1] for edit in edits if edit.at < load.at and len(edit.inputs) > 1)
+    return any((target.name, target.arg) == (load.name, load.arg) for target in targets)
 
 
 def _stores(program: Program, name: str) -> list[Operation]:
