@@ -35,7 +35,9 @@ class Caller:
         if self.watched and job.format[0] != "custom" and keeps_its_row(job.function):
             self.watched += (dict,)
 
-    def view(self, reading: Reading | None, touched: Iterable[str], removed: bool) -> str:
+    def view(
+        self, reading: Reading | None, touched: Iterable[str] = (), removed: bool = False
+    ) -> str:
         """`touched` are further columns that the output speaks of."""
         if reading is None or reading.everything:
             facts: Any = removed
@@ -107,31 +109,33 @@ class RowsWork:
         return reading.values.values()
 
     def encode(self, result: Any) -> list[bytes]:
-        caller = self._caller
-        touched: Iterable[str] = ()
-        removed = False
-        if caller.filters:
-            if caller.rowwise and len(result) != self.rows:
-                raise NotRowwiseError("it did not give one answer for each row")
-            mask = result if caller.batched else [result]
-            found = [bytes([passed]) for passed in mask] if caller.rowwise else [bytes(mask)]
-        elif result is None:
-            found = [NOTHING] * len(self.units)
-        elif type(result) is dict and self._reading and self._reading.has_left_the_row():
+        caller, reading = self._caller, self._reading
+        output: outputs.Output
+        touched: list[str]
+        if caller.filters or result is None:
+            self.names = [caller.view(reading)] * len(self.units)
+            return self._answers(result) if caller.filters else [NOTHING] * len(self.units)
+        if type(result) is dict and reading and reading.has_left_the_row():
             is_lazy = type(self._given[0]) is not dict
-            read = [*filterfalse(result.__contains__, self._reading.values)] if is_lazy else []
-            found = self._split((result, read, {}, []))
+            read = [*filterfalse(result.__contains__, reading.values)] if is_lazy else []
+            output, touched, removed = (result, read, {}, []), [], False
         else:
             output, removed = caller.capturer.capture(self._given[0], result)
             touched = output[1] + output[3]
-            found = self._split(output)
-        self.names = [caller.view(self._reading, touched, removed)] * len(found)
+        if caller.rowwise:
+            found = list(map(outputs.dumps, rowwise.split(output, self.rows)))
+        else:
+            found = [outputs.dumps(output)]
+        # Only now, since pickling an output that holds the row reads all of it.
+        self.names = [caller.view(reading, touched, removed)] * len(found)
         return found
 
-    def _split(self, output: outputs.Output) -> list[bytes]:
-        if self._caller.rowwise:
-            return list(map(outputs.dumps, rowwise.split(output, self.rows)))
-        return [outputs.dumps(output)]
+    def _answers(self, result: Any) -> list[bytes]:
+        caller = self._caller
+        if caller.rowwise and len(result) != self.rows:
+            raise NotRowwiseError("it did not give one answer for each row")
+        mask = result if caller.batched else [result]
+        return [bytes([passed]) for passed in mask] if caller.rowwise else [bytes(mask)]
 
     def decode(self, units: list[bytes]) -> Any:
         caller, first = self._caller, self._given[0]

@@ -16,8 +16,9 @@ from ..calls.call import Call, Overtaken
 from ..hashing.errors import UnhashableError
 from ..report import Refusal
 from ..state.glance import Glance
+from ..state.replay import Shared
 from ..tables import once
-from .jobs import Job, Work
+from .jobs import Job, Lent
 from .parts import Part, Remark
 
 _KEEPS_CHANCE = "it keeps a random value in a memo or a lazy load"
@@ -111,12 +112,13 @@ class Chain:
         self._say(Remark(f"{summary}: {cause}. {fix}", level is Level.NOT_AT_ALL, True))
 
     def close_link(
-        self, part: Part | None, works: list[Work], changed: bool, variables: Iterable[str]
+        self, part: Part | None, lent: Lent, changed: bool, variables: Iterable[str]
     ) -> None:
         """Right after `has_changed`: make a link of the part, if that can be done, and go on."""
         try:
             with inputs.unwatched():
-                state, writes = self.call.pack_writes(self._job.shared(works), variables)
+                shared = self._job.shared(lent) if part else Shared()
+                state, writes = self.call.pack_writes(shared, variables)
         except Refusal as refusal:
             return self.stop_reusing(refusal.cause)
         self.keep_order()

@@ -50,11 +50,11 @@ class Checks:
             if changed:
                 self._blame()
             is_free = chain.is_followed and not changed and chain.level is Level.ANY_ORDER
-            is_whole, works = pending.is_whole(), pending.works
+            is_whole, lent = pending.is_whole(), pending.lent
             finished = pending.take(self._reads.carried)
             if chain.is_followed and not is_free:
                 link = finished.part if finished and is_whole else None
-                chain.close_link(link, works if link else [], changed, self._reads.variables)
+                chain.close_link(link, lent, changed, self._reads.variables)
             self._pace(start, pending.total)
             if finished:
                 finished.part.vouched = not (is_free or finished.part.start)

@@ -24,7 +24,7 @@ from ..state.replay import Shared
 from ..tables import once
 from . import loops, tasks
 from .item_outputs import EDITED, namespace, output_of, restored, shallow_copy
-from .jobs import Job
+from .jobs import Job, Lent
 from .options import Options
 from .parts import DIGEST
 from .recorder import Recorder
@@ -81,17 +81,22 @@ class ItemJob(Job):
                 :_SIZE
             ]
 
-    def shared(self, works: list[ItemWork]) -> Shared:
+    def lend(self, work: ItemWork, result: Any, lent: Lent) -> None:
+        if work.before:
+            lent.works.append(work)
+        if self.options.rowwise:
+            lent.results.update(zip(work.units, result, strict=True))
+        else:
+            lent.results[work.units[0]] = result
+
+    def shared(self, lent: Lent) -> Shared:
         items: dict[int, list[Any] | None] = {}
-        results: dict[int, Any] = {}
-        works = sorted(works, key=lambda work: work.units[0])
-        first = works[0].units[0] if works else 0
-        for work in works:
+        first = min(lent.results, default=0)
+        for work in lent.works:
             edited, start = work.edited(), (work.units[0] - first) * self.unit_size
             for ident, (place, *way) in work.references().items():
                 items.setdefault(ident, None if edited[place] else [start + place, *way])
-            own = zip(work.units, work.gave, strict=True)
-            results |= {unit - first: each for unit, each in own if type(each) not in SCALARS}
+        results = {n - first: each for n, each in lent.results.items() if type(each) not in SCALARS}
         return Shared(items, results)
 
     def item_at(self, unit: int, reference: list[Any]) -> Any:
@@ -201,7 +206,7 @@ def _rows_in(name: bytes) -> int:
 
 
 class ItemWork:
-    __slots__ = ("_after", "_before", "_items", "_job", "_keys", "gave", "names", "units")
+    __slots__ = ("_after", "_items", "_job", "_keys", "before", "names", "units")
     neighbours = 0
 
     def __init__(
@@ -223,7 +228,7 @@ class ItemWork:
 
     def call(self) -> Any:
         job, items = self._job, self._items
-        self._before = (
+        self.before = (
             None if SCALARS.issuperset(map(type, items)) else list(map(shallow_copy, items))
         )
         if not job.batch_size:
@@ -246,14 +251,12 @@ class ItemWork:
 
     def references(self) -> dict[int, list[Any]]:
         """Stored units serve together only in a row, and each reference counts from the first."""
-        if not self._before or self.units[-1] - self.units[0] >= len(self.units):
+        if not self.before or self.units[-1] - self.units[0] >= len(self.units):
             return {}
-        return {ident: list(way) for ident, way in ways_into(self._items, self._before).items()}
+        return {ident: list(way) for ident, way in ways_into(self._items, self.before).items()}
 
     def edited(self) -> list[bool]:
         """For each item, whether this call has edited it. Raises `Refusal` if a later one has."""
-        if not self._before:
-            return []
         with contextlib.suppress(UnhashableError):
             if list(map(self._job.digest, self._items)) == self._after:
                 return list(map(operator.ne, self._keys, self._after))
@@ -266,14 +269,13 @@ class ItemWork:
         return self._items
 
     def encode(self, result: Any) -> list[bytes]:
-        job = self._job
-        self.gave = results = list(self.results(result))
+        job, results = self._job, list(self.results(result))
         if job.ready is not None:
             job.ready.update(zip(self.units, results, strict=True))
-        if self._before is None and not job.of_key.by_id:  # most calls
+        if self.before is None and not job.of_key.by_id:  # most calls
             return list(map(values.dumps, results))
-        size, items, before = job.unit_size, self._items, self._before or self._items
-        edits = self._edits(before) if self._before else []
+        size, items, before = job.unit_size, self._items, self.before or self._items
+        edits = self._edits(before) if self.before else []
         outputs, self.names = [], list(self.names)
         for n, each in enumerate(results):
             own = slice(n * size, (n + 1) * size)

@@ -6,7 +6,7 @@ import dataclasses
 import inspect
 import json
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from xxhash import xxh3_128_hexdigest
 
@@ -19,6 +19,13 @@ from .options import Options
 
 class NotRowwiseError(Exception):
     """A batch's result cannot be shared out among its rows."""
+
+
+class Lent(NamedTuple):
+    """What finished calls have shared with their caller, if their job `shares_objects`."""
+
+    works: list[Any]  # those whose items can change
+    results: dict[int, Any]  # by unit
 
 
 class Job:
@@ -58,8 +65,11 @@ class Job:
     def begin(self, call: Call) -> None:
         """A step, or a worker's copy of the job, starts out from this state."""
 
-    def shared(self, works: list[Any]) -> Shared:
-        """For the finished calls of a link, if it `shares_objects`. Raises `Refusal`."""
+    def lend(self, work: Any, result: Any, lent: Lent) -> None:
+        """Note a call that has been encoded."""
+
+    def shared(self, lent: Lent) -> Shared:
+        """For the calls of a link. Raises `Refusal`."""
         return Shared()
 
     def item_at(self, unit: int, reference: list[Any]) -> Any:

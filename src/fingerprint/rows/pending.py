@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..inputs import Record
+from .jobs import Lent
 from .parts import Effects, Finished, Part
 
 
@@ -28,7 +29,7 @@ class Pending:
         self.drop()
 
     def drop(self) -> None:
-        self.works: list[Any] = []  # the calls themselves, if the job `shares_objects`
+        self.lent = Lent([], {})
         self._units: list[int] = []
         self._names: list[Any] = []
         self._outputs: list[bytes] = []

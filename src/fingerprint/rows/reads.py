@@ -34,10 +34,10 @@ class Reads:
 
     def since(self, mark: int) -> tuple[Record, ...] | None:
         """The records of what a unit that has just finished may have read. None if unknown."""
-        records, watch = self.records, self.watch
+        records = self.records
         try:
-            record = watch.cut()
-            if self._has_carriers and (carried := watch.cut_carried()):
+            record = self.watch.cut()
+            if self._has_carriers and (carried := self.watch.cut_carried()):
                 self.carried.append(carried)
         except Refusal as refusal:
             self.refusal = refusal

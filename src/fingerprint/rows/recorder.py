@@ -163,8 +163,9 @@ class Recorder:
     # Recording
 
     def _begin(self, work: Work) -> Ticket:
-        self.pending.running += 1
-        self.pending.begun += len(work.units)
+        pending = self.pending
+        pending.running += 1
+        pending.begun += len(work.units)
         return time.monotonic(), self._reads.mark(work), signals.interrupts, self._trackers.begin()
 
     def _fail(self, work: Work, ticket: Ticket, error: BaseException) -> None:
@@ -191,8 +192,8 @@ class Recorder:
             outputs = [] if pending.is_closed else work.encode(result)
         except Exception as error:
             outputs = self._lose(error)
-        if self.job.shares_objects:
-            pending.works.append(work)
+        if self.job.shares_objects and outputs:
+            self.job.lend(work, result, pending.lent)
         if plan:
             plan.note_computed(work.units)
         if is_cancelled or interrupts != signals.interrupts:
