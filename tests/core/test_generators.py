@@ -14,6 +14,7 @@ from reruns import compare
 
 import fingerprint as fp
 from fingerprint.calls import streams
+from support import python, write
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
 
@@ -404,3 +405,17 @@ def test_dear_items_that_zip_leaves_unstored_are_named_and_the_hint_works(monkey
     for items in (list(cached(2)), cached(2)):
         assert len(list(zip("ab", items, strict=False))) == 2
     assert not capsys.readouterr().err and not cached.why(2)
+
+
+def test_a_generator_that_is_open_at_exit_prints_no_error(here):
+    write("""
+        import fingerprint as fp
+        @fp.cached
+        def numbers():
+            yield from (1, 2)
+        items = numbers()
+        print(next(items))
+    """)
+    for _ in range(2):
+        done = python("main.py")
+        assert (done.stdout, done.stderr) == ("1\n", "")

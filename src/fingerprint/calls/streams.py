@@ -93,6 +93,8 @@ class _Verifier:
 class CachedStream(Stream):
     """It reads back, or records, or has given up both and lets the generator run."""
 
+    _is_finalizing = staticmethod(sys.is_finalizing)  # by then, this module's names may be gone
+
     def __init__(self, attempt: GeneratorAttempt, keep: Callable[[Any], object] | None) -> None:
         self._attempt, self._keep = attempt, keep
         self._stored: Items | None = None
@@ -187,6 +189,8 @@ class CachedStream(Stream):
             self._attempt.warn("store", f"cannot store the result of {name}: {error}")
 
     def leave(self) -> None:
+        if self._is_finalizing():
+            return
         if self._recording and self._recording.seconds > _WORTH_TELLING:
             tell(
                 f"not storing the items of {self._attempt.call.name}: its loop was left before "
@@ -194,15 +198,16 @@ class CachedStream(Stream):
             )
 
     def close(self) -> None:
+        if self._is_finalizing():  # a sweep removes its unfinished file
+            return
         stored, recording = self._stored, self._recording
         self._stored = self._recording = None
         if stored:
             stored.close()
-        # A forked child must leave its parent's file alone, and a dying process can make no key.
+        # A forked child must leave its parent's file alone.
         if recording and self._process == os.getpid():
             recording.discard()
-            if not sys.is_finalizing():
-                recording.close()
+            recording.close()
 
 
 _WORTH_TELLING = 1.0  # seconds of work, since a look at the first item is common
