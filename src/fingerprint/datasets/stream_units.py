@@ -16,8 +16,8 @@ from ..calls.ignoring import Ignores
 from ..hashing.scalars import SCALARS
 from ..pickling import values
 from ..report import Refusal
-from ..rows.items import ItemJob
-from ..rows.jobs import Job, NotRowwiseError
+from ..rows.items import ObjectJob
+from ..rows.jobs import NotRowwiseError
 from ..rows.options import Options
 from ..rows.parts import DIGEST
 from . import outputs, rowwise
@@ -27,15 +27,13 @@ VIEW = "stream"
 _WHOLE = ""  # stands for the name of a column, where the function is given a table
 
 
-class StreamJob(ItemJob):
+class StreamJob(ObjectJob):
     """`given` are the library's own options."""
-
-    noun, shares_objects = "row", False
 
     def __init__(self, step: str, function: Any, given: dict[str, Any], options: Options) -> None:
         self.given, self.filters, self.batched = given, step == "filter", bool(given["batched"])
         options = dataclasses.replace(options, rowwise=options.rowwise and self.batched)
-        Job.__init__(self, function, options)
+        super().__init__(function, options)
         self.keywords = given["fn_kwargs"] or {}
         self.input_columns = names_in(given["input_columns"])
         self.removed = frozenset(names_in(given.get("remove_columns")))

@@ -38,7 +38,25 @@ class _TiedName(bytes):
     """See `_tied`. The key is then the unit's view."""
 
 
-class ItemJob(Job):
+class ObjectJob(Job):
+    """One whose function is given Python objects, and not the rows of a stored table."""
+
+    @once
+    def _revealed(self) -> frozenset[str]:
+        """The hidden parts of an item that the function may read."""
+        with inputs.unwatched():
+            return self.call().graph.mentions | {CONTENT}
+
+    def digest(self, item: Any) -> bytes:
+        """Raises UnhashableError."""
+        if type(item) in SCALARS:
+            return xxh3_128_digest(encode(item))[:_SIZE]
+        with inputs.unwatched():
+            graph = build(item, ordered=True, name="item", revealed=self._revealed)
+            return graph.root.digest[:_SIZE]
+
+
+class ItemJob(ObjectJob):
     noun, shares_objects = "item", True
     window: ItemWindow  # the latest
     of_key: KeyObjects
@@ -65,21 +83,6 @@ class ItemJob(Job):
     def unit_size(self) -> int:
         """In items."""
         return 1 if self.options.rowwise else self.batch_size or 1
-
-    @once
-    def _revealed(self) -> frozenset[str]:
-        """The hidden parts of an item that the function may read."""
-        with inputs.unwatched():
-            return self.call().graph.mentions | {CONTENT}
-
-    def digest(self, item: Any) -> bytes:
-        """Raises UnhashableError."""
-        if type(item) in SCALARS:
-            return xxh3_128_digest(encode(item))[:_SIZE]
-        with inputs.unwatched():
-            return build(item, ordered=True, name="item", revealed=self._revealed).root.digest[
-                :_SIZE
-            ]
 
     def lend(self, work: ItemWork, result: Any, lent: Lent) -> None:
         if work.before:
