@@ -81,3 +81,71 @@ for row in rows():
 """
     first, again = compare(program, (0, 0))
     assert (first.warnings, again.misses) == ([], 0)
+
+
+COMPLETED_LATER = {
+    "a section gets its lines": """
+    for line in ["#a", "x", "#b", "y"]:
+        if line[0] == "#":
+            section = {"title": line, "body": []}
+            yield section
+        else:
+            section["body"].append(line)
+""",
+    "the first of its kind, much later": """
+    first = {}
+    for n, text in enumerate([*map(str, range(5000)), "0"]):
+        if text in first:
+            first[text].append(n)
+        else:
+            first[text] = [n]
+            yield {"ids": first[text]}
+""",
+    "after the last item": """
+    header = {"total": None}
+    yield header
+    yield 1
+    header["total"] = 1
+""",
+}
+
+
+@cases(COMPLETED_LATER)
+def test_a_generator_that_completes_an_item_later_is_not_stored(program):
+    first, _ = compare(f"@fp.cached\ndef rows():{program}result = list(rows())", (0, 0))
+    assert "changes after it was yielded" in first.warnings[0]
+
+
+def test_one_that_only_reads_its_earlier_items_is():
+    program = """
+@fp.cached
+def rows():
+    first, meta = {}, {"source": "a"}
+    for n in range(5000):
+        yield first.setdefault(n % 3000, {"n": n, "meta": meta})
+result = list(rows())
+"""
+    first, again = compare(program, (0, 0))
+    assert (first.warnings, again.misses) == ([], 0)
+
+
+def test_items_that_it_has_let_go_of_are_not_held(monkeypatch):
+    monkeypatch.setattr("fingerprint.calls.steering._FREE_SECONDS", 1000)  # to search at each item
+    program = """
+import weakref
+class Row: pass
+@fp.cached
+def rows():
+    meta = {}
+    for n in range(100):
+        row = Row()
+        row.meta = meta
+        yield row
+        assert row.meta is meta
+alive, most = weakref.WeakSet(), 0
+for row in rows():
+    alive.add(row)
+    most = max(most, len(alive))
+result = [most < 5]
+"""
+    assert compare(program, (0,))[0].result == [True]

@@ -1,4 +1,7 @@
-"""Notices a consumer that steers a generator by changing an item, as `os.walk` is pruned."""
+"""Notices a change to an item that a generator has yielded and still uses.
+
+Its consumer may steer it that way, as `os.walk` is pruned. Or it completes the item afterwards.
+"""
 
 from __future__ import annotations
 
@@ -14,10 +17,11 @@ from types import (
     GeneratorType,
     ModuleType,
 )
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..bytecode.liveness import dead_locals
 from ..hashing.scalars import SCALARS
+from ..report import Refusal
 from ..state.digests import checksum
 from ..state.first_use import parts_of
 
@@ -28,8 +32,16 @@ _FREE_SECONDS = 0.02
 _SHARE_OF_TIME = 0.1
 
 
+class _Watched(NamedTuple):
+    parts: list[Any]
+    digest: bytes
+
+    def has_changed(self) -> bool:
+        return checksum(self.parts) != self.digest
+
+
 class Steering:
-    """Watches the parts of the latest item that the generator can still use.
+    """Watches the parts of its items that the generator can still use. Methods raise `Refusal`.
 
     A search for them takes as long as the generator's state is large, so it is made as often as
     time allows. In between, whole items are watched if any search has found something.
@@ -39,30 +51,61 @@ class Steering:
         self._generator = generator
         self._start, self._spent = time.perf_counter(), -_FREE_SECONDS
         self._has_kept = False
-        self._watched: list[Any] = []
-        self._digest = b""
+        self._kept = _watch([])  # what the last search found, of earlier items
+        self._recent: list[_Watched] = []  # for each item since
+        self._latest: _Watched | None = None
 
     def lend(self, item: Any) -> None:
         """Before the consumer gets it."""
-        now = time.perf_counter()
-        if self._spent <= (now - self._start) * _SHARE_OF_TIME:
-            self._watched = _kept_parts(item, self._generator)
-            self._has_kept |= bool(self._watched)
-            self._spent += time.perf_counter() - now
+        if self._spent <= (time.perf_counter() - self._start) * _SHARE_OF_TIME:
+            parts = self._search(item)
+            self._has_kept |= bool(parts)
         else:
-            self._watched = [item] if self._has_kept else []
-        if self._watched:
-            self._digest = checksum(self._watched)
+            parts = [item] if self._has_kept else []
+        if parts:
+            self._latest = _watch(parts)
+            self._recent.append(self._latest)
 
-    def is_steered(self) -> bool:
+    def _search(self, item: Any) -> list[Any]:
+        """The item's parts that are in reach. Those of earlier items that are not are let go."""
+        # This is not timed, or each pause would make the next one longer, and hold more items.
+        _check(self._recent)
+        earlier = _parts_that_can_change([part for each in self._recent for part in each.parts])
+        start = time.perf_counter()
+        _check([self._kept])
+        earlier += self._kept.parts
+        own = _parts_that_can_change([item])
+        in_reach = set(map(id, _below([self._generator], _in_reach_of))) if own or earlier else ()
+        kept = {id(part): part for part in earlier if id(part) in in_reach}
+        self._kept, self._recent = _watch(list(kept.values())), []
+        self._spent += time.perf_counter() - start
+        return [part for part in own if id(part) in in_reach]
+
+    def check_latest(self) -> None:
         """When the consumer asks for the next item."""
-        watched, self._watched = self._watched, []
-        return bool(watched) and checksum(watched) != self._digest
+        latest, self._latest = self._latest, None
+        if latest and latest.has_changed():
+            fix = "Unless that is meant to steer it, change a copy"
+            raise Refusal("its consumer changes an item that it still uses", fix)
+
+    def check_all(self) -> None:
+        """When the generator has ended."""
+        _check([self._kept, *self._recent])
 
 
-def _kept_parts(item: Any, generator: Any) -> list[Any]:
-    parts = {id(part) for part in _below(item, parts_of) if _can_change(part)}
-    return [obj for obj in _below(generator, _in_reach_of) if id(obj) in parts] if parts else []
+def _watch(parts: list[Any]) -> _Watched:
+    return _Watched(parts, checksum(parts))
+
+
+def _check(watched: list[_Watched]) -> None:
+    """Each item was stored as it was when it was yielded."""
+    if any(each.has_changed() for each in watched):
+        fix = "Yield it once it is complete, or yield a copy"
+        raise Refusal("an item that it still uses changes after it was yielded", fix)
+
+
+def _parts_that_can_change(items: list[Any]) -> list[Any]:
+    return list(filter(_can_change, _below(items, parts_of)))
 
 
 def _can_change(obj: Any) -> bool:
@@ -70,8 +113,8 @@ def _can_change(obj: Any) -> bool:
     return cls.__hash__ is None or cls.__eq__ is object.__eq__
 
 
-def _below(root: Any, parts: Callable[[Any], Iterable[Any]]) -> Iterator[Any]:
-    seen, todo = {}, [root]
+def _below(roots: list[Any], parts: Callable[[Any], Iterable[Any]]) -> Iterator[Any]:
+    seen, todo = {}, list(roots)
     while todo:
         obj = todo.pop()
         cls = type(obj)

@@ -142,8 +142,7 @@ class CachedStream(Stream):
                     raise Refusal(_STEERED)
                 else:
                     self._recording.check_state()
-                    if self._steering.is_steered():
-                        raise Refusal("its consumer changes an item that it still uses", _COPY)
+                    self._steering.check_latest()
         return Source.LIVE
 
     def running(self) -> contextlib.AbstractContextManager[Any]:
@@ -171,6 +170,7 @@ class CachedStream(Stream):
     def _entry(self, returned: Any) -> tuple[Computed, inputs.Watch] | None:
         if self._recording:
             with self._giving_up():
+                self._steering.check_all()
                 return self._recording.finish(returned), self._recording.watch
         return None
 
@@ -212,4 +212,3 @@ class CachedStream(Stream):
 
 _WORTH_TELLING = 1.0  # seconds of work, since a look at the first item is common
 _STEERED = "its consumer sends or throws something into it"
-_COPY = "Unless that is meant to steer it, change a copy"
