@@ -89,6 +89,33 @@ def visit(text):
     return {"user": user}
 result = mapped(visit, texts)
 """,
+    "an object of the state is put into each item": """
+users = {}
+def visit(row):
+    row["user"] = users.setdefault(row["text"], {"visits": 0})
+    row["user"]["visits"] += 1
+    return row
+result = [each is row for each, row in zip(mapped(visit, rows), rows)], rows
+""",
+    "a shared part is replaced by a copy": """
+tags = ["raw"]
+for row, doc in zip(rows, docs):
+    row["tags"] = doc.tags = tags
+def own(item):
+    fields = item if isinstance(item, dict) else vars(item)
+    fields["tags"] = sorted(fields["tags"])
+mapped(own, rows + docs)
+rows[0]["tags"].append("first")
+docs[1].tags.append("second")
+result = rows, [doc.tags for doc in docs], tags
+""",
+    "a key moves to the end": """
+def clean(row):
+    row["text"] = row.pop("text").upper()
+    row["size"] = 1
+mapped(clean, rows)
+result = [list(row.items()) for row in rows]
+""",
 }
 EDITING = {
     "a later item edits the first of its kind": """

@@ -150,9 +150,41 @@ def kept_items(numbers):
     return results, odd, groups
 
 
-BY_ROW = [items, batches, references, additions, chain, outputs, kept_items]
+def join(item):
+    print(item["n"])
+    item["n"] = item.pop("n")
+    item["group"] = groups.setdefault(item["n"] % 3, [])
+    item["group"].append(item["n"])
+
+
+def linked_items(numbers):
+    given = [{"n": n, "last": False} for n in numbers]
+    fp.map(join, given)
+    return [list(item.items()) for item in given]
+
+
+def collect(row):
+    print(row["n"])
+    members = groups.setdefault(row["n"] % 3, [])
+    members.append(row["tags"])
+    return {"members": members}
+
+
+def kept_columns(numbers):
+    from datasets import IterableDataset
+
+    def tagged():
+        return ({"n": n, "tags": [n]} for n in numbers)
+
+    rows = list(fp.datasets.map(IterableDataset.from_generator(tagged), collect))
+    for row in rows:
+        row["tags"].append(-1)
+    return rows, groups
+
+
+BY_ROW = [items, batches, references, additions, chain, outputs, kept_items, linked_items]
 WHOLE = [generator, draws]
-OF_DATASETS = [stream, passed_columns]
+OF_DATASETS = [stream, passed_columns, kept_columns]
 
 
 def make_the_store():

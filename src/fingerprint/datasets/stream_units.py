@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 import pickle
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,15 +12,17 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_128_digest
 
-from ..calls.call import Slot
+from ..calls.call import Call, Slot
 from ..calls.ignoring import Ignores
 from ..hashing.scalars import SCALARS
 from ..pickling import values
 from ..report import Refusal
 from ..rows.items import ObjectJob
-from ..rows.jobs import NotRowwiseError
+from ..rows.jobs import Lent, NotRowwiseError
 from ..rows.options import Options
 from ..rows.parts import DIGEST
+from ..rows.references import follow, ways_into
+from ..state.replay import Shared
 from . import outputs, rowwise
 from .jobs import names_in
 
@@ -30,6 +33,8 @@ _WHOLE = ""  # stands for the name of a column, where the function is given a ta
 class StreamJob(ObjectJob):
     """`given` are the library's own options."""
 
+    window: StreamWindow  # the latest
+
     def __init__(self, step: str, function: Any, given: dict[str, Any], options: Options) -> None:
         self.given, self.filters, self.batched = given, step == "filter", bool(given["batched"])
         options = dataclasses.replace(options, rowwise=options.rowwise and self.batched)
@@ -38,6 +43,31 @@ class StreamJob(ObjectJob):
         self.input_columns = names_in(given["input_columns"])
         self.removed = frozenset(names_in(given.get("remove_columns")))
         self.form = {"step": f"stream {step}", "batched": self.batched, "rowwise": options.rowwise}
+        self.shares_objects = not options.rowwise  # or a batch is put together from several calls
+
+    def begin(self, call: Call) -> None:
+        self.linked: dict[int, Any] = {}  # by unit, the changed columns that a link has brought
+
+    def lend(self, work: StreamWork, result: Any, lent: Lent) -> None:
+        lent.works.append(work)
+
+    def shared(self, lent: Lent) -> Shared:
+        """A call's changed columns stand for its result."""
+        items: dict[int, list[Any]] = {}
+        results = {}
+        first = min((work.units[0] for work in lent.works), default=0)
+        for work in lent.works:
+            place, untouched = work.units[0] - first, work.untouched()
+            results[place] = work.changed
+            for ident, way in ways_into(untouched, untouched).items():
+                items.setdefault(ident, [place, *way])
+        return Shared(items, results)
+
+    def item_at(self, unit: int, reference: list[Any]) -> Any:
+        return follow(self.window.work_of(unit + reference[0]).objects(), tuple(reference[1:]))
+
+    def take_results(self, unit: int, results: dict[int, Any]) -> None:
+        self.linked |= {unit + place: changed for place, changed in results.items()}
 
     def ignores(self) -> Ignores:
         return Ignores(self.options.ignore, self.function, self.given.keys() | self.keywords.keys())
@@ -80,6 +110,7 @@ class StreamWork:
         else:
             self._columns = dict(self._row)
         self._keys: dict[str, list[bytes]] = {}
+        self.changed: dict[str, Any] = {}  # once it is encoded
 
     def unnumbered(self) -> list[bytes]:
         """Each unit's digest, before copies are told apart. Raises UnhashableError."""
@@ -112,6 +143,18 @@ class StreamWork:
     def references(self) -> dict[int, list[Any]]:
         return {}
 
+    def objects(self) -> list[Any]:
+        """The row and its columns, as the function was given them."""
+        return [self._row, *self._columns.values()]
+
+    def untouched(self) -> list[Any]:
+        """The same, with None for each that the call has edited."""
+        row, edited = self._row or {}, self._edited()
+        is_same = list(row) == list(self._columns) and not edited
+        is_same = is_same and all(map(operator.is_, row.values(), self._columns.values()))
+        columns = [None if name in edited else column for name, column in self._columns.items()]
+        return [row if is_same else None, *columns]
+
     def settle(self, result: Any) -> Any:
         return result
 
@@ -129,6 +172,7 @@ class StreamWork:
         else:  # the library is about to refuse it
             return [outputs.NOTHING] * len(self.units)
         if not job.options.rowwise:
+            self.changed = output.changed
             return [values.dumps(tuple(output))]
         changed = self._split(output.changed)
         if not job.filters:
@@ -176,6 +220,8 @@ class StreamWork:
         if not all(stored):
             raise NotRowwiseError("it did not return columns for some rows")
         output = self._loaded(stored)
+        if linked := self._job.linked.pop(self.units[0], None):
+            output = output._replace(changed=linked)
         columns = self._columns_of(output, self._columns)
         if output.is_row and self._row is not None:
             self._row.clear()
@@ -269,8 +315,11 @@ class StreamWindow:
         digests, rows = zip(*names, strict=True)
         return b"".join(digests), {VIEW}, sum(rows)
 
+    def work_of(self, unit: int) -> StreamWork:
+        return self._works[unit - self.units.start]
+
     def result(self, unit: int, output: bytes) -> Any:
-        work = self._works[unit - self.units.start]
+        work = self.work_of(unit)
         return work.shown(unit - work.units[0], output)
 
     def task(self, missing: Any, size: int) -> tuple[Any, int]:

@@ -90,7 +90,8 @@ class _StreamPass:
     def window(self, calls: list[Any]) -> Iterator[tuple[Recorder, list[StreamWork]]]:
         with self._lock:
             works = list(map(self._work, calls))
-            with self._pass.window(StreamWindow(works)) as recorder:
+            self._job.window = StreamWindow(works)
+            with self._pass.window(self._job.window) as recorder:
                 yield recorder, works
 
     def _work(self, arguments: Any) -> StreamWork:

@@ -23,7 +23,7 @@ from ..rules.files import CONTENT
 from ..state.replay import Shared
 from ..tables import once
 from . import loops, tasks
-from .item_outputs import EDITED, namespace, output_of, restored, shallow_copy
+from .item_outputs import EDITED, Edit, edit_between, is_rebound, output_of, restored, shallow_copy
 from .jobs import Job, Lent
 from .options import Options
 from .parts import DIGEST
@@ -70,7 +70,7 @@ class ItemJob(ObjectJob):
         self.batch_size, self.concurrency = batch_size, concurrency
         self.is_async = loops.is_async(function)
         self.form = {"step": "items", "batched": bool(batch_size), "rowwise": options.rowwise}
-        self.linked: dict[int, Any] = {}  # by unit, the results that a link has brought
+        self.linked: dict[int, Any] = {}  # by unit, the result and edits that a link has brought
         self.has_edited = False  # some item, which may be part of a later one
 
     def __getstate__(self) -> dict[str, Any]:
@@ -93,21 +93,31 @@ class ItemJob(ObjectJob):
             lent.results[work.units[0]] = result
 
     def shared(self, lent: Lent) -> Shared:
-        items: dict[int, list[Any] | None] = {}
-        first = min(lent.results, default=0)
-        for work in lent.works:
-            edited, start = work.edited(), (work.units[0] - first) * self.unit_size
-            for ident, (place, *way) in work.references().items():
-                items.setdefault(ident, None if edited[place] else [start + place, *way])
+        """A unit that has edited its items gives its result and edits, under the place inverted."""
+        items: dict[int, list[Any]] = {}
+        edited = set()
+        first, size = min(lent.results, default=0), self.unit_size
         results = {n - first: each for n, each in lent.results.items() if type(each) not in SCALARS}
-        return Shared(items, results)
+        for work in lent.works:
+            work.check_items()
+            start = (work.units[0] - first) * size
+            for ident, (place, *way) in work.references().items():
+                items.setdefault(ident, [start + place, *way])
+                if work.edits[place]:
+                    edited.add(ident)
+            for n, unit in enumerate(work.units):
+                if any(edits := work.edits[n * size : (n + 1) * size]):
+                    results.pop(unit - first, None)
+                    results[~(unit - first)] = lent.results[unit], edits
+        return Shared(items, results, edited)
 
     def item_at(self, unit: int, reference: list[Any]) -> Any:
         start = (unit - self.window.units.start) * self.unit_size
         return follow(self.window.items, (start + reference[0], *reference[1:]))
 
     def take_results(self, unit: int, results: dict[int, Any]) -> None:
-        self.linked |= {unit + place: result for place, result in results.items()}
+        for place, value in results.items():
+            self.linked[unit + max(place, ~place)] = value if place < 0 else (value, None)
 
     def run_task(self, payload: Any, recorder: Recorder) -> None:
         calls = pickle.loads(payload) if type(payload) is bytes else payload
@@ -209,7 +219,7 @@ def _rows_in(name: bytes) -> int:
 
 
 class ItemWork:
-    __slots__ = ("_after", "_items", "_job", "_keys", "before", "names", "units")
+    __slots__ = ("_after", "_items", "_job", "_keys", "before", "edits", "names", "units")
     neighbours = 0
 
     def __init__(
@@ -258,11 +268,11 @@ class ItemWork:
             return {}
         return {ident: list(way) for ident, way in ways_into(self._items, self.before).items()}
 
-    def edited(self) -> list[bool]:
-        """For each item, whether this call has edited it. Raises `Refusal` if a later one has."""
+    def check_items(self) -> None:
+        """Raises `Refusal` if a later call has edited them."""
         with contextlib.suppress(UnhashableError):
             if list(map(self._job.digest, self._items)) == self._after:
-                return list(map(operator.ne, self._keys, self._after))
+                return
         raise Refusal("it edits an earlier item")
 
     def settle(self, result: Any) -> Any:
@@ -278,7 +288,7 @@ class ItemWork:
         if self.before is None and not job.of_key.by_id:  # most calls
             return list(map(values.dumps, results))
         size, items, before = job.unit_size, self._items, self.before or self._items
-        edits = self._edits(before) if self.before else []
+        edits = self.edits = self._edits(before) if self.before else []
         outputs, self.names = [], list(self.names)
         for n, each in enumerate(results):
             own = slice(n * size, (n + 1) * size)
@@ -288,34 +298,33 @@ class ItemWork:
             outputs.append(output)
         return outputs
 
-    def _edits(self, before: list[Any]) -> list[Any]:
-        """For each item, the keys or attributes that were set and deleted, or None."""
-        found: list[Any] = []
+    def _edits(self, before: list[Any]) -> list[Edit | None]:
+        found: list[Edit | None] = []
         self._after = list(map(self._job.digest, self._items))
         for item, old, key, after in zip(self._items, before, self._keys, self._after, strict=True):
-            if after == key:
+            if after == key and not is_rebound(old, item):
                 found.append(None)
                 continue
             self._job.has_edited = True
             if old is item or self._job.digest(old) != key:
                 raise Refusal("it changes something inside an item", "have it return a new value")
-            then, now = namespace(old), namespace(item)
-            assigned = {k: v for k, v in now.items() if k not in then or then[k] is not v}
-            found.append((assigned, [name for name in then if name not in now]))
+            found.append(edit_between(old, item))
         return found
 
     def decode(self, outputs: list[bytes]) -> Any:
         job, results = self._job, []
         for n, output in enumerate(outputs):
+            linked = job.linked.pop(self.units[n], None) if job.linked else None
             if job.ready and self.units[n] in job.ready:
                 results.append(job.ready.pop(self.units[n]))
             elif output.startswith(EDITED):
                 job.has_edited, size = True, job.unit_size
-                results.append(restored(output, self._items[n * size : (n + 1) * size], job.of_key))
+                own = self._items[n * size : (n + 1) * size]
+                results.append(restored(output, own, job.of_key, linked and linked[1]))
             else:
                 results.append(pickle.loads(output))
-            if job.linked:
-                results[-1] = job.linked.pop(self.units[n], results[-1])
+            if linked:
+                results[-1] = linked[0]
         return results if job.options.rowwise else results[0]
 
     def results(self, result: Any) -> Iterable[Any]:

@@ -5,7 +5,7 @@ docs/formats.md describes the record.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -43,8 +43,9 @@ class Packed(NamedTuple):
 class Shared(NamedTuple):
     """The objects that a link's units share with their caller, and that the state may hold too."""
 
-    items: Mapping[int, list[Any] | None] = {}  # by id, a reference. None if it was edited
+    items: Mapping[int, list[Any]] = {}  # by id, a reference
     results: Mapping[int, Any] = {}  # by the unit's place in the link
+    edited: Set[int] = frozenset()  # of the items. A hit edits them only after the link's writes
 
 
 _NOTHING_SHARED = Shared()
@@ -68,7 +69,7 @@ class Replay:
     ) -> Packed:
         """A link leaves additions and global draws to its units. `read` is from the environment."""
         record, is_link = self._assumptions(outcome), link is not None
-        items, results = link or _NOTHING_SHARED
+        items, results, edited = link or _NOTHING_SHARED
         wanted = self._anchors.candidates(outcome.writes.nested())
         copied, stuck = self._copied_arguments(result, outcome, wanted)
         for edit in outcome.writes.edits.values():
@@ -97,7 +98,7 @@ class Replay:
         if copied:
             record["copied"] = copied
         references |= {ident: items[ident] for ident in found - wanted.keys()}
-        if None in references.values():
+        if found & edited and found_in(steps, wanted, items) & edited:
             raise Refusal("it edits an item and keeps it")
         if additions:
             references |= self._keyed.secrets.references([write.step[2] for write in additions])
