@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import fingerprint as fp
-from fingerprint.rows import index, publisher, segments
+from fingerprint.rows import archive, index, publisher, segments
 from support import cli, python, spy, start
 
 pytestmark = pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
@@ -87,6 +87,23 @@ def test_a_reader_goes_on_when_its_segments_are_merged(negate, tally):
         fp.map(negate, [extra])
     assert list(results) == [-n for n in range(1, 80)]
     assert tally.count == 83
+
+
+def test_a_writer_goes_on_when_its_new_segment_is_merged_at_once(negate, tally, monkeypatch):
+    shards(negate, 16)
+    put = archive.put
+
+    def put_and_merge(store, address, write):
+        monkeypatch.setattr(archive, "put", put)
+        header = put(store, address, write)
+        archive.Archive(store, address._replace(variant=""), header["function"]).tidy()
+        assert not Path(store.local.path(address.entry)).exists()
+        return header
+
+    monkeypatch.setattr(archive, "put", put_and_merge)
+    assert fp.map(negate, [80]) == [-80]
+    assert fp.map(negate, range(81)) == [-n for n in range(81)]
+    assert tally.count == 81
 
 
 PROGRAM = """

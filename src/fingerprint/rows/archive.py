@@ -138,13 +138,16 @@ class Archive:
         address = self._at(secrets.token_hex(16))
         write = functools.partial(segments.write, address, content, self.function, absorbs)
         header = put(self.store, address, write)
-        segment = Segment(header, self.store.local.path(address.entry))
+        try:
+            segment = Segment(header, self.store.local.path(address.entry))
+        except FileNotFoundError:  # another process has already merged it
+            return self.in_memory(content)
         self.store.hold(address, self)
         self.store.make_room(address, header)
         return segment
 
     def in_memory(self, content: Content) -> Segment:
-        """For units that the store cannot take, and that this run still needs."""
+        """For units that this run still needs, and that have no file of their own."""
         file = io.BytesIO()
         header = segments.write(self._at(secrets.token_hex(16)), content, self.function, (), file)
         return Segment(header, file.getvalue())
