@@ -54,3 +54,19 @@ def test_it_is_reused_with_the_very_objects(program):
     first, _ = assert_as_uncached(PRELUDE + program)
     again = run_program(PRELUDE + program)
     assert (again.result, again.misses, first.warnings) == (first.result, 0, [])
+
+
+def test_an_async_row_that_edits_an_earlier_one_is_not_reused():
+    program = """
+import asyncio
+first = {}
+async def merge(row):
+    await asyncio.sleep(0)
+    if first.setdefault(row["text"], row["urls"]) is not row["urls"]:
+        first[row["text"]].extend(row["urls"])
+    return {"kinds": len(first)}
+result = list(fp.datasets.map(stream, merge)), first
+"""
+    first, _ = assert_as_uncached(PRELUDE + program)
+    assert run_program(PRELUDE + program).result == first.result
+    assert "it edits an earlier row" in first.warnings[0]

@@ -148,8 +148,10 @@ class StreamWork:
         return [self._row, *self._columns.values()]
 
     def untouched(self) -> list[Any]:
-        """The same, with None for each that the call has edited."""
+        """The same, with None for each that the call has edited. Raises `Refusal`."""
         row, edited = self._row or {}, self._edited()
+        if edited.keys() - self.changed.keys() - {_WHOLE}:  # since its output was made
+            raise Refusal("it edits an earlier row")
         is_same = list(row) == list(self._columns) and not edited
         is_same = is_same and all(map(operator.is_, row.values(), self._columns.values()))
         columns = [None if name in edited else column for name, column in self._columns.items()]
