@@ -87,6 +87,19 @@ def test_a_file_that_was_replaced_is_not_taken_for_the_image(tmp_path):
     assert facts(round_trip(image)) == facts(image)
 
 
+@pytest.mark.filterwarnings("error::fingerprint.CacheWarning")
+def test_an_item_that_loads_itself_has_not_been_edited(tally):
+    def corner(image):
+        return tally() or image.getpixel((0, 0))
+
+    def opened():
+        return [Image.open(io.BytesIO(encoded(kind))) for kind in ("PNG", "JPEG")]
+
+    expected = [image.getpixel((0, 0)) for image in opened()]
+    assert fp.map(corner, opened()) == fp.map(corner, opened()) == expected
+    assert tally.count == 2
+
+
 def test_a_palette_keeps_its_alpha():
     image = Image.new("RGBA", (2, 2), (1, 2, 3, 4)).quantize()
     assert facts(round_trip(image)) == facts(image)
