@@ -1,5 +1,6 @@
 """A column that a stream's function also keeps in its state is that very object after a hit."""
 
+import pytest
 from reruns import assert_as_uncached, run_program
 
 from support import cases
@@ -56,6 +57,7 @@ def test_it_is_reused_with_the_very_objects(program):
     assert (again.result, again.misses, first.warnings) == (first.result, 0, [])
 
 
+@pytest.mark.needs("datasets>=3.6")
 def test_an_async_row_that_edits_an_earlier_one_is_not_reused():
     program = """
 import asyncio
