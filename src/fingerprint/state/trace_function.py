@@ -6,6 +6,7 @@ A debugger or a coverage tool that traces the thread already goes on getting its
 from __future__ import annotations
 
 import functools
+import os
 import sys
 import threading
 from collections.abc import Collection
@@ -14,6 +15,13 @@ from typing import Any
 
 from ..rules.reading import ABSENT
 from .probes import REVIEW_AFTER, Passage, Probe, Traced, by_code, instructions_of
+
+# `sys.settrace` raises while another thread is in it, and an audit hook lets one in.
+_setting = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_setting.acquire, after_in_parent=_setting.release, after_in_child=_setting.release
+    )
 
 
 class _Thread(Traced):
@@ -25,18 +33,21 @@ class _Thread(Traced):
     def start(self) -> None:
         if not self._is_on and sys.gettrace() is not self._tracer:
             self._theirs, self._is_on = sys.gettrace(), True
-            sys.settrace(self._tracer)
+            with _setting:
+                sys.settrace(self._tracer)
 
     def stop(self) -> None:
         self._is_on = False
         if sys.gettrace() is self._tracer:
-            sys.settrace(self._theirs)
+            with _setting:
+                sys.settrace(self._theirs)
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
         local = None
         if self._theirs:
             local = self._theirs(frame, event, argument)
-            sys.settrace(self._tracer)  # coverage's tracer puts itself back whenever it is called
+            with _setting:  # coverage's tracer puts itself back whenever it is called
+                sys.settrace(self._tracer)
         if probes := by_code.get(id(frame.f_code)):
             local = _Frame(self, list(probes), frame.f_code, local)(frame, event, argument)
         self.events += 1
